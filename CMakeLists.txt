@@ -1,0 +1,34 @@
+cmake_minimum_required(VERSION 3.22)
+project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
+
+option(KILN_BUILD_TESTS "Build the test programs" ON)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+kiln_layer(core USES fmt::fmt Threads::Threads)
+kiln_layer(ir USES kiln_core)
+kiln_layer(ops USES kiln_ir)
+kiln_layer(passes USES kiln_ops)
+kiln_layer(import USES kiln_ops)
+include(cmake/PlanSchema.cmake OPTIONAL)
+kiln_layer(plan USES kiln_core)
+kiln_layer(runtime USES kiln_plan)
+kiln_layer(builder USES kiln_passes kiln_runtime)
+
+kiln_layer(cpu/kernels USES kiln_plan hwy::hwy)
+kiln_layer(cpu/device USES kiln_runtime kiln_cpu_kernels)
+kiln_layer(cpu/tactics USES kiln_builder kiln_cpu_device)
+
+kiln_layer(cuda/device USES kiln_runtime ${CMAKE_DL_LIBS})
+kiln_layer(cuda/jit USES kiln_builder ${CMAKE_DL_LIBS})
+kiln_layer(cuda/tactics USES kiln_cuda_jit kiln_cuda_device)
+include(cmake/EmbedKernels.cmake OPTIONAL)
+
+include(cmake/Products.cmake OPTIONAL)
+
+if(KILN_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "builder/tactic.h"
+
+namespace kiln {
+
+enum class Severity { warning, info, verbose };
+
+struct BuildOptions {
+  Precision precision = Precision::fp32;
+  int64_t workspace_limit = int64_t{1} << 30;  // The most scratch memory that one step may use, in bytes.
+  std::string cache_folder;                    // For timings; empty keeps none.
+  // Both are called on the thread that builds.
+  std::function<void(Severity severity, std::string_view message)> log;
+  // Returning false cancels the build.
+  std::function<bool(std::string_view phase, int64_t done, int64_t total)> progress;
+};
+
+// Optimizes the graph, tunes it on the backend's device (or by the timing cache and the cost model, without
+// one) and returns a complete plan.
+Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options);
+
+}  // namespace kiln

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/dtype.h"
+
+namespace kiln {
+
+// Narrowing rounds to nearest even, and overflows to infinity.
+uint16_t float_to_half(float value);
+float half_to_float(uint16_t bits);
+uint16_t float_to_bfloat(float value);
+float bfloat_to_float(uint16_t bits);
+float round_to_tf32(float value);
+
+inline constexpr float kHalfMax = 65504.0f;
+
+// Converts `count` adjacent elements, as ScalarOp::cast does. Neither side needs to be aligned.
+void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count);
+
+}  // namespace kiln

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/error.h"
+
+namespace kiln {
+
+// Engine files store these numbers: append only.
+enum class DType : uint8_t { f32, f16, bf16, f64, i8, u8, i16, u16, i32, u32, i64, u64, boolean };
+inline constexpr int kDTypeCount = 13;
+
+// The narrowest arithmetic that a product may use. Sums are FP32 in each. Append only.
+enum class Precision : uint8_t { fp32, tf32, fp16 };
+
+int size_of(DType dtype);
+bool is_float(DType dtype);
+bool is_signed(DType dtype);  // True for floats too.
+// f16 and bf16 are storage types: arithmetic on them is done in f32. Every other type is its own.
+DType compute_type(DType dtype);
+
+std::string_view to_string(DType dtype);  // "f32", "i64", "bool"
+std::string_view to_string(Precision precision);
+
+// Calls `body(T{})` with the C++ type of compute_type(dtype).
+template <class Body>
+decltype(auto) visit_compute_type(DType dtype, Body&& body) {
+  switch (dtype) {
+    case DType::f32:
+    case DType::f16:
+    case DType::bf16: return body(float{});
+    case DType::f64: return body(double{});
+    case DType::i8: return body(int8_t{});
+    case DType::u8: return body(uint8_t{});
+    case DType::i16: return body(int16_t{});
+    case DType::u16: return body(uint16_t{});
+    case DType::i32: return body(int32_t{});
+    case DType::u32: return body(uint32_t{});
+    case DType::i64: return body(int64_t{});
+    case DType::u64: return body(uint64_t{});
+    case DType::boolean: return body(bool{});
+  }
+  fail(ErrorKind::internal, "Data type {} does not exist.", static_cast<int>(dtype));
+}
+
+}  // namespace kiln

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "core/bytes.h"
+
+namespace kiln {
+
+// Paths are UTF-8. Failures throw `io`, with the path and the system's reason.
+
+// Maps a file read-only; what cannot be mapped, such as a pipe, is read.
+Bytes map_file(const std::string& path);
+
+// Writes a temporary file beside `path` and renames it, so that `path` is always whole: old or new.
+void write_file(const std::string& path, std::span<const Bytes> pieces);
+void write_file(const std::string& path, std::string_view content);
+
+// KILN_CACHE_DIR, else "kiln" in the user's cache folder. Empty if the environment names neither.
+std::string default_cache_folder();
+
+}  // namespace kiln

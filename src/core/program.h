@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/scalar_op.h"
+
+namespace kiln {
+
+struct Instruction {
+  ScalarOp op = ScalarOp::input;
+  // Of the result, and always a compute type, except that a cast to f16 or bf16 rounds through that type.
+  DType type = DType::f32;
+  std::array<int, 3> args = {-1, -1, -1};  // Earlier instructions. For `input`, args[0] is the operand.
+  double real = 0;                         // A float constant.
+  int64_t integer = 0;                     // Any other constant.
+
+  bool operator==(const Instruction&) const = default;
+};
+
+// A scalar expression, applied to each element. All elementwise work is one of these: a kernel of its own,
+// or the epilogue of another op. Its result is its last instruction.
+class Program {
+ public:
+  static Program identity(DType dtype);
+
+  // Each appends an instruction and returns its index. Mismatched types throw `invalid_model`.
+  int input(int operand, DType dtype);
+  int constant(double value, DType dtype);
+  int integer(int64_t value, DType dtype);
+  int cast(int value, DType dtype);
+  int apply(ScalarOp op, std::initializer_list<int> args);
+  int append(const Instruction& instruction);
+  // Appends `other`, with its operand i read from instruction operands[i]. Returns its result.
+  int inline_program(const Program& other, std::span<const int> operands);
+
+  // The same function with `result` last, shared subexpressions merged and unused ones dropped.
+  Program pruned(int result) const;
+
+  const std::vector<Instruction>& code() const { return code_; }
+  int result() const { return static_cast<int>(code_.size()) - 1; }
+  DType type_of(int value) const { return compute_type(code_[value].type); }
+  bool is_identity() const { return code_.size() == 1 && code_[0].op == ScalarOp::input; }
+
+  bool operator==(const Program&) const = default;
+
+ private:
+  std::vector<Instruction> code_;
+};
+
+// "relu(add($0, $1))". Exact: different programs give different text.
+std::string to_string(const Program& program);
+
+}  // namespace kiln

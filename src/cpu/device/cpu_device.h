@@ -1,0 +1,12 @@
+#pragma once
+
+#include <memory>
+
+#include "runtime/device.h"
+
+namespace kiln::cpu {
+
+// `threads` of 0 means one for each core that the process may use.
+std::shared_ptr<Device> open_device(int threads = 0);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "builder/tactic.h"
+
+namespace kiln::cpu {
+
+Backend make_backend(int threads = 0);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "runtime/device.h"
+
+namespace kiln::cuda {
+
+// The GPUs that the driver reports. If there are none, `why_none` receives the reason.
+int device_count(std::string* why_none = nullptr);
+
+// Uses the GPU's primary context, so its memory and streams mix with those of the CUDA runtime and PyTorch.
+// Throws `device`, with the reason, if there is no such GPU.
+std::shared_ptr<Device> open_device(int ordinal);
+
+}  // namespace kiln::cuda

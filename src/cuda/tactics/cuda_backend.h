@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "builder/tactic.h"
+
+namespace kiln::cuda {
+
+// Compiled kernels are kept under `cache_folder`, unless it is empty.
+// Both throw `device`, saying how to get it, if there is no NVRTC.
+Backend make_backend(int ordinal, const std::string& cache_folder);
+
+// For an architecture such as "sm_90a", without a GPU. An unknown one throws `invalid_argument`.
+Backend make_offline_backend(const std::string& architecture, const std::string& cache_folder);
+
+}  // namespace kiln::cuda

@@ -1,0 +1,82 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/shape.h"
+#include "core/tensor.h"
+
+namespace kiln {
+
+struct TensorType {
+  DType dtype = DType::f32;
+  Shape shape;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  bool operator==(const TensorType&) const = default;
+};
+
+std::string to_string(const TensorType& type);  // "f32[1, 3, 224, 224]"
+
+using InputTypes = std::span<const TensorType>;
+using OutputTypes = std::vector<TensorType>;
+
+// What a reference evaluation works on. Every tensor has its compute type, so f16 and bf16 never appear.
+struct Evaluation {
+  std::span<const Tensor> inputs;
+  std::span<Tensor> outputs;  // Zeros of the inferred shapes, to be filled or replaced.
+  SymbolValues symbols;
+};
+
+// Holds any op: a plain struct with
+//   static constexpr std::string_view name;
+//   OutputTypes infer(InputTypes, Constraints&) const;  // Throws `invalid_model` for bad operands.
+//   void evaluate(const Evaluation&) const;             // The reference: plain, and slow if need be.
+//   std::string attributes() const;                     // Every field, exactly: it keys the timing cache.
+// Ops take f16, bf16 and f32 operands in any mix, and compute on them in f32.
+class Op {
+ public:
+  template <class T>
+  Op(T op) requires requires {
+    T::name;
+  } : held_(std::make_shared<Holder<T>>(std::move(op))) {
+  }
+
+  std::string_view name() const { return held_->name(); }
+  std::string attributes() const { return held_->attributes(); }
+  OutputTypes infer(InputTypes inputs, Constraints& needs) const { return held_->infer(inputs, needs); }
+  void evaluate(const Evaluation& evaluation) const { held_->evaluate(evaluation); }
+
+  // Null for an op of another type. To change a field, copy the struct and assign a new Op.
+  template <class T>
+  const T* as() const {
+    return name() == T::name ? &static_cast<const Holder<T>&>(*held_).op : nullptr;
+  }
+
+ private:
+  struct Interface {
+    virtual ~Interface() = default;
+    virtual std::string_view name() const = 0;
+    virtual std::string attributes() const = 0;
+    virtual OutputTypes infer(InputTypes inputs, Constraints& needs) const = 0;
+    virtual void evaluate(const Evaluation& evaluation) const = 0;
+  };
+  template <class T>
+  struct Holder final : Interface {
+    explicit Holder(T value) : op(std::move(value)) {}
+    std::string_view name() const override { return T::name; }
+    std::string attributes() const override { return op.attributes(); }
+    OutputTypes infer(InputTypes inputs, Constraints& needs) const override {
+      return op.infer(inputs, needs);
+    }
+    void evaluate(const Evaluation& evaluation) const override { op.evaluate(evaluation); }
+    T op;
+  };
+
+  std::shared_ptr<const Interface> held_;
+};
+
+}  // namespace kiln

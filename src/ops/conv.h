@@ -1,0 +1,25 @@
+#pragma once
+
+#include "core/program.h"
+#include "ir/op.h"
+#include "ops/window.h"
+
+namespace kiln::ops {
+
+// Convolution over two or three spatial axes.
+// Operands: x [N, C, ...], weights [K, C / groups, window...], then those of the epilogue.
+struct Conv {
+  static constexpr std::string_view name = "conv";
+  Window window;
+  int64_t groups = 1;
+  // Operand 0 is the sum, and operand i is the node's operand i + 1: it has the result's rank, and broadcasts
+  // to the result's shape. Bias, activation and residual all live here. It takes and returns f32.
+  Program epilogue = Program::identity(DType::f32);
+  Precision precision = Precision::fp32;
+
+  OutputTypes infer(InputTypes inputs, Constraints& needs) const;
+  void evaluate(const Evaluation& evaluation) const;
+  std::string attributes() const;
+};
+
+}  // namespace kiln::ops

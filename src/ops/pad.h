@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ir/op.h"
+
+namespace kiln::ops {
+
+// Extends each axis. Amounts are not negative: cropping is a View.
+struct Pad {
+  enum class Mode { constant, reflect, edge, wrap };
+  static constexpr std::string_view name = "pad";
+  Mode mode = Mode::constant;
+  Shape before, after;
+  double value = 0;
+
+  OutputTypes infer(InputTypes inputs, Constraints& needs) const;
+  void evaluate(const Evaluation& evaluation) const;
+  std::string attributes() const;
+};
+
+}  // namespace kiln::ops

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "core/program.h"
+#include "ir/op.h"
+
+namespace kiln::ops {
+
+// Applies a program to each element. Its operands, at least one, all have the result's rank, and broadcast
+// along the axes where their size is the constant 1. The result's type is that of the last instruction.
+struct Pointwise {
+  static constexpr std::string_view name = "pointwise";
+  Program program;
+
+  OutputTypes infer(InputTypes inputs, Constraints& needs) const;
+  void evaluate(const Evaluation& evaluation) const;
+  std::string attributes() const;
+};
+
+}  // namespace kiln::ops

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ir/op.h"
+
+namespace kiln::ops {
+
+// Softmax, or its logarithm, along one axis.
+struct Softmax {
+  static constexpr std::string_view name = "softmax";
+  int axis = 0;
+  bool log = false;
+
+  OutputTypes infer(InputTypes inputs, Constraints& needs) const;
+  void evaluate(const Evaluation& evaluation) const;
+  std::string attributes() const;
+};
+
+}  // namespace kiln::ops

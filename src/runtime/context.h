@@ -1,0 +1,49 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/tensor.h"
+#include "runtime/engine.h"
+
+namespace kiln {
+
+// One caller's working memory for an engine. Inputs and outputs are counted as in the plan. Each lives in
+// the context's own device memory, unless the caller binds some. Misuse throws `invalid_argument`.
+class Context {
+ public:
+  explicit Context(std::shared_ptr<const Engine> engine);
+  ~Context();
+
+  const Engine& engine() const;
+
+  // A static input needs no call. A size out of range is refused with the tensor, the axis and the range.
+  void set_input_shape(int input, const Ints& shape);
+  Ints input_shape(int input) const;
+  Ints output_shape(int output) const;  // Needs every input's shape.
+
+  // Copies between the host and the tensor; `bytes` must be its size at the current shapes.
+  void write_input(int input, const void* host, int64_t bytes);
+  void read_output(int output, void* host, int64_t bytes);
+
+  // Uses the caller's device memory, aligned to kVectorBytes on a GPU. Null returns to the context's own.
+  void bind_input(int input, const void* address, int64_t capacity_bytes);
+  void bind_output(int output, void* address, int64_t capacity_bytes);
+
+  // Every input must have been written or bound.
+  void enqueue(void* stream);
+  void synchronize();  // Waits for the last enqueue.
+
+  // The device's time in microseconds for each of `samples` runs, without transfers.
+  std::vector<double> time(int samples);
+
+  // Sets, runs and reads everything.
+  std::vector<Tensor> run(std::span<const Tensor> inputs);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace kiln

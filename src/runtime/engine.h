@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/device.h"
+
+namespace kiln {
+
+// A plan with its code and weights on a device. It never changes, so threads may share it.
+class Engine {
+ public:
+  Engine(std::shared_ptr<const Plan> plan, std::shared_ptr<Device> device);
+
+  const Plan& plan() const { return *plan_; }
+  Device& device() const { return *device_; }
+  const Executable& executable() const { return *executable_; }
+  // The device address of a constant buffer.
+  void* constant(int buffer) const { return constants_[buffer].get(); }
+
+ private:
+  std::shared_ptr<const Plan> plan_;
+  std::shared_ptr<Device> device_;
+  std::unique_ptr<Executable> executable_;
+  std::vector<DeviceMemory> constants_;
+};
+
+}  // namespace kiln
