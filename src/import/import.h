@@ -3,15 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "compose/inputs.h"
 #include "ir/graph.h"
 
 namespace kiln {
-
-// The shapes that the user wants an input to take. For a static shape the three are equal.
-struct ShapeRange {
-  std::string input;  // Empty stands for the only input.
-  Ints min, typical, max;
-};
 
 struct ImportOptions {
   std::vector<ShapeRange> shapes;

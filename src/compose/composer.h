@@ -1,0 +1,96 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "ir/graph.h"
+
+// What importers and the layer-by-layer API build graphs with. The functions of this layer lower familiar
+// operations to primitive ops. They check their operands, and throw `invalid_model` or `unsupported`.
+// Wherever they take an axis, a negative one counts from the end.
+namespace kiln::compose {
+
+class Composer;
+
+// A tensor of the graph being composed: a cheap handle that lasts as long as its composer.
+class Expr {
+ public:
+  Expr() = default;  // Stands for an absent operand.
+  Expr(Composer& composer, ValueId id, DType dtype) : composer_(&composer), id_(id), dtype_(dtype) {}
+
+  explicit operator bool() const { return composer_ != nullptr; }
+  Composer& composer() const;  // Throws if it is absent, as do the accessors below.
+  ValueId id() const { return id_; }
+
+  // The type that the model means. Results of f16 and bf16 arithmetic are kept in f32 until they are outputs.
+  DType dtype() const { return dtype_; }
+  Shape shape() const;
+  int rank() const;
+  Dim dim(int64_t axis) const;
+
+  std::optional<Tensor> constant() const;
+  // The elements of a small tensor of whole numbers, if they are constants or follow from the inputs' shapes.
+  std::optional<Shape> known_values() const;
+
+ private:
+  Composer* composer_ = nullptr;
+  ValueId id_ = -1;
+  DType dtype_ = DType::f32;
+};
+
+// Elements that follow from the inputs' shapes. Models scale sizes in floats, so these may be fractions.
+struct SymbolicValues {
+  Shape numerators;
+  int64_t denominator = 1;
+};
+
+class Composer {
+ public:
+  Composer() = default;
+  Composer(const Composer&) = delete;
+  Composer& operator=(const Composer&) = delete;
+
+  // Names the model's layer that the nodes added from now on come from.
+  void set_layer(std::string name) { layer_ = std::move(name); }
+
+  Dim add_symbol(Symbol symbol) { return graph_.add_symbol(std::move(symbol)); }
+  Expr input(std::string name, const TensorType& type);  // Throws if the name is taken.
+  void output(std::string name, Expr value);             // Likewise.
+
+  Expr constant(Tensor tensor, std::string name = {});
+  Expr scalar(double value, DType dtype);
+  // An i64 tensor of sizes. It becomes a node only if one of them is symbolic and is used as data.
+  Expr sizes(const Ints& shape, const Shape& values);
+
+  // Adds a primitive op as it is, or its result where the operands are small constants or symbolic values.
+  Expr node(const Op& op, const std::vector<Expr>& operands);
+
+  // Keeps each distinct sentence once.
+  void warn(std::string sentence);
+  const std::vector<std::string>& warnings() const { return warnings_; }
+
+  Constraints& constraints() { return graph_.constraints; }
+  const Graph& graph() const { return graph_; }
+  const SymbolicValues* symbolic(ValueId value) const;  // Null for constants too.
+
+  // The graph so far, without what its outputs do not need. Throws if it has no outputs.
+  Graph finish() const;
+
+ private:
+  std::optional<Tensor> fold(const Op& op, const std::vector<ValueId>& operands, const TensorType& result);
+  ValueId append(const Op& op, const std::vector<ValueId>& operands);
+
+  Graph graph_;
+  std::string layer_;
+  std::unordered_map<ValueId, SymbolicValues> symbolic_;
+  std::vector<std::string> warnings_;
+};
+
+// The axis counted from the front. Throws unless a tensor of that rank has it.
+int normalize_axis(int64_t axis, int rank);
+Ints normalize_axes(const Ints& axes, int rank);  // In the same order. Throws if one is repeated.
+Ints axis_range(int first, int last);             // first, ..., last - 1
+
+}  // namespace kiln::compose

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "compose/composer.h"
+
+namespace kiln::compose {
+
+// 0, 1, ..., count - 1 as i64.
+Expr iota(Composer& composer, const Dim& count);
+// Each element's position along `axis` of x, shaped to broadcast against x.
+Expr positions(Expr x, int64_t axis);
+// One size as a scalar of that type.
+Expr size_value(Composer& composer, const Dim& size, DType dtype = DType::i64);
+
+// NumPy's take. Negative indices count from the end, here and below. Evenly spaced constants make a slice.
+Expr gather(Expr x, Expr indices, int64_t axis);
+// NumPy's take_along_axis, where `indices` may be smaller than x on the other axes.
+Expr gather_elements(Expr x, Expr indices, int64_t axis);
+// The last axis of `indices` holds coordinates into the axes of x that follow the shared batch axes.
+Expr gather_nd(Expr x, Expr indices, int batch_axes);
+
+}  // namespace kiln::compose
