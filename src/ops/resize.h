@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/resize_math.h"
 #include "ir/op.h"
 
 namespace kiln::ops {
@@ -24,6 +25,8 @@ struct Resize {
   float cubic_coefficient = -0.75f;
   Shape sizes;                // The result's shape.
   std::vector<float> scales;  // For each axis; 0 stands for the ratio of the sizes.
+
+  ResizeMethod method() const;
 
   OutputTypes infer(InputTypes inputs, Constraints& needs) const;
   void evaluate(const Evaluation& evaluation) const;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "ir/op.h"
 
 namespace kiln::ops {
@@ -17,5 +19,16 @@ struct Window {
 };
 
 std::string to_string(const Window& window);
+
+// Checks the window against x [N, C, ...], and returns x's shape with the window's positions as spatial
+// sizes. `ceil_mode` is as for Pool.
+Shape infer_window(std::string_view op, const Window& window, const TensorType& x, bool ceil_mode,
+                   Constraints& needs);
+
+// Calls `visit(position, taps)` for each position of the window, counted in row-major order over the spatial
+// axes of `result`. Each tap is an offset into one channel of `x`, or one of these:
+inline constexpr int64_t kTapInPads = -1, kTapBeyondPads = -2;
+void for_each_window(const Window& window, const Tensor& x, const Tensor& result, SymbolValues symbols,
+                     const std::function<void(int64_t position, const Ints& taps)>& visit);
 
 }  // namespace kiln::ops

@@ -1,0 +1,108 @@
+#pragma once
+
+// Which input elements make up an element of a resized axis. The reference, the CPU kernels and the GPU
+// kernels all compile this text, so it includes nothing. Coordinates are computed in float, in ONNX Runtime's
+// order of operations: where one falls on a tie, other arithmetic would pick another pixel.
+
+#ifdef __CUDACC__
+#define KILN_RESIZE_FUNCTION __device__ inline
+#else
+#define KILN_RESIZE_FUNCTION inline
+#endif
+
+namespace kiln {
+
+// The values of ops::Resize's Mode, Mapping and Rounding. Engine files store them: append only.
+enum { kResizeNearest, kResizeLinear, kResizeCubic };
+enum {
+  kResizeHalfPixel,
+  kResizeHalfPixelSymmetric,
+  kResizePytorchHalfPixel,
+  kResizeAlignCorners,
+  kResizeAsymmetric,
+  kResizeTfHalfPixel
+};
+enum { kResizePreferFloor, kResizePreferCeil, kResizeFloor, kResizeCeil };
+
+struct ResizeMethod {
+  int mode, mapping, rounding;
+  float cubic_coefficient;
+};
+
+struct ResizeAxis {
+  int input_size, output_size;
+  float scale;  // 0 stands for the ratio of the sizes.
+};
+
+// The result is the sum of weight[i] * input[index[i]] for i below `count`, which is 1, 2 or 4.
+// Every index is inside the input, and the weights from `count` on are zero.
+struct ResizeTaps {
+  int count;
+  int index[4];
+  float weight[4];
+};
+
+KILN_RESIZE_FUNCTION float resize_scale(ResizeAxis axis) {
+  if (axis.scale != 0) return axis.scale;
+  return static_cast<float>(axis.output_size) / static_cast<float>(axis.input_size);
+}
+
+KILN_RESIZE_FUNCTION float resize_coordinate(int mapping, ResizeAxis axis, int output_index) {
+  const float x = static_cast<float>(output_index);
+  const float input_size = static_cast<float>(axis.input_size);
+  const float output_size = static_cast<float>(axis.output_size);
+  const float scale = resize_scale(axis);
+  switch (mapping) {
+    case kResizeHalfPixelSymmetric:
+      return input_size / 2 * (1 - output_size / (scale * input_size)) + (x + 0.5f) / scale - 0.5f;
+    case kResizePytorchHalfPixel: return axis.output_size > 1 ? (x + 0.5f) / scale - 0.5f : 0;
+    case kResizeAlignCorners: return axis.output_size > 1 ? x * (input_size - 1) / (output_size - 1) : 0;
+    case kResizeAsymmetric: return x / scale;
+    case kResizeTfHalfPixel: return (x + 0.5f) / scale;
+    default: return (x + 0.5f) / scale - 0.5f;
+  }
+}
+
+KILN_RESIZE_FUNCTION int resize_clamp(int index, int size) {
+  return index < 0 ? 0 : index >= size ? size - 1 : index;
+}
+
+KILN_RESIZE_FUNCTION bool resize_rounds_up(int rounding, float fraction) {
+  switch (rounding) {
+    case kResizePreferFloor: return fraction > 0.5f;
+    case kResizePreferCeil: return fraction >= 0.5f;
+    case kResizeCeil: return fraction > 0;
+    default: return false;
+  }
+}
+
+// Keys' cubic convolution kernel, for a distance of at most 2.
+KILN_RESIZE_FUNCTION float resize_cubic_weight(float a, float distance) {
+  if (distance <= 1) return ((a + 2) * distance - (a + 3)) * distance * distance + 1;
+  return ((a * distance - 5 * a) * distance + 8 * a) * distance - 4 * a;
+}
+
+KILN_RESIZE_FUNCTION ResizeTaps resize_taps(ResizeMethod method, ResizeAxis axis, int output_index) {
+  const int size = axis.input_size;
+  // An axis that is not scaled is copied, whatever the mapping.
+  if (resize_scale(axis) == 1) return {1, {resize_clamp(output_index, size)}, {1}};
+
+  const float x = resize_coordinate(method.mapping, axis, output_index);
+  const int truncated = static_cast<int>(x);
+  const int below = static_cast<float>(truncated) > x ? truncated - 1 : truncated;
+  const float fraction = x - static_cast<float>(below);
+  if (method.mode == kResizeNearest) {
+    return {1, {resize_clamp(below + (resize_rounds_up(method.rounding, fraction) ? 1 : 0), size)}, {1}};
+  }
+  if (method.mode == kResizeLinear) {
+    return {2, {resize_clamp(below, size), resize_clamp(below + 1, size)}, {1 - fraction, fraction}};
+  }
+  const float a = method.cubic_coefficient;
+  return {4,
+          {resize_clamp(below - 1, size), resize_clamp(below, size), resize_clamp(below + 1, size),
+           resize_clamp(below + 2, size)},
+          {resize_cubic_weight(a, fraction + 1), resize_cubic_weight(a, fraction),
+           resize_cubic_weight(a, 1 - fraction), resize_cubic_weight(a, 2 - fraction)}};
+}
+
+}  // namespace kiln

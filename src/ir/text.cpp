@@ -1,0 +1,42 @@
+#include "ir/graph.h"
+
+namespace kiln {
+
+std::string describe(const Node& node) {
+  std::string layers;
+  for (const std::string& layer : node.layers) layers += (layers.empty() ? "" : "+") + layer;
+  return layers.empty() ? std::string(node.op.name()) : fmt::format("{} '{}'", node.op.name(), layers);
+}
+
+std::string to_string(const Graph& graph) {
+  // Numbered in order of appearance, so that graphs of one structure read alike.
+  std::vector<int> numbers(graph.values.size(), -1);
+  int next_number = 0;
+  const auto mention = [&](ValueId value) {
+    if (graph.constant(value)) return "const " + to_string(graph.type(value));
+    if (numbers[value] < 0) numbers[value] = next_number++;
+    return fmt::format("%{}", numbers[value]);
+  };
+  const auto define = [&](ValueId value) { return mention(value) + ": " + to_string(graph.type(value)); };
+  const auto list = [](const std::vector<ValueId>& values, const auto& show) {
+    std::string text;
+    for (const ValueId value : values) text += (text.empty() ? "" : ", ") + show(value);
+    return text;
+  };
+
+  std::string text;
+  for (const Terminal& input : graph.inputs) {
+    text += fmt::format("{} = input '{}'\n", define(input.value), input.name);
+  }
+  for (const Node& node : graph.nodes) {
+    const std::string operands = list(node.inputs, mention);
+    text += fmt::format("{} = {}({}) {{{}}}\n", list(node.outputs, define), node.op.name(), operands,
+                        node.op.attributes());
+  }
+  for (const Terminal& output : graph.outputs) {
+    text += fmt::format("output '{}' = {}\n", output.name, mention(output.value));
+  }
+  return text;
+}
+
+}  // namespace kiln

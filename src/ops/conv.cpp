@@ -1,0 +1,60 @@
+#include "ops/conv.h"
+
+#include "ops/arrays.h"
+#include "ops/products.h"
+
+namespace kiln::ops {
+
+OutputTypes Conv::infer(InputTypes inputs, Constraints& needs) const {
+  check_factors(name, inputs);
+  const TensorType &x = inputs[0], &weights = inputs[1];
+  Shape shape = infer_window(name, window, x, false, needs);
+  if (weights.rank() != x.rank() ||
+      Shape(weights.shape.begin() + 2, weights.shape.end()) != to_shape(window.size)) {
+    fail(ErrorKind::invalid_model, "The conv's weights are {}, which does not match its window of {}.",
+         to_string(weights), kiln::to_string(window.size));
+  }
+  if (groups < 1 || !weights.shape[0].is_multiple_of(groups)) {
+    fail(ErrorKind::invalid_model, "The conv's {} filters cannot be divided into {} groups.",
+         to_string(weights.shape[0]), groups);
+  }
+  needs.require_equal(x.shape[1], weights.shape[1] * groups,
+                      "the channels of the conv's input and those that its weights expect");
+  shape[1] = weights.shape[0];
+  return infer_epilogue(name, epilogue, inputs, shape, needs);
+}
+
+void Conv::evaluate(const Evaluation& evaluation) const {
+  const Tensor &x = evaluation.inputs[0], &weights = evaluation.inputs[1];
+  Tensor& result = evaluation.outputs[0];
+  const int64_t channels = weights.shape()[1], filters = weights.shape()[0] / groups;  // Of one group.
+  const int64_t x_plane = count_between(x.shape(), 2, x.rank());
+  const int64_t result_plane = count_between(result.shape(), 2, x.rank());
+  const float *pixels = x.values<float>().data(), *all_filters = weights.values<float>().data();
+  float* sums = result.mutable_values<float>().data();
+
+  std::vector<float> patch;  // What one filter sees, in the order of its weights.
+  for_each_window(window, x, result, evaluation.symbols, [&](int64_t position, const Ints& taps) {
+    for (int64_t image_group = 0; image_group < x.shape()[0] * groups; ++image_group) {
+      patch.clear();
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        const float* plane = pixels + (image_group * channels + channel) * x_plane;
+        for (const int64_t tap : taps) patch.push_back(tap >= 0 ? plane[tap] : 0);
+      }
+      const auto length = static_cast<int64_t>(patch.size());
+      const float* group_filters = all_filters + image_group % groups * filters * length;
+      for (int64_t filter = 0; filter < filters; ++filter) {
+        sums[(image_group * filters + filter) * result_plane + position] =
+            dot(patch.data(), group_filters + filter * length, length);
+      }
+    }
+  });
+  apply_epilogue(epilogue, evaluation);
+}
+
+std::string Conv::attributes() const {
+  return fmt::format("{} groups={} epilogue={} precision={}", to_string(window), groups, to_string(epilogue),
+                     to_string(precision));
+}
+
+}  // namespace kiln::ops
