@@ -14,7 +14,8 @@ std::vector<Bytes> serialize(const Plan& plan);
 // `invalid_engine` with its own message.
 Plan deserialize(const Bytes& file);
 
-// True if the content starts as an engine file does, even one damaged by a text-mode transfer.
+// True if the content starts as an engine file does, even one damaged by a text-mode transfer, or as a
+// TensorRT plan does: `deserialize` has advice for those.
 bool looks_like_engine(const Bytes& file);
 
 }  // namespace kiln

@@ -24,6 +24,7 @@ class Context {
   Ints output_shape(int output) const;  // Needs every input's shape.
 
   // Copies between the host and the tensor; `bytes` must be its size at the current shapes.
+  // Both wait for the last enqueue. Writing an input that is bound returns it to the context's own memory.
   void write_input(int input, const void* host, int64_t bytes);
   void read_output(int output, void* host, int64_t bytes);
 
@@ -36,6 +37,7 @@ class Context {
   void synchronize();  // Waits for the last enqueue.
 
   // The device's time in microseconds for each of `samples` runs, without transfers.
+  // Inputs that were neither written nor bound count as zeros.
   std::vector<double> time(int samples);
 
   // Sets, runs and reads everything.

@@ -1,0 +1,162 @@
+#include "plan/validate.h"
+
+#include <algorithm>
+
+namespace kiln {
+namespace {
+
+template <class... Args>
+void require(bool condition, fmt::format_string<Args...> format, Args&&... args) {
+  if (!condition) throw_error(ErrorKind::invalid_engine, format, fmt::make_format_args(args...));
+}
+
+void require_index(int index, size_t count, std::string_view what) {
+  require(index >= 0 && index < count, "There is no {} {}.", what, index);
+}
+
+template <class Check>
+void for_each_step(const Plan& plan, const Check& check) {
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    with_context(fmt::format("step {}", i), [&] { check(plan.steps[i]); });
+  }
+}
+
+void validate_buffers(const Plan& plan) {
+  require(plan.arena_bytes >= 0, "The arena has a negative size.");
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    const Buffer& buffer = plan.buffers[i];
+    require(buffer.size >= 0, "Buffer {} has a negative size.", i);
+    if (buffer.kind == Buffer::Kind::constant) {
+      require(buffer.data.size() == buffer.size, "Constant buffer {} holds {} bytes instead of {}.", i,
+              buffer.data.size(), buffer.size);
+    } else if (buffer.kind == Buffer::Kind::arena) {
+      require(buffer.offset >= 0 && buffer.offset <= plan.arena_bytes - buffer.size,
+              "Buffer {} lies outside the arena.", i);
+      require(buffer.offset % 256 == 0, "Buffer {} is misaligned in the arena.", i);
+    }
+  }
+}
+
+void validate_ports(const Plan& plan, const std::vector<Port>& ports, Buffer::Kind kind) {
+  std::vector<bool> taken(plan.buffers.size());
+  for (const Port& port : ports) {
+    require_index(port.buffer, plan.buffers.size(), "buffer");
+    require(plan.buffers[port.buffer].kind == kind && !taken[port.buffer],
+            "Tensor '{}' has no buffer of its own.", port.name);
+    require(port.shape.size() <= kMaxRank, "Tensor '{}' has {} axes.", port.name, port.shape.size());
+    taken[port.buffer] = true;
+  }
+  for (size_t i = 0; i < plan.buffers.size(); ++i) {
+    require(plan.buffers[i].kind != kind || taken[i], "Buffer {} belongs to no input or output.", i);
+  }
+}
+
+void validate_symbols(const Plan& plan) {
+  std::vector<bool> given(plan.symbols.size());
+  for (const Port& port : plan.inputs) {
+    for (const Dim& dim : port.shape) {
+      if (dim.symbol_index() >= 0) given[dim.symbol_index()] = true;
+    }
+  }
+  for (size_t i = 0; i < given.size(); ++i) {
+    const Symbol& symbol = plan.symbols[i];
+    require(given[i] || symbol.min == symbol.max, "No input gives the size '{}'.", symbol.name);
+  }
+}
+
+void validate_view(const Plan& plan, const BufferView& view) {
+  require_index(view.buffer, plan.buffers.size(), "buffer");
+  require(view.layout.strides.size() == view.layout.shape.size(), "A view has {} axes but {} strides.",
+          view.layout.shape.size(), view.layout.strides.size());
+}
+
+void validate_argument(const Argument& argument, size_t views) {
+  if (const auto* pointer = std::get_if<PointerArgument>(&argument)) {
+    require_index(pointer->view, views, "view");
+  } else if (const auto* integer = std::get_if<IntegerArgument>(&argument)) {
+    require(integer->bytes == 4 || integer->bytes == 8, "An integer argument has {} bytes.", integer->bytes);
+  } else {
+    constexpr size_t kMaxMapRank = 5;
+    const auto& map = std::get<TensorMapArgument>(argument);
+    const size_t rank = map.sizes.size();
+    const bool tiled = map.im2col_lower.empty();
+    require_index(map.view, views, "view");
+    require(rank <= kMaxMapRank && map.byte_strides.size() + 1 == rank &&
+                map.element_strides.size() <= rank && map.box.size() == (tiled ? rank : 2) &&
+                map.im2col_upper.size() == map.im2col_lower.size() &&
+                (tiled || map.im2col_lower.size() + 2 == rank),
+            "The lists of a tensor map disagree on its rank.");
+  }
+}
+
+void validate_step(const Plan& plan, const Step& step) {
+  for (const BufferView& view : step.reads) validate_view(plan, view);
+  for (const BufferView& view : step.writes) {
+    validate_view(plan, view);
+    const Buffer::Kind kind = plan.buffers[view.buffer].kind;
+    require(kind == Buffer::Kind::arena || kind == Buffer::Kind::output, "Buffer {} may not be written.",
+            view.buffer);
+  }
+  require(step.launch.has_value() == (plan.target.kind == DeviceKind::cuda),
+          "It is for another kind of device than the plan.");
+  if (!step.launch) return;
+  const Launch& launch = *step.launch;
+  require_index(launch.module, plan.modules.size(), "module");
+  require(launch.threads > 0 && launch.cluster > 0 && launch.shared_bytes >= 0,
+          "Its launch has an impossible size.");
+  for (const Argument& argument : launch.arguments) {
+    validate_argument(argument, step.reads.size() + step.writes.size());
+  }
+}
+
+void validate_extent(const BufferView& view, int64_t buffer_bytes, SymbolValues symbols) {
+  const Ints shape = evaluate(view.layout.shape, symbols);
+  if (element_count(shape) == 0) return;
+  Dim first = view.layout.offset.evaluate(symbols);  // Dims, since their arithmetic is checked.
+  Dim last = first;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim reach = Dim(shape[axis] - 1) * view.layout.strides[axis].evaluate(symbols);
+    Dim& end = reach.constant() < 0 ? first : last;
+    end = end + reach;
+  }
+  const int64_t elements = buffer_bytes / size_of(view.layout.dtype);
+  require(first.constant() >= 0 && last.constant() < elements,
+          "A view reaches from element {} to {} of buffer {}, which holds {}.", first.constant(),
+          last.constant(), view.buffer, elements);
+}
+
+}  // namespace
+
+int64_t port_bytes(const Port& port, SymbolValues symbols) {
+  return (Dim(element_count(evaluate(port.shape, symbols))) * size_of(port.dtype)).constant();
+}
+
+void validate_extents(const Plan& plan, SymbolValues symbols) {
+  Ints sizes;
+  for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.size);
+  for (const auto* ports : {&plan.inputs, &plan.outputs}) {
+    for (const Port& port : *ports) {
+      const int64_t bytes = port_bytes(port, symbols);
+      require(bytes <= sizes[port.buffer], "Tensor '{}' is larger than its buffer.", port.name);
+      sizes[port.buffer] = bytes;  // Memory that the caller binds may hold no more.
+    }
+  }
+  for_each_step(plan, [&](const Step& step) {
+    for (const auto* views : {&step.reads, &step.writes}) {
+      for (const BufferView& view : *views) validate_extent(view, sizes[view.buffer], symbols);
+    }
+  });
+}
+
+void validate(const Plan& plan) {
+  validate_buffers(plan);
+  validate_ports(plan, plan.inputs, Buffer::Kind::input);
+  validate_ports(plan, plan.outputs, Buffer::Kind::output);
+  validate_symbols(plan);
+  for_each_step(plan, [&](const Step& step) { validate_step(plan, step); });
+  Ints typical_values;
+  for (const Symbol& symbol : plan.symbols) typical_values.push_back(symbol.typical);
+  validate_extents(plan, typical_values);
+}
+
+}  // namespace kiln

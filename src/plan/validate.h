@@ -1,0 +1,17 @@
+#pragma once
+
+#include "plan/plan.h"
+
+namespace kiln {
+
+// Throws `invalid_engine` unless every index refers to something of the right kind, every buffer fits where
+// it is placed, and validate_extents passes at the typical shapes.
+void validate(const Plan& plan);
+
+// Throws `invalid_engine` unless each port and view lies inside its buffer at these sizes. Bounds over the
+// symbols' ranges are too loose to prove that once, so a context asks for each new set of shapes.
+void validate_extents(const Plan& plan, SymbolValues symbols);
+
+int64_t port_bytes(const Port& port, SymbolValues symbols);
+
+}  // namespace kiln

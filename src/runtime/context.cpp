@@ -1,0 +1,247 @@
+#include "runtime/context.h"
+
+#include <algorithm>
+
+#include "plan/validate.h"
+#include "runtime/input_shapes.h"
+
+namespace kiln {
+namespace {
+
+// Where an input or an output lives.
+struct Slot {
+  const Port* port = nullptr;
+  std::string_view role;  // "Input" or "Output"
+  DeviceMemory own;       // Allocated at first use, for the largest shape.
+  void* bound = nullptr;
+  int64_t bound_capacity = 0;
+  int64_t bytes = 0;        // At the shapes of the last run.
+  bool has_values = false;  // For the current shapes.
+};
+
+std::vector<Slot> make_slots(const std::vector<Port>& ports, std::string_view role) {
+  std::vector<Slot> slots;
+  for (const Port& port : ports) slots.push_back({.port = &port, .role = role});
+  return slots;
+}
+
+Slot& slot_at(std::vector<Slot>& slots, int index, std::string_view role) {
+  if (index < 0 || index >= slots.size()) {
+    fail(ErrorKind::invalid_argument, "There is no {} {}: the engine has {}.", role, index, slots.size());
+  }
+  return slots[index];
+}
+
+void check_transfer(const Slot& slot, const Ints& shape, const void* host, int64_t bytes) {
+  const int64_t needed = element_count(shape) * size_of(slot.port->dtype);
+  if (bytes != needed) {
+    fail(ErrorKind::invalid_argument, "{} '{}' is {}{}, which takes {} bytes, not {}.", slot.role,
+         slot.port->name, to_string(slot.port->dtype), to_string(shape), needed, bytes);
+  }
+  if (!host && bytes > 0) {
+    fail(ErrorKind::invalid_argument, "{} '{}' was given a null address.", slot.role, slot.port->name);
+  }
+}
+
+bool overlap(const Slot& a, const Slot& b) {
+  const auto start_a = reinterpret_cast<uintptr_t>(a.bound), start_b = reinterpret_cast<uintptr_t>(b.bound);
+  return a.bound && b.bound && std::max(start_a, start_b) < std::min(start_a + a.bytes, start_b + b.bytes);
+}
+
+}  // namespace
+
+struct Context::State {
+  explicit State(std::shared_ptr<const Engine> shared)
+      : engine(std::move(shared)),
+        plan(engine->plan()),
+        device(engine->device()),
+        shapes(plan),
+        inputs(make_slots(plan.inputs, "Input")),
+        outputs(make_slots(plan.outputs, "Output")),
+        arena(device.allocate(plan.arena_bytes)),
+        runner(engine->executable().make_runner()) {
+    for (size_t i = 0; i < plan.buffers.size(); ++i) {
+      const Buffer& buffer = plan.buffers[i];
+      binding.buffers.push_back(buffer.kind == Buffer::Kind::arena
+                                    ? static_cast<std::byte*>(arena.get()) + buffer.offset
+                                    : engine->constant(i));
+    }
+  }
+
+  Slot& input(int index) { return slot_at(inputs, index, "input"); }
+  Slot& output(int index) { return slot_at(outputs, index, "output"); }
+
+  void* address(Slot& slot) {
+    if (slot.bound) return slot.bound;
+    if (!slot.own) slot.own = device.allocate(plan.buffers[slot.port->buffer].size);
+    return slot.own.get();
+  }
+
+  void bind(Slot& slot, void* memory, int64_t capacity) {
+    const int alignment = plan.target.kind == DeviceKind::cpu ? size_of(slot.port->dtype) : kVectorBytes;
+    if (reinterpret_cast<uintptr_t>(memory) % alignment != 0) {
+      fail(ErrorKind::invalid_argument, "{} '{}' must be bound to an address that is aligned to {} bytes.",
+           slot.role, slot.port->name, alignment);
+    }
+    slot.bound = memory;
+    slot.bound_capacity = capacity;
+    slot.has_values = false;
+    binding_is_current = false;
+  }
+
+  void place(Slot& slot) {
+    slot.bytes = port_bytes(*slot.port, binding.symbols);
+    if (slot.bound && slot.bound_capacity < slot.bytes) {
+      fail(ErrorKind::invalid_argument, "{} '{}' needs {} bytes, but the memory bound to it holds {}.",
+           slot.role, slot.port->name, slot.bytes, slot.bound_capacity);
+    }
+    binding.buffers[slot.port->buffer] = address(slot);
+  }
+
+  void check_is_apart(const Slot& written) const {
+    for (const auto* slots : {&inputs, &outputs}) {
+      for (const Slot& other : *slots) {
+        if (&other == &written || !overlap(written, other)) continue;
+        fail(ErrorKind::invalid_argument, "The memory bound to output '{}' overlaps that bound to '{}'.",
+             written.port->name, other.port->name);
+      }
+    }
+  }
+
+  void update_binding() {
+    if (binding_is_current) return;
+    binding.symbols = shapes.symbols();
+    for (Slot& slot : inputs) place(slot);
+    for (Slot& slot : outputs) place(slot);
+    for (const Slot& slot : outputs) check_is_apart(slot);
+    binding_is_current = true;
+  }
+
+  static bool lacks_values(const Slot& input) { return !input.bound && !input.has_values && input.bytes > 0; }
+
+  std::shared_ptr<const Engine> engine;
+  const Plan& plan;
+  Device& device;
+  InputShapes shapes;
+  std::vector<Slot> inputs, outputs;
+  DeviceMemory arena;
+  std::unique_ptr<Runner> runner;
+  Binding binding;
+  bool binding_is_current = false;
+  std::optional<void*> busy_stream;  // Of a run that may not have ended.
+};
+
+Context::Context(std::shared_ptr<const Engine> engine) : state_(std::make_unique<State>(std::move(engine))) {}
+
+Context::~Context() {
+  try {
+    synchronize();
+  } catch (const Error&) {
+    // A device that has failed no longer uses the memory, and there is nobody left to tell.
+  }
+}
+
+const Engine& Context::engine() const { return *state_->engine; }
+
+void Context::set_input_shape(int input, const Ints& shape) {
+  Slot& slot = state_->input(input);
+  if (!state_->shapes.set(input, shape)) return;
+  slot.has_values = false;
+  for (Slot& output : state_->outputs) output.has_values = false;
+  state_->binding_is_current = false;
+}
+
+Ints Context::input_shape(int input) const {
+  state_->input(input);
+  return state_->shapes.get(input);
+}
+
+Ints Context::output_shape(int output) const {
+  const Port& port = *state_->output(output).port;
+  return evaluate(port.shape, state_->shapes.symbols());
+}
+
+void Context::write_input(int input, const void* host, int64_t bytes) {
+  Slot& slot = state_->input(input);
+  check_transfer(slot, state_->shapes.get(input), host, bytes);
+  if (bytes > state_->plan.buffers[slot.port->buffer].size) {
+    fail(ErrorKind::invalid_engine, "Input '{}' is larger than the engine's buffer for it.", slot.port->name);
+  }
+  synchronize();
+  if (slot.bound) state_->bind(slot, nullptr, 0);
+  if (bytes > 0) state_->device.upload(state_->address(slot), host, bytes);
+  slot.has_values = true;
+}
+
+void Context::read_output(int output, void* host, int64_t bytes) {
+  Slot& slot = state_->output(output);
+  if (!slot.has_values) {
+    fail(ErrorKind::invalid_argument, "Output '{}' has not been computed for the current shapes and memory.",
+         slot.port->name);
+  }
+  check_transfer(slot, output_shape(output), host, bytes);
+  synchronize();
+  if (bytes > 0) state_->device.download(host, state_->address(slot), bytes);
+}
+
+void Context::bind_input(int input, const void* address, int64_t capacity_bytes) {
+  state_->bind(state_->input(input), const_cast<void*>(address), capacity_bytes);
+}
+
+void Context::bind_output(int output, void* address, int64_t capacity_bytes) {
+  state_->bind(state_->output(output), address, capacity_bytes);
+}
+
+void Context::enqueue(void* stream) {
+  state_->update_binding();
+  for (const Slot& slot : state_->inputs) {
+    if (!State::lacks_values(slot)) continue;
+    fail(ErrorKind::invalid_argument, "Input '{}' has been neither written nor bound at its current shape.",
+         slot.port->name);
+  }
+  // Runs on different streams would race for the arena.
+  if (state_->busy_stream != stream) synchronize();
+  state_->busy_stream = stream;
+  state_->runner->enqueue(state_->binding, stream);
+  for (Slot& slot : state_->outputs) slot.has_values = true;
+}
+
+void Context::synchronize() {
+  if (const auto stream = std::exchange(state_->busy_stream, std::nullopt))
+    state_->runner->synchronize(*stream);
+}
+
+std::vector<double> Context::time(int samples) {
+  if (samples < 1) fail(ErrorKind::invalid_argument, "Timing needs at least one sample, not {}.", samples);
+  state_->update_binding();
+  synchronize();
+  for (Slot& slot : state_->inputs) {
+    if (State::lacks_values(slot)) state_->device.fill(state_->address(slot), 0, slot.bytes);
+  }
+  return state_->runner->time(state_->binding, samples, 1);
+}
+
+std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
+  const Plan& plan = state_->plan;
+  if (inputs.size() != plan.inputs.size()) {
+    fail(ErrorKind::invalid_argument, "The engine takes {} inputs, but was given {}.", plan.inputs.size(),
+         inputs.size());
+  }
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].dtype() != plan.inputs[i].dtype) {
+      fail(ErrorKind::invalid_argument, "Input '{}' has type {}, but the engine takes {}.",
+           plan.inputs[i].name, to_string(inputs[i].dtype()), to_string(plan.inputs[i].dtype));
+    }
+    set_input_shape(i, inputs[i].shape());
+    write_input(i, inputs[i].bytes().data(), inputs[i].bytes().size());
+  }
+  enqueue(nullptr);
+  std::vector<Tensor> outputs;
+  for (int i = 0; i < plan.outputs.size(); ++i) {
+    Tensor& output = outputs.emplace_back(plan.outputs[i].dtype, output_shape(i));
+    read_output(i, output.mutable_data(), output.bytes().size());
+  }
+  return outputs;
+}
+
+}  // namespace kiln
