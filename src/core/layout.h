@@ -34,6 +34,7 @@ Layout dense_layout(DType dtype, const Shape& shape, Format format);
 bool conforms(const Layout& layout, Format format);
 
 // True if axes [first, last) can be walked as one, whose stride is then stored in `stride`.
+// That is 1 if they all have size 1.
 bool merge_axes(const Layout& layout, int first, int last, Dim& stride);
 
 // The most adjacent elements along `axis`, a power of two up to `limit`, that can always move as one aligned

@@ -19,7 +19,7 @@ struct Instruction {
   double real = 0;                         // A float constant.
   int64_t integer = 0;                     // Any other constant.
 
-  bool operator==(const Instruction&) const = default;
+  bool operator==(const Instruction& other) const;  // Constants compare by their bits.
 };
 
 // A scalar expression, applied to each element. All elementwise work is one of these: a kernel of its own,

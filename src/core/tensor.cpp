@@ -1,0 +1,55 @@
+#include "core/tensor.h"
+
+#include "core/checked.h"
+#include "core/convert.h"
+
+namespace kiln {
+namespace {
+
+size_t byte_count(DType dtype, const Ints& shape) {
+  return checked_mul(element_count(shape), size_of(dtype));
+}
+
+template <class T>
+std::vector<T> converted_values(const Tensor& tensor, DType dtype) {
+  std::vector<T> values(tensor.size());
+  convert(tensor.bytes().data(), tensor.dtype(), values.data(), dtype, tensor.size());
+  return values;
+}
+
+}  // namespace
+
+Tensor::Tensor(DType dtype, Ints shape)
+    : dtype_(dtype), shape_(std::move(shape)), data_(Bytes::zeros(byte_count(dtype, shape_))) {}
+
+Tensor::Tensor(DType dtype, Ints shape, const Bytes& data)
+    : dtype_(dtype), shape_(std::move(shape)), data_(data) {
+  if (data.size() != byte_count(dtype, shape_)) {
+    fail(ErrorKind::invalid_model, "A tensor of type {}{} needs {} bytes, but its data has {}.",
+         to_string(dtype), to_string(shape_), byte_count(dtype, shape_), data.size());
+  }
+  if (reinterpret_cast<uintptr_t>(data.data()) % size_of(dtype) != 0)
+    data_ = Bytes::copy_of(data.data(), data.size());
+}
+
+Tensor Tensor::of_floats(Ints shape, const std::vector<float>& values) {
+  return {DType::f32, std::move(shape), Bytes::copy_of(values.data(), values.size() * sizeof(float))};
+}
+
+Tensor Tensor::of_ints(Ints shape, const Ints& values) {
+  return {DType::i64, std::move(shape), Bytes::copy_of(values.data(), values.size() * sizeof(int64_t))};
+}
+
+Tensor Tensor::reshaped(Ints shape) const { return {dtype_, std::move(shape), data_}; }
+
+Tensor Tensor::converted(DType dtype) const {
+  if (dtype == dtype_) return *this;
+  Tensor result(dtype, shape_);
+  convert(data_.data(), dtype_, result.mutable_data(), dtype, size());
+  return result;
+}
+
+Ints Tensor::to_ints() const { return converted_values<int64_t>(*this, DType::i64); }
+std::vector<double> Tensor::to_doubles() const { return converted_values<double>(*this, DType::f64); }
+
+}  // namespace kiln
