@@ -28,6 +28,9 @@ struct Problem {
 
   // The bytes of its inputs, outputs and constants at the typical shapes: the least that it must move.
   double traffic_bytes() const;
+
+  // Also makes the layout's element type the value's.
+  void set_layout(ValueId value, Layout layout);
 };
 
 // Nodes [first, first + count) of `graph` as a problem, all of its layouts linear. `inputs` and `outputs`
@@ -40,5 +43,9 @@ Problem copy_problem(const Layout& from, const Layout& to, const std::vector<Sym
 
 // Equal for problems that differ only in names and in their constants' contents.
 std::string problem_key(const Problem& problem);
+
+std::string operation_name(const Problem& problem);  // "conv+pool", "reformat"
+std::string format_change(const Problem& problem);   // "nhwc", "nchw->nhwc"
+std::string describe(const Problem& problem);        // The operation, its layer and its operands.
 
 }  // namespace kiln

@@ -75,6 +75,8 @@ struct Backend {
   std::vector<Tactic> tactics;
   std::vector<Precision> precisions;  // Those that it has a path for.
   std::string timing_identity;        // Changes when cached timings stop applying: the device, the kernels.
+  // Optional: adjusts the complete plan in ways that need more than one step in sight.
+  std::function<void(Plan&)> finish;
 };
 
 }  // namespace kiln

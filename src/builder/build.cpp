@@ -1,0 +1,138 @@
+#include "builder/build.h"
+
+#include <algorithm>
+#include <set>
+
+#include "builder/placement.h"
+#include "passes/pipeline.h"
+
+namespace kiln {
+namespace {
+
+// A format combination is timed once it could be on the best route, were it this much faster than estimated.
+constexpr double kOptimism = 0.5;
+// After this many rounds of timing, combinations that are still untimed are taken to be slow.
+constexpr int kHopefulRounds = 8;
+constexpr double kPessimism = 4;
+
+Precision usable_precision(const Backend& backend, Precision wanted, const Reporter& reporter) {
+  if (std::find(backend.precisions.begin(), backend.precisions.end(), wanted) != backend.precisions.end())
+    return wanted;
+  reporter.log(Severity::warning, "{} has no faster path for {}, so the engine computes in fp32.",
+               backend.target.device_name, to_string(wanted));
+  return Precision::fp32;
+}
+
+void require_winners(const std::vector<Contest*>& contests) {
+  for (const Contest* contest : contests) {
+    if (contest->winner()) continue;
+    fail(ErrorKind::unsupported, "{}: No candidate is left. {}", describe(contest->problem),
+         contest->contenders.empty()
+             ? "No tactic takes its types and sizes."
+             : "The last one dropped out because " + contest->contenders.back().failure);
+  }
+}
+
+// Returns true if that changed some contest.
+bool advance(Tuner& tuner, const std::vector<Contest*>& contests) {
+  require_winners(contests);
+  return tuner.time(contests) || tuner.reject_wrong_winners(contests);
+}
+
+Route tune(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner) {
+  for (int round = 0;; ++round) {
+    Route route = choose_route(graph, options, tuner, round < kHopefulRounds ? kOptimism : kPessimism);
+    if (!advance(tuner, route.contests)) return route;
+  }
+}
+
+void tune_copies(std::vector<Job>& jobs, Tuner& tuner) {
+  std::vector<Job*> copies;
+  std::vector<Contest*> contests;
+  for (Job& job : jobs) {
+    if (job.winner) continue;
+    copies.push_back(&job);
+    contests.push_back(&tuner.contest_for(job.problem));
+  }
+  while (advance(tuner, contests)) continue;
+  for (size_t i = 0; i < copies.size(); ++i) copies[i]->winner = contests[i]->winner();
+}
+
+void log_contest(const Contest& contest, bool on_route, const Reporter& reporter) {
+  reporter.log(Severity::verbose, "{}", describe(contest.problem));
+  for (const Contender& contender : contest.contenders) {
+    const bool wins = &contender == contest.winner();
+    if (!contender.timing && !wins && contender.failure.empty()) continue;
+    const std::string time =
+        contender.timing ? fmt::format("{:.2f} us", contender.microseconds()) : "not timed";
+    reporter.log(Severity::verbose, "  {:>12} (estimate {:8.2f})  {}{}{}", time,
+                 contender.candidate.estimated_microseconds, contender.candidate.name,
+                 wins && on_route ? "  <- chosen" : "", contender.failure.empty() ? "" : "  left out");
+  }
+}
+
+void log_contests(const std::vector<std::vector<Option>>& options, const Route& route,
+                  const Reporter& reporter) {
+  const std::set<const Contest*> on_route(route.contests.begin(), route.contests.end());
+  std::set<const Contest*> logged;
+  const auto log_once = [&](const Contest* contest) {
+    if (logged.insert(contest).second) log_contest(*contest, on_route.contains(contest), reporter);
+  };
+  for (const std::vector<Option>& of_node : options) {
+    for (const Option& option : of_node)
+      std::for_each(option.contests.begin(), option.contests.end(), log_once);
+  }
+  std::for_each(route.contests.begin(), route.contests.end(), log_once);
+}
+
+Draft assemble(const Graph& graph, const Route& route, const Backend& backend, Tuner& tuner) {
+  DerivedConstants derived;
+  Assembler assembler(backend.target, graph.symbols, derived);
+  Schedule schedule = make_schedule(graph, route, assembler);
+  std::vector<Job> jobs = place(schedule, graph.symbols, assembler);
+  tune_copies(jobs, tuner);
+  for (const Job& job : jobs) {
+    const std::optional<Candidate> candidate = find_again(*job.winner, job.problem);
+    if (!candidate) {
+      fail(ErrorKind::internal, "{}: {} is no longer offered.", describe(job.problem),
+           job.winner->candidate.name);
+    }
+    assembler.emit(job.problem, *candidate, job.buffers, job.winner->microseconds(),
+                   job.winner->timing.has_value());
+  }
+  Draft draft = std::move(assembler).finish();
+  draft.plan.inputs = std::move(schedule.inputs);
+  draft.plan.outputs = std::move(schedule.outputs);
+  draft.plan.constraints = graph.constraints;
+  return draft;
+}
+
+}  // namespace
+
+Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options) {
+  const Reporter reporter(options);
+  const Precision precision = usable_precision(backend, options.precision, reporter);
+  reporter.progress("optimizing the graph", 0, 1);
+  optimize(graph, {.precision = precision});
+
+  ModuleStore modules(backend, reporter);
+  Tuner tuner(backend, options, reporter, modules);
+  Plan plan;
+  try {
+    const std::vector<std::vector<Option>> all_options = list_options(graph, backend, tuner);
+    const Route route = tune(graph, all_options, tuner);
+    if (options.log) log_contests(all_options, route, reporter);
+    plan = modules.link(assemble(graph, route, backend, tuner));
+  } catch (const Error&) {
+    tuner.save_timings();  // So that the next attempt starts from here.
+    throw;
+  }
+  tuner.save_timings();
+  plan.precision = precision;
+  if (backend.finish) backend.finish(plan);
+  reporter.log(Severity::verbose, "{} steps; {} candidates were timed.", plan.steps.size(),
+               tuner.timed_count());
+  return plan;
+}
+
+}  // namespace kiln

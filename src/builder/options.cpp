@@ -1,0 +1,175 @@
+#include "builder/options.h"
+
+#include <algorithm>
+#include <set>
+
+#include "builder/rearrange.h"
+#include "ops/concat.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+
+namespace kiln {
+namespace {
+
+constexpr Format kFormats[] = {Format::linear, Format::channels_last};
+
+// Only images and volumes have a second format.
+Storage storage_in(const TensorType& type, Format format) {
+  return {type.rank() == 4 || type.rank() == 5 ? format : Format::linear};
+}
+
+// The leading operands that a node rounds to f16, whatever they are stored as.
+std::span<const ValueId> rounded_operands(const Node& node) {
+  const auto* conv = node.op.as<ops::Conv>();
+  const auto* product = node.op.as<ops::MatMul>();
+  const bool rounds =
+      (conv && conv->precision == Precision::fp16) || (product && product->precision == Precision::fp16);
+  return std::span(node.inputs).first(rounds ? 2 : 0);
+}
+
+class OptionLister {
+ public:
+  OptionLister(const Graph& graph, const Backend& backend, Tuner& tuner)
+      : graph_(graph), uses_(graph), backend_(backend), tuner_(tuner) {}
+
+  std::vector<Option> starting_at(int node) {
+    std::vector<Option> options;
+    for (const int count : region_lengths(node)) {
+      for (Option& option : storage_combinations(node, count)) {
+        option.contests = contests_of(option);
+        const auto is_solvable = [](const Contest* contest) { return contest->winner() != nullptr; };
+        if (std::all_of(option.contests.begin(), option.contests.end(), is_solvable)) {
+          options.push_back(std::move(option));
+        }
+      }
+    }
+    return options;
+  }
+
+ private:
+  std::set<int> region_lengths(int node) const {
+    std::set<int> lengths = {1};
+    for (const Tactic& tactic : backend_.tactics) {
+      if (tactic.fusable) lengths.insert(std::max(1, tactic.fusable(std::span(graph_.nodes).subspan(node))));
+    }
+    return lengths;
+  }
+
+  // The first input and the outputs take each format, and the other inputs follow one of the two.
+  std::vector<Option> storage_combinations(int first, int count) const {
+    std::vector<ValueId> inputs, outputs;
+    extract_problem(graph_, uses_, first, count, inputs, outputs);
+    const Node& node = graph_.nodes[first];
+    const std::span<const ValueId> rounded = rounded_operands(node);
+    std::vector<Option> options;
+    const auto add = [&](Format leading, Format others, Format result, bool narrow) {
+      Option option{first, count};
+      for (const ValueId value : inputs) {
+        Storage storage = storage_in(graph_.type(value), value == inputs.front() ? leading : others);
+        storage.narrowed = narrow && graph_.type(value).dtype == DType::f32 &&
+                           std::find(rounded.begin(), rounded.end(), value) != rounded.end();
+        option.inputs.push_back({value, storage});
+      }
+      for (const ValueId value : outputs)
+        option.outputs.push_back({value, storage_in(graph_.type(value), result)});
+      const auto same = [&](const Option& other) {
+        return other.inputs == option.inputs && other.outputs == option.outputs;
+      };
+      if (std::none_of(options.begin(), options.end(), same)) options.push_back(std::move(option));
+    };
+    for (const Format leading : kFormats) {
+      for (const Format result : kFormats) {
+        // A reformat can write straight into a concatenation, so mixed formats gain it nothing.
+        if (node.op.as<ops::Concat>() && leading != result) continue;
+        for (const bool narrow : {false, true}) {
+          add(leading, result, result, narrow);
+          add(leading, leading, result, narrow);
+        }
+      }
+    }
+    return options;
+  }
+
+  std::vector<Contest*> contests_of(const Option& option) {
+    const Node& node = graph_.nodes[option.first];
+    std::vector<Copy> copies;
+    if (const auto* view = node.op.as<ops::View>()) {
+      copies = copies_of(*view, node, option);
+    } else if (const auto* concat = node.op.as<ops::Concat>()) {
+      copies = copies_of(*concat, node, option);
+    } else {
+      return {&tuner_.contest_for(problem_of(graph_, uses_, option))};
+    }
+    std::vector<Contest*> contests;
+    for (const Copy& copy : copies)
+      contests.push_back(&tuner_.contest_for(copy_problem(copy.from, copy.to, graph_.symbols)));
+    return contests;
+  }
+
+  std::vector<Copy> copies_of(const ops::View& view, const Node& node, const Option& option) const {
+    const Storage source = option.inputs.empty() ? Storage{} : option.inputs[0].storage;
+    const Layout operand = dense_layout(graph_.type(node.inputs[0]), source);
+    const Layout result = dense_layout(graph_.type(node.outputs[0]), option.outputs[0].storage);
+    const bool forward = !uses_.is_output[node.outputs[0]];
+    const std::optional<Layout> shared =
+        forward ? result_in_place(view, operand) : operand_in_place(view, operand.shape, result);
+    if (shared && conforms(*shared, forward ? option.outputs[0].storage.format : source.format)) return {};
+    return view_copies(view, operand, result);
+  }
+
+  std::vector<Copy> copies_of(const ops::Concat& concat, const Node& node, const Option& option) const {
+    const Storage storage = option.outputs[0].storage;
+    const Layout result = dense_layout(graph_.type(node.outputs[0]), storage);
+    std::vector<Shape> shapes;
+    for (const ValueId value : node.inputs) shapes.push_back(graph_.type(value).shape);
+    const std::vector<Layout> parts = concat_parts(result, concat.axis, shapes);
+    std::vector<Copy> copies;
+    for (size_t i = 0; i < parts.size(); ++i) {
+      const ValueId value = node.inputs[i];
+      if (uses_.producer[value] >= 0 && is_writable_in_place(parts[i], result, concat.axis, storage.format))
+        continue;
+      copies.push_back(
+          {dense_layout(graph_.type(value), graph_.constant(value) ? Storage{} : storage), parts[i]});
+    }
+    return copies;
+  }
+
+  const Graph& graph_;
+  const Uses uses_;
+  const Backend& backend_;
+  Tuner& tuner_;
+};
+
+}  // namespace
+
+Layout dense_layout(const TensorType& type, Storage storage) {
+  return dense_layout(storage.narrowed ? DType::f16 : type.dtype, type.shape, storage.format);
+}
+
+std::vector<std::vector<Option>> list_options(const Graph& graph, const Backend& backend, Tuner& tuner) {
+  OptionLister lister(graph, backend, tuner);
+  std::vector<std::vector<Option>> options;
+  for (int node = 0; node < graph.nodes.size(); ++node) {
+    options.push_back(lister.starting_at(node));
+    if (options.back().empty()) {
+      fail(ErrorKind::unsupported, "{}: No {} tactic takes its types and sizes.", describe(graph.nodes[node]),
+           backend.target.architecture);
+    }
+  }
+  return options;
+}
+
+Problem problem_of(const Graph& graph, const Uses& uses, const Option& option) {
+  std::vector<ValueId> inputs, outputs;
+  Problem problem = extract_problem(graph, uses, option.first, option.count, inputs, outputs);
+  const auto store = [&](const std::vector<Terminal>& terminals, const std::vector<StoredValue>& stored) {
+    for (size_t i = 0; i < stored.size(); ++i) {
+      problem.set_layout(terminals[i].value, dense_layout(graph.type(stored[i].value), stored[i].storage));
+    }
+  };
+  store(problem.graph.inputs, option.inputs);
+  store(problem.graph.outputs, option.outputs);
+  return problem;
+}
+
+}  // namespace kiln

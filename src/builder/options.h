@@ -1,0 +1,41 @@
+#pragma once
+
+#include <compare>
+#include <vector>
+
+#include "builder/tuner.h"
+
+namespace kiln {
+
+// One of the ways in which a value may lie in memory.
+struct Storage {
+  Format format = Format::linear;
+  bool narrowed = false;  // An f32 value held as f16, for a product that would round it anyway.
+
+  auto operator<=>(const Storage&) const = default;
+};
+
+Layout dense_layout(const TensorType& type, Storage storage);
+
+struct StoredValue {
+  ValueId value = -1;
+  Storage storage;
+
+  auto operator<=>(const StoredValue&) const = default;
+};
+
+// One way to compute nodes [first, first + count), with the storage of each operand fixed.
+struct Option {
+  int first = 0, count = 1;
+  std::vector<StoredValue> inputs, outputs;  // In the order of the problem's. Constants are left out.
+  // The work that it costs: one kernel's, or the copies (often none) of a View or a Concat.
+  std::vector<Contest*> contests;
+};
+
+// For each node, the options that start at it.
+std::vector<std::vector<Option>> list_options(const Graph& graph, const Backend& backend, Tuner& tuner);
+
+// The problem of an option that is neither a View nor a Concat.
+Problem problem_of(const Graph& graph, const Uses& uses, const Option& option);
+
+}  // namespace kiln

@@ -1,0 +1,129 @@
+#include "builder/route.h"
+
+#include <algorithm>
+#include <limits>
+
+namespace kiln {
+namespace {
+
+// Dynamic programming over the nodes in order. Only the storages of live values matter to what follows, so
+// routes that agree on them merge. Wide graphs keep the cheapest states alone.
+constexpr size_t kBeamWidth = 64;
+
+struct Holding {
+  Storage written;     // Reformats read this one.
+  uint8_t copies = 0;  // A bit for each storage that a reformat has made.
+
+  auto operator<=>(const Holding&) const = default;
+};
+using LiveValues = std::map<ValueId, Holding>;  // Values that are only linear are left out.
+
+uint8_t bit_of(Storage storage) { return 1 << (2 * static_cast<int>(storage.format) + storage.narrowed); }
+
+struct Leg {
+  const Leg* previous = nullptr;
+  const Option* option = nullptr;
+  std::vector<Contest*> contests;
+  double microseconds = 0;  // Of the route so far.
+};
+
+class RouteSearch {
+ public:
+  RouteSearch(const Graph& graph, Tuner& tuner, double untimed_factor)
+      : graph_(graph),
+        uses_(graph),
+        tuner_(tuner),
+        untimed_factor_(untimed_factor),
+        states_(graph.nodes.size() + 1) {}
+
+  Route run(const std::vector<std::vector<Option>>& options) {
+    states_[0][{}] = {};
+    for (size_t node = 0; node < options.size(); ++node) {
+      prune(states_[node]);
+      for (const auto& [live, leg] : states_[node]) {
+        for (const Option& option : options[node]) extend(live, leg, option);
+      }
+    }
+    KILN_ASSERT(states_.back().size() == 1);
+    Route route;
+    for (const Leg* leg = &states_.back().begin()->second; leg->option; leg = leg->previous) {
+      route.options.push_back(leg->option);
+      route.contests.insert(route.contests.end(), leg->contests.rbegin(), leg->contests.rend());
+    }
+    std::reverse(route.options.begin(), route.options.end());
+    std::reverse(route.contests.begin(), route.contests.end());
+    return route;
+  }
+
+ private:
+  using States = std::map<LiveValues, Leg>;
+
+  static void prune(States& states) {
+    if (states.size() <= kBeamWidth) return;
+    std::vector<States::iterator> ranked;
+    for (auto state = states.begin(); state != states.end(); ++state) ranked.push_back(state);
+    std::stable_sort(ranked.begin(), ranked.end(),
+                     [](auto a, auto b) { return a->second.microseconds < b->second.microseconds; });
+    for (size_t i = kBeamWidth; i < ranked.size(); ++i) states.erase(ranked[i]);
+  }
+
+  void extend(LiveValues live, const Leg& previous, const Option& option) {
+    Leg leg{&previous, &option, {}, previous.microseconds};
+    for (const StoredValue& input : option.inputs) provide(input, live, leg);
+    leg.contests.insert(leg.contests.end(), option.contests.begin(), option.contests.end());
+    for (const auto& [value, storage] : option.outputs) {
+      live[value] = {storage};
+      if (uses_.is_output[value]) provide({value, {}}, live, leg);
+    }
+    for (const Contest* contest : leg.contests) leg.microseconds += cost(*contest);
+
+    const int next = option.first + option.count;
+    std::erase_if(live, [&](const auto& entry) {
+      const std::vector<int>& readers = uses_.readers[entry.first];
+      return entry.second == Holding{} || readers.empty() || readers.back() < next;
+    });
+    const auto [state, is_new] = states_[next].try_emplace(std::move(live), leg);
+    if (!is_new && leg.microseconds < state->second.microseconds) state->second = std::move(leg);
+  }
+
+  // Adds a reformat, unless the value is at hand in that storage.
+  void provide(StoredValue wanted, LiveValues& live, Leg& leg) {
+    Holding& holding = live[wanted.value];
+    if (holding.written == wanted.storage || (holding.copies & bit_of(wanted.storage))) return;
+    const auto [entry, is_new] = reformats_.try_emplace({wanted, holding.written});
+    const TensorType& type = graph_.type(wanted.value);
+    if (is_new && !serves_as(type, holding.written, wanted.storage)) {
+      entry->second = &tuner_.contest_for(copy_problem(dense_layout(type, holding.written),
+                                                       dense_layout(type, wanted.storage), graph_.symbols));
+    }
+    if (!entry->second) return;
+    leg.contests.push_back(entry->second);
+    holding.copies |= bit_of(wanted.storage);
+  }
+
+  double cost(const Contest& contest) const {
+    const Contender* winner = contest.winner();
+    if (!winner) return std::numeric_limits<double>::infinity();
+    return winner->microseconds() * (contest.settled ? 1 : untimed_factor_);
+  }
+
+  const Graph& graph_;
+  const Uses uses_;
+  Tuner& tuner_;
+  const double untimed_factor_;
+  std::vector<States> states_;  // Before each node, and at the end.
+  std::map<std::pair<StoredValue, Storage>, Contest*> reformats_;
+};
+
+}  // namespace
+
+Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
+                   double untimed_factor) {
+  return RouteSearch(graph, tuner, untimed_factor).run(options);
+}
+
+bool serves_as(const TensorType& type, Storage held, Storage wanted) {
+  return held.narrowed == wanted.narrowed && conforms(dense_layout(type, held), wanted.format);
+}
+
+}  // namespace kiln

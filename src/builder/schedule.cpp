@@ -1,0 +1,94 @@
+#include "builder/schedule.h"
+
+#include "ops/concat.h"
+
+namespace kiln {
+namespace {
+
+class Scheduler {
+ public:
+  Scheduler(const Graph& graph, Assembler& assembler) : graph_(graph), uses_(graph), assembler_(assembler) {}
+
+  Schedule run(const Route& route) && {
+    for (const Terminal& input : graph_.inputs) {
+      schedule_.inputs.push_back(open_port(input, Buffer::Kind::input, write({input.value, {}})));
+    }
+    for (const Option* option : route.options) add(*option);
+    for (const Terminal& output : graph_.outputs) {
+      int slot = read({output.value, {}});
+      // An output has a buffer of its own, even if it is also an input, a constant or another output.
+      if (schedule_.slots[slot].buffer >= 0) slot = reformat(slot, {output.value, {}});
+      schedule_.outputs.push_back(open_port(output, Buffer::Kind::output, slot));
+    }
+    return std::move(schedule_);
+  }
+
+ private:
+  Port open_port(const Terminal& terminal, Buffer::Kind kind, int index) {
+    Slot& slot = schedule_.slots[index];
+    slot.buffer = assembler_.add_buffer(kind, slot.layout);
+    return {terminal.name, slot.layout.dtype, slot.layout.shape, slot.buffer};
+  }
+
+  void add(const Option& option) {
+    const Node& node = graph_.nodes[option.first];
+    Action action{.layers = node.layers};
+    if (const auto* view = node.op.as<ops::View>()) {
+      action.kind = Action::Kind::view;
+      action.view = *view;
+      action.inputs = {read(option.inputs.empty() ? StoredValue{node.inputs[0]} : option.inputs[0])};
+    } else if (const auto* concat = node.op.as<ops::Concat>()) {
+      action.kind = Action::Kind::concat;
+      action.axis = concat->axis;
+      for (const ValueId value : node.inputs) {
+        action.inputs.push_back(
+            read({value, graph_.constant(value) ? Storage{} : option.outputs[0].storage}));
+      }
+    } else {
+      action.problem = problem_of(graph_, uses_, option);
+      action.winner = option.contests[0]->winner();
+      for (const StoredValue& input : option.inputs) action.inputs.push_back(read(input));
+    }
+    for (const StoredValue& output : option.outputs) action.outputs.push_back(write(output));
+    schedule_.actions.push_back(std::move(action));
+  }
+
+  int new_slot(StoredValue stored) {
+    schedule_.slots.push_back(
+        {dense_layout(graph_.type(stored.value), stored.storage), stored.storage.format});
+    return static_cast<int>(schedule_.slots.size()) - 1;
+  }
+
+  int write(StoredValue stored) { return written_[stored.value] = slots_[stored] = new_slot(stored); }
+
+  int read(StoredValue stored) {
+    if (const auto found = slots_.find(stored); found != slots_.end()) return found->second;
+    if (const Tensor* constant = graph_.constant(stored.value)) {
+      const int slot = write(stored);
+      schedule_.slots[slot].buffer = assembler_.add_constant(*constant).buffer;
+      return slot;
+    }
+    return slots_[stored] = reformat(written_.at(stored.value), stored);
+  }
+
+  int reformat(int source, StoredValue stored) {
+    const int slot = new_slot(stored);
+    schedule_.actions.push_back({.kind = Action::Kind::view, .inputs = {source}, .outputs = {slot}});
+    return slot;
+  }
+
+  const Graph& graph_;
+  const Uses uses_;
+  Assembler& assembler_;
+  Schedule schedule_;
+  std::map<StoredValue, int> slots_;
+  std::map<ValueId, int> written_;
+};
+
+}  // namespace
+
+Schedule make_schedule(const Graph& graph, const Route& route, Assembler& assembler) {
+  return Scheduler(graph, assembler).run(route);
+}
+
+}  // namespace kiln

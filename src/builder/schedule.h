@@ -1,0 +1,41 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "builder/route.h"
+#include "ops/view.h"
+
+namespace kiln {
+
+// A value in one storage. Its layout starts dense, and may become a view into another slot's buffer.
+struct Slot {
+  Layout layout;
+  Format format = Format::linear;
+  int buffer = -1;  // Until it is placed.
+};
+
+// A piece of work between slots.
+struct Action {
+  enum class Kind { kernel, view, concat };
+  Kind kind = Kind::kernel;
+  std::vector<int> inputs, outputs;
+  Problem problem;  // Of a kernel; its inputs and outputs are the slots, in order.
+  const Contender* winner = nullptr;
+  ops::View view;  // With no steps, it is a reformat.
+  int axis = 0;    // Of a concatenation.
+  std::vector<std::string> layers;
+};
+
+// A route with its reformats written out.
+struct Schedule {
+  std::vector<Slot> slots;
+  std::vector<Action> actions;
+  std::vector<Port> inputs, outputs;
+};
+
+// Places the slots of constants and of the graph's inputs and outputs, in buffers added to `assembler`.
+Schedule make_schedule(const Graph& graph, const Route& route, Assembler& assembler);
+
+}  // namespace kiln

@@ -1,0 +1,181 @@
+#include "builder/tuner.h"
+
+#include <algorithm>
+#include <set>
+
+#include "builder/output_check.h"
+#include "builder/trial.h"
+
+namespace kiln {
+namespace {
+
+constexpr std::string_view kWrongOutput = "its output differs from the general tactic's";
+
+// Short kernels run many times in a row, so that the clock resolves them and they overlap as in a network.
+constexpr double kSampleMicroseconds = 300;
+constexpr int kMostRepeats = 20;
+
+double time_plan(Trial& trial, const Plan& plan, double estimate) {
+  const int repeats =
+      static_cast<int>(std::clamp<double>(kSampleMicroseconds / (estimate + 1), 1, kMostRepeats));
+  return trial.time(plan, estimate > 1e4 ? 2 : 5, repeats);
+}
+
+// How far rounding alone may take a candidate from the general tactic.
+double tolerance(const Problem& problem, const Candidate& candidate) {
+  const auto is_narrow = [](const Layout& layout) { return compute_type(layout.dtype) != layout.dtype; };
+  const bool narrow = candidate.precision != to_string(Precision::fp32) ||
+                      std::any_of(problem.layouts.begin(), problem.layouts.end(), is_narrow);
+  return narrow ? 2e-2 : 1e-3;
+}
+
+std::vector<Contest*> distinct(std::span<Contest* const> contests) {
+  std::set<Contest*> seen;
+  std::vector<Contest*> result;
+  for (Contest* contest : contests) {
+    if (seen.insert(contest).second) result.push_back(contest);
+  }
+  return result;
+}
+
+}  // namespace
+
+struct Tuner::Entry {
+  Contender* contender;
+  Draft draft;
+};
+
+Tuner::Tuner(const Backend& backend, const BuildOptions& options, const Reporter& reporter,
+             ModuleStore& modules)
+    : backend_(backend),
+      workspace_limit_(options.workspace_limit),
+      reporter_(reporter),
+      modules_(modules),
+      cache_(options.cache_folder, backend.timing_identity) {}
+
+Contest& Tuner::contest_for(Problem problem) {
+  const std::string key = problem_key(problem);
+  const auto [entry, is_new] = contests_.try_emplace(key);
+  Contest& contest = entry->second;
+  if (!is_new) return contest;
+  contest = open_contest(std::move(problem), key, backend_, workspace_limit_);
+  for (Contender& contender : contest.contenders) {
+    contender.timing = cache_.find(key, contender.candidate.name);
+    if (contender.timing && contender.timing->verdict == Timing::Verdict::wrong)
+      contender.failure = kWrongOutput;
+  }
+  settle_if_timed(contest);
+  return contest;
+}
+
+void Tuner::settle_if_timed(Contest& contest) const {
+  const std::vector<Contender*> shortlist = contest.shortlist();
+  contest.settled =
+      !backend_.device || std::all_of(shortlist.begin(), shortlist.end(),
+                                      [](const Contender* one) { return one->timing.has_value(); });
+}
+
+void Tuner::drop(Contest& contest, Contender& contender, std::string reason) {
+  reporter_.log(Severity::warning, "{}: {} is left out, because {}", describe(contest.problem),
+                contender.candidate.name, reason);
+  contender.failure = std::move(reason);
+}
+
+bool Tuner::time(std::span<Contest* const> contests) {
+  std::vector<Contest*> open = distinct(contests);
+  std::erase_if(open, [](const Contest* contest) { return contest->settled; });
+
+  std::vector<std::vector<Entry>> entries(open.size());
+  std::vector<const Draft*> drafts;
+  for (size_t i = 0; i < open.size(); ++i) {
+    DerivedConstants derived;
+    for (Contender* contender : open[i]->shortlist()) {
+      if (contender->timing) continue;
+      entries[i].push_back({contender, draft_of(open[i]->problem, contender->candidate, backend_, derived)});
+    }
+    for (const Entry& entry : entries[i]) drafts.push_back(&entry.draft);
+  }
+  modules_.prepare(drafts);
+
+  for (size_t i = 0; i < open.size(); ++i) {
+    time_entries(*open[i], entries[i]);
+    entries[i].clear();
+    settle_if_timed(*open[i]);
+    reporter_.progress("timing candidates", static_cast<int64_t>(i) + 1, static_cast<int64_t>(open.size()));
+  }
+  return !open.empty();
+}
+
+void Tuner::time_entries(Contest& contest, std::span<const Entry> entries) {
+  Trial trial =
+      with_context(describe(contest.problem), [&] { return Trial(contest.problem, backend_.device); });
+  trial.randomize_inputs();
+  for (const auto& [contender, draft] : entries) {
+    const Candidate& candidate = contender->candidate;
+    try {
+      contender->timing = {time_plan(trial, modules_.link(draft), candidate.estimated_microseconds)};
+      cache_.store(contest.key, candidate.name, *contender->timing);
+      ++timed_count_;
+    } catch (Error& error) {
+      // After a fault on the device, nothing more can run on it.
+      if (error.kind() != ErrorKind::out_of_memory && error.kind() != ErrorKind::unsupported) {
+        error.add_context(fmt::format("{}: {}", describe(contest.problem), candidate.name));
+        throw;
+      }
+      drop(contest, *contender, fmt::format("it failed: {}", error.what()));
+    }
+  }
+}
+
+bool Tuner::reject_wrong_winners(std::span<Contest* const> contests) {
+  if (!backend_.device) return false;
+  struct Check {
+    Contest* contest;
+    Draft winner, general;
+  };
+  std::vector<Check> checks;
+  for (Contest* contest : distinct(contests)) {
+    const Contender& winner = *contest->winner();
+    if (winner.tactic->general || !winner.timing || winner.timing->verdict != Timing::Verdict::unchecked)
+      continue;
+    DerivedConstants derived;
+    if (std::optional<Draft> general = general_draft(contest->problem, backend_, derived)) {
+      checks.push_back(
+          {contest, draft_of(contest->problem, winner.candidate, backend_, derived), std::move(*general)});
+    }
+  }
+  std::vector<const Draft*> drafts;
+  for (const Check& check : checks) drafts.insert(drafts.end(), {&check.winner, &check.general});
+  modules_.prepare(drafts);
+
+  bool rejected = false;
+  int64_t done = 0;
+  for (const Check& check : checks) {
+    Contest& contest = *check.contest;
+    Contender& winner = *contest.winner();
+    const double distance = with_context(describe(contest.problem), [&] {
+      return output_distance(contest.problem, backend_.device, modules_.link(check.winner),
+                             modules_.link(check.general));
+    });
+    const bool right = distance <= tolerance(contest.problem, winner.candidate);
+    winner.timing = {winner.microseconds(), right ? Timing::Verdict::right : Timing::Verdict::wrong};
+    cache_.store(contest.key, winner.candidate.name, *winner.timing);
+    if (!right) {
+      drop(contest, winner, fmt::format("{} by {:.2g}.", kWrongOutput, distance));
+      settle_if_timed(contest);
+      rejected = true;
+    }
+    reporter_.progress("checking outputs", ++done, static_cast<int64_t>(checks.size()));
+  }
+  return rejected;
+}
+
+void Tuner::save_timings() {
+  try {
+    cache_.save();
+  } catch (const Error& error) {
+    reporter_.log(Severity::warning, "The timing cache was not saved: {}", error.what());
+  }
+}
+
+}  // namespace kiln

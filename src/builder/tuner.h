@@ -1,0 +1,45 @@
+#pragma once
+
+#include <map>
+#include <span>
+
+#include "builder/contest.h"
+#include "builder/modules.h"
+
+namespace kiln {
+
+// Runs the contests of one build: one for each distinct problem.
+class Tuner {
+ public:
+  Tuner(const Backend& backend, const BuildOptions& options, const Reporter& reporter, ModuleStore& modules);
+
+  // Lasts as long as the tuner. It is settled at once if the timing cache covers it, or there is no device.
+  Contest& contest_for(Problem problem);
+
+  // Times the shortlists of those that are not settled. Returns false if there were none.
+  bool time(std::span<Contest* const> contests);
+
+  // Compares each winner's output with the general tactic's. Returns true if one was wrong and dropped out.
+  bool reject_wrong_winners(std::span<Contest* const> contests);
+
+  // Writes the timing cache. A failure is a warning, since the engine is sound without it.
+  void save_timings();
+
+  int64_t timed_count() const { return timed_count_; }
+
+ private:
+  struct Entry;
+  void time_entries(Contest& contest, std::span<const Entry> entries);
+  void settle_if_timed(Contest& contest) const;
+  void drop(Contest& contest, Contender& contender, std::string reason);
+
+  const Backend& backend_;
+  const int64_t workspace_limit_;
+  const Reporter& reporter_;
+  ModuleStore& modules_;
+  TimingCache cache_;
+  std::map<std::string, Contest> contests_;
+  int64_t timed_count_ = 0;
+};
+
+}  // namespace kiln
