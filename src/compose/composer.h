@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "compose/symbolic.h"
 #include "ir/graph.h"
 
 // What importers and the layer-by-layer API build graphs with. The functions of this layer lower familiar
@@ -40,12 +41,6 @@ class Expr {
   DType dtype_ = DType::f32;
 };
 
-// Elements that follow from the inputs' shapes. Models scale sizes in floats, so these may be fractions.
-struct SymbolicValues {
-  Shape numerators;
-  int64_t denominator = 1;
-};
-
 class Composer {
  public:
   Composer() = default;
@@ -73,13 +68,18 @@ class Composer {
 
   Constraints& constraints() { return graph_.constraints; }
   const Graph& graph() const { return graph_; }
-  const SymbolicValues* symbolic(ValueId value) const;  // Null for constants too.
+  std::optional<SymbolicValues> symbolic(ValueId value) const;  // Of small constants too.
 
   // The graph so far, without what its outputs do not need. Throws if it has no outputs.
   Graph finish() const;
 
  private:
-  std::optional<Tensor> fold(const Op& op, const std::vector<ValueId>& operands, const TensorType& result);
+  ValueId fold_or_append(const Op& op, const std::vector<ValueId>& operands, const TensorType& result);
+  std::optional<Tensor> fold_constants(const Op& op, const std::vector<ValueId>& operands,
+                                       const TensorType& result) const;
+  std::optional<SymbolicValues> fold_sizes(const Op& op, const std::vector<ValueId>& operands,
+                                           const TensorType& result) const;
+  ValueId add_sizes(const Ints& shape, const Shape& values, DType dtype);
   ValueId append(const Op& op, const std::vector<ValueId>& operands);
 
   Graph graph_;

@@ -17,4 +17,13 @@ inline Expr mean(Expr x, const Ints& axes) { return reduce(x, Reduction::mean, a
 Expr softmax(Expr x, int64_t axis);
 Expr log_softmax(Expr x, int64_t axis);
 
+// Running sums or products along an axis. An exclusive one leaves out each element itself.
+Expr cumulate(Expr x, Reduction kind, int64_t axis, bool exclusive, bool backwards);
+
+// The i64 positions of the k largest or smallest elements along an axis, best first. Ties keep their order.
+Expr top_positions(Expr x, int64_t axis, const Dim& k, bool largest);
+
+// What reducing no elements gives.
+double neutral_value(Reduction kind, DType dtype);
+
 }  // namespace kiln::compose

@@ -1,0 +1,247 @@
+#include "compose/composer.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "ops/dim_values.h"
+#include "ops/pointwise.h"
+#include "ops/view.h"
+
+namespace kiln::compose {
+namespace {
+
+// Larger constants are left to the passes, which free each intermediate result.
+constexpr int64_t kMaxFoldedElements = int64_t{1} << 16;
+
+Op conversion(DType from, DType to) {
+  Program program;
+  program.cast(program.input(0, from), to);
+  return ops::Pointwise{program};
+}
+
+bool only_reshapes(const Op& op) {
+  const auto* view = op.as<ops::View>();
+  return view && view->steps.size() == 1 && std::holds_alternative<ops::Reshape>(view->steps[0]);
+}
+
+// Arithmetic on f16 alone means f16, and likewise for bf16.
+DType meant_type(DType inferred, const std::vector<Expr>& operands) {
+  if (compute_type(inferred) != DType::f32) return inferred;
+  std::optional<DType> shared;
+  for (const Expr& operand : operands) {
+    if (compute_type(operand.dtype()) != DType::f32) continue;
+    shared = !shared || shared == operand.dtype() ? operand.dtype() : DType::f32;
+  }
+  return shared.value_or(inferred);
+}
+
+void require_new_name(const std::vector<Terminal>& terminals, const std::string& name,
+                      std::string_view kind) {
+  if (name.empty()) fail(ErrorKind::invalid_model, "An {} has no name.", kind);
+  if (std::ranges::find(terminals, name, &Terminal::name) != terminals.end()) {
+    fail(ErrorKind::invalid_model, "Two {}s are named '{}'.", kind, name);
+  }
+}
+
+void require_supported_rank(size_t rank) {
+  if (rank > kMaxRank) {
+    fail(ErrorKind::unsupported, "A tensor would have {} axes, and the limit is {}.", rank, kMaxRank);
+  }
+}
+
+}  // namespace
+
+Composer& Expr::composer() const {
+  if (!composer_) fail(ErrorKind::invalid_model, "A required operand is missing.");
+  return *composer_;
+}
+
+Shape Expr::shape() const { return composer().graph().type(id_).shape; }
+int Expr::rank() const { return composer().graph().type(id_).rank(); }
+Dim Expr::dim(int64_t axis) const { return composer().graph().type(id_).shape[normalize_axis(axis, rank())]; }
+
+std::optional<Tensor> Expr::constant() const {
+  const Tensor* tensor = composer().graph().constant(id_);
+  if (!tensor) return {};
+  return tensor->converted(dtype_);
+}
+
+std::optional<Shape> Expr::known_values() const {
+  const Tensor* tensor = composer().graph().constant(id_);
+  if (tensor && !is_float(dtype_) && tensor->size() <= kMaxFoldedElements) return to_shape(tensor->to_ints());
+  const auto values = composer().symbolic(id_);
+  return values ? whole_numbers(*values) : std::nullopt;
+}
+
+Expr Composer::input(std::string name, const TensorType& type) {
+  require_new_name(graph_.inputs, name, "input");
+  require_supported_rank(type.shape.size());
+  return {*this, graph_.add_input(std::move(name), type), type.dtype};
+}
+
+void Composer::output(std::string name, Expr value) {
+  require_new_name(graph_.outputs, name, "output");
+  KILN_ASSERT(&value.composer() == this);
+  ValueId id = value.id();
+  if (const DType stored = graph_.type(id).dtype; stored != value.dtype()) {
+    id = graph_.add_node(conversion(stored, value.dtype()), {id}, {name});
+    graph_.values[id].type.dtype = value.dtype();
+  }
+  graph_.outputs.push_back({std::move(name), id});
+}
+
+Expr Composer::constant(Tensor tensor, std::string name) {
+  require_supported_rank(tensor.shape().size());
+  const DType dtype = tensor.dtype();
+  return {*this, graph_.add_constant(std::move(tensor), std::move(name)), dtype};
+}
+
+Expr Composer::scalar(double value, DType dtype) {
+  const Tensor wide(DType::f64, {}, Bytes::copy_of(&value, sizeof value));
+  return {*this, graph_.add_constant(wide.converted(compute_type(dtype))), dtype};
+}
+
+Expr Composer::sizes(const Ints& shape, const Shape& values) {
+  return {*this, add_sizes(shape, values, DType::i64), DType::i64};
+}
+
+ValueId Composer::add_sizes(const Ints& shape, const Shape& values, DType dtype) {
+  if (is_static(values))
+    return graph_.add_constant(Tensor::of_ints(shape, constants(values)).converted(dtype));
+  ValueId id = append(ops::DimValues{shape, values}, {});
+  if (dtype != DType::i64) id = append(conversion(DType::i64, dtype), {id});
+  for (const Dim& value : values) symbolic_[id].push_back({value});
+  return id;
+}
+
+Expr Composer::node(const Op& op, const std::vector<Expr>& operands) {
+  std::vector<ValueId> ids;
+  for (const Expr& operand : operands) {
+    if (&operand.composer() != this) fail(ErrorKind::invalid_argument, "An operand is from another network.");
+    ids.push_back(operand.id());
+  }
+  Constraints unused;
+  const TensorType result = op.infer(graph_.types(ids), unused).at(0);
+  require_supported_rank(result.shape.size());
+  return {*this, fold_or_append(op, ids, result), meant_type(result.dtype, operands)};
+}
+
+ValueId Composer::fold_or_append(const Op& op, const std::vector<ValueId>& operands,
+                                 const TensorType& result) {
+  if (!is_static(result.shape)) return append(op, operands);
+  const Ints shape = constants(result.shape);
+  if (element_count(shape) == 0) return graph_.add_constant(Tensor(result.dtype, shape));
+  if (depends_on_symbols(op)) return append(op, operands);
+  if (auto tensor = fold_constants(op, operands, result))
+    return graph_.add_constant(std::move(*tensor), layer_);
+
+  auto values = fold_sizes(op, operands, result);
+  if (!values) return append(op, operands);
+  if (const auto whole = whole_numbers(*values)) return add_sizes(shape, *whole, result.dtype);
+  const ValueId id = append(op, operands);
+  symbolic_[id] = std::move(*values);
+  return id;
+}
+
+std::optional<Tensor> Composer::fold_constants(const Op& op, const std::vector<ValueId>& operands,
+                                               const TensorType& result) const {
+  if (!std::ranges::all_of(operands, [&](ValueId id) { return graph_.constant(id) != nullptr; })) return {};
+  const Ints shape = constants(result.shape);
+  if (only_reshapes(op)) return graph_.constant(operands[0])->reshaped(shape);
+  if (element_count(shape) > kMaxFoldedElements) return {};
+
+  std::vector<Tensor> inputs;
+  for (const ValueId id : operands) {
+    const Tensor& operand = *graph_.constant(id);
+    if (operand.size() > kMaxFoldedElements) return {};
+    inputs.push_back(operand.converted(compute_type(operand.dtype())));
+  }
+  Tensor output(compute_type(result.dtype), shape);
+  op.evaluate({inputs, {&output, 1}, {}});
+  return output;
+}
+
+std::optional<SymbolicValues> Composer::fold_sizes(const Op& op, const std::vector<ValueId>& operands,
+                                                   const TensorType& result) const {
+  if (element_count(constants(result.shape)) > kMaxSymbolicElements) return {};
+  std::vector<SymbolicValues> values;
+  for (const ValueId id : operands) {
+    auto known = symbolic(id);
+    if (!known) return {};
+    values.push_back(std::move(*known));
+  }
+  return evaluate_symbolically(op, graph_.types(operands), values, result);
+}
+
+std::optional<SymbolicValues> Composer::symbolic(ValueId value) const {
+  if (const Tensor* tensor = graph_.constant(value)) return symbolic_values(*tensor);
+  const auto found = symbolic_.find(value);
+  if (found == symbolic_.end()) return {};
+  return found->second;
+}
+
+ValueId Composer::append(const Op& op, const std::vector<ValueId>& operands) {
+  const ValueId id =
+      graph_.add_node(op, operands, layer_.empty() ? std::vector<std::string>{} : std::vector{layer_});
+  graph_.values[id].name = layer_;
+  return id;
+}
+
+void Composer::warn(std::string sentence) {
+  if (std::ranges::find(warnings_, sentence) == warnings_.end()) warnings_.push_back(std::move(sentence));
+}
+
+Graph Composer::finish() const {
+  if (graph_.outputs.empty()) fail(ErrorKind::invalid_model, "The network has no outputs.");
+  std::vector<bool> needed(graph_.values.size());
+  for (const Terminal& input : graph_.inputs) needed[input.value] = true;
+  for (const Terminal& output : graph_.outputs) needed[output.value] = true;
+  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+    if (!needed[node->outputs[0]]) continue;
+    for (const ValueId id : node->inputs) needed[id] = true;
+  }
+
+  Graph result{{}, {}, graph_.inputs, graph_.outputs, graph_.symbols, graph_.constraints};
+  std::vector<ValueId> renumbered(needed.size(), -1);
+  for (size_t id = 0; id < needed.size(); ++id) {
+    if (!needed[id]) continue;
+    renumbered[id] = static_cast<ValueId>(result.values.size());
+    result.values.push_back(graph_.values[id]);
+  }
+  for (const Node& node : graph_.nodes) {
+    if (!needed[node.outputs[0]]) continue;
+    Node& kept = result.nodes.emplace_back(node);
+    for (ValueId& id : kept.inputs) id = renumbered[id];
+    for (ValueId& id : kept.outputs) id = renumbered[id];
+  }
+  for (Terminal& input : result.inputs) input.value = renumbered[input.value];
+  for (Terminal& output : result.outputs) output.value = renumbered[output.value];
+  return result;
+}
+
+int normalize_axis(int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank) {
+    fail(ErrorKind::invalid_model, "Axis {} does not exist in a tensor of rank {}.", axis, rank);
+  }
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Ints normalize_axes(const Ints& axes, int rank) {
+  Ints result;
+  for (const int64_t axis : axes) {
+    const int normalized = normalize_axis(axis, rank);
+    if (std::ranges::count(result, normalized)) {
+      fail(ErrorKind::invalid_model, "The axes {} name axis {} twice.", to_string(axes), normalized);
+    }
+    result.push_back(normalized);
+  }
+  return result;
+}
+
+Ints axis_range(int first, int last) {
+  Ints axes(std::max(last - first, 0));
+  std::iota(axes.begin(), axes.end(), first);
+  return axes;
+}
+
+}  // namespace kiln::compose
