@@ -1,0 +1,10 @@
+#pragma once
+
+#include "runtime/device.h"
+
+namespace kiln::cpu {
+
+// As Device::allocate. The memory is not touched, so pages that only the largest shapes need cost nothing.
+DeviceMemory allocate_memory(int64_t bytes);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,75 @@
+#include "cpu/device/thread_pool.h"
+
+#include <chrono>
+#include <system_error>
+
+#include "core/error.h"
+
+namespace kiln::cpu {
+namespace {
+
+// Waking a sleeping thread takes longer than many steps do, so workers stay awake this long between loops.
+constexpr auto kWakefulness = std::chrono::microseconds(300);
+
+}  // namespace
+
+ThreadPool::ThreadPool(int threads) : shares_(threads) {
+  try {
+    for (int worker = 1; worker < threads; ++worker) threads_.emplace_back([this, worker] { serve(worker); });
+  } catch (const std::system_error& error) {
+    stop();
+    fail(ErrorKind::device, "The system refused to start {} threads: {}.", threads, error.what());
+  }
+}
+
+ThreadPool::~ThreadPool() { stop(); }
+
+void ThreadPool::stop() {
+  stopping_ = true;
+  ++announcements_;
+  announcements_.notify_all();
+  for (std::thread& thread : threads_) thread.join();
+}
+
+void ThreadPool::run(int64_t count, const Loop& loop) {
+  std::unique_lock lock(in_use_, std::defer_lock);
+  if (count < 2 || size() == 1 || !lock.try_lock()) {
+    for (int64_t task = 0; task < count; ++task) loop.call(loop.body, task, 0);
+    return;
+  }
+  for (int worker = 0; worker < size(); ++worker) {
+    shares_[worker].next.store(count * worker / size(), std::memory_order_relaxed);
+    shares_[worker].end = count * (worker + 1) / size();
+  }
+  loop_ = &loop;
+  ++announcements_;
+  announcements_.notify_all();
+  work_on(loop, 0);
+  // Every task has been taken. A worker that comes later finds no loop, and is not waited for.
+  loop_ = nullptr;
+  while (helping_ != 0) std::this_thread::yield();
+}
+
+void ThreadPool::work_on(const Loop& loop, int worker) {
+  for (int i = 0; i < size(); ++i) {
+    Share& share = shares_[(worker + i) % size()];
+    while (share.next.load(std::memory_order_relaxed) < share.end) {
+      const int64_t task = share.next.fetch_add(1, std::memory_order_relaxed);
+      if (task < share.end) loop.call(loop.body, task, worker);
+    }
+  }
+}
+
+void ThreadPool::serve(int worker) {
+  for (uint32_t seen = 0; !stopping_;) {
+    const auto bedtime = std::chrono::steady_clock::now() + kWakefulness;
+    while (announcements_ == seen && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    announcements_.wait(seen);
+    seen = announcements_;
+    ++helping_;
+    if (const Loop* loop = loop_) work_on(*loop, worker);
+    --helping_;
+  }
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,112 @@
+#include "cpu/kernels/block.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <cstring>
+
+#include "core/convert.h"
+#include "cpu/kernels/vector/routines.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr int64_t kChunk = 256;    // Elements that pass through the stack at a time.
+constexpr int64_t kShortLine = 8;  // A loop over fewer elements costs more to start than to run.
+
+template <class Body>
+void visit_width(DType dtype, const Body& body) {
+  switch (size_of(dtype)) {
+    case 1: return body(uint8_t{});
+    case 2: return body(uint16_t{});
+    case 4: return body(uint32_t{});
+    default: return body(uint64_t{});
+  }
+}
+
+Block advanced(Block block, int64_t row, int64_t column) {
+  block.data += (row * block.row_stride + column * block.column_stride) * size_of(block.dtype);
+  return block;
+}
+
+template <class Word>
+void move_words(Block from, Block to, int64_t rows, int64_t columns) {
+  constexpr auto kWidth = static_cast<int64_t>(sizeof(Word));
+  for (int64_t row = 0; row < rows; ++row) {
+    const std::byte* source = from.data + row * from.row_stride * kWidth;
+    std::byte* target = to.data + row * to.row_stride * kWidth;
+    if (from.column_stride == 1 && to.column_stride == 1) {
+      std::memcpy(target, source, columns * kWidth);
+    } else if (from.column_stride == 0 && to.column_stride == 1) {
+      Word word;
+      std::memcpy(&word, source, kWidth);
+      for (int64_t i = 0; i < columns; ++i) std::memcpy(target + i * kWidth, &word, kWidth);
+    } else {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < columns; ++i) {
+        std::memcpy(target + i * to.column_stride * kWidth, source + i * from.column_stride * kWidth, kWidth);
+      }
+    }
+  }
+}
+
+// The blocks have one type.
+void move_block(Block from, Block to, int64_t rows, int64_t columns) {
+  if (from.dtype == DType::f32 && from.row_stride == 1 && to.column_stride == 1 && from.column_stride > 1 &&
+      rows >= 4 && columns >= 4) {
+    return element_routines().transpose(reinterpret_cast<const float*>(from.data), from.column_stride,
+                                        reinterpret_cast<float*>(to.data), to.row_stride, rows, columns);
+  }
+  visit_width(from.dtype, [&]<class Word>(Word) { move_words<Word>(from, to, rows, columns); });
+}
+
+void convert_line(Block from, Block to, int64_t count) {
+  uint64_t gathered[kChunk], converted[kChunk];
+  for (int64_t start = 0; start < count; start += kChunk) {
+    const int64_t length = std::min(kChunk, count - start);
+    const Block source = advanced(from, 0, start), target = advanced(to, 0, start);
+    const Block before =
+        from.column_stride == 1 ? source : Block{reinterpret_cast<std::byte*>(gathered), from.dtype};
+    const Block after =
+        to.column_stride == 1 ? target : Block{reinterpret_cast<std::byte*>(converted), to.dtype};
+    if (from.column_stride != 1) move_block(source, before, 1, length);
+    convert(before.data, from.dtype, after.data, to.dtype, length);
+    if (to.column_stride != 1) move_block(after, target, 1, length);
+  }
+}
+
+bool is_better_by_columns(Block to, int64_t rows, int64_t columns) {
+  if (std::min(rows, columns) < kShortLine) return rows > columns;
+  return std::abs(to.row_stride) < std::abs(to.column_stride);
+}
+
+}  // namespace
+
+void copy_block(Block from, Block to, int64_t rows, int64_t columns) {
+  if (rows == 0 || columns == 0) return;
+  if (from.row_stride == columns * from.column_stride && to.row_stride == columns * to.column_stride) {
+    columns *= std::exchange(rows, 1);
+  } else if (is_better_by_columns(to, rows, columns)) {
+    from = from.transposed();
+    to = to.transposed();
+    std::swap(rows, columns);
+  }
+  if (from.dtype == to.dtype) return move_block(from, to, rows, columns);
+  for (int64_t row = 0; row < rows; ++row)
+    convert_line(advanced(from, row, 0), advanced(to, row, 0), columns);
+}
+
+void pick_line(Block from, const int64_t* offsets, Block to, int64_t count) {
+  visit_width(from.dtype, [&]<class Word>(Word) {
+    constexpr auto kWidth = static_cast<int64_t>(sizeof(Word));
+    Word picked[kChunk];
+    for (int64_t start = 0; start < count; start += kChunk) {
+      const int64_t length = std::min(kChunk, count - start);
+      for (int64_t i = 0; i < length; ++i) {
+        std::memcpy(&picked[i], from.data + offsets[start + i] * kWidth, kWidth);
+      }
+      copy_line({reinterpret_cast<std::byte*>(picked), from.dtype}, advanced(to, 0, start), length);
+    }
+  });
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,89 @@
+#include "cpu/kernels/call.h"
+
+namespace kiln::cpu {
+
+Array Array::of(const Layout& layout, SymbolValues symbols) {
+  return {layout.dtype, evaluate(layout.shape, symbols), evaluate(layout.strides, symbols)};
+}
+
+Call::Call(const Step& step, SymbolValues symbols, int threads)
+    : step_(step), symbols_(symbols.begin(), symbols.end()), threads_(threads) {
+  require(step.writes.size() == 1, "one output");
+  for (const auto* views : {&step.reads, &step.writes}) {
+    for (const BufferView& view : *views) {
+      const Array& array = arrays_.emplace_back(Array::of(view.layout, symbols));
+      const int64_t offset = element_count(array.shape) == 0 ? 0 : view.layout.offset.evaluate(symbols);
+      places_.push_back({view.buffer, offset * size_of(array.dtype)});
+    }
+  }
+}
+
+void Call::bind(std::span<void* const> buffers) {
+  for (size_t i = 0; i < arrays_.size(); ++i) {
+    arrays_[i].data = static_cast<std::byte*>(buffers[places_[i].buffer]) + places_[i].byte_offset;
+  }
+}
+
+const Array& Call::input(int index) const {
+  require(index < inputs().size(), "more inputs");
+  return arrays_[index];
+}
+
+const Program& Call::program() const {
+  if (!step_.program || step_.program->code().empty()) fail(ErrorKind::invalid_engine, "It needs a program.");
+  return *step_.program;
+}
+
+const Attribute& Call::attribute(std::string_view name) const {
+  for (const Attribute& attribute : step_.attributes) {
+    if (attribute.name == name) return attribute;
+  }
+  fail(ErrorKind::invalid_engine, "It needs the attribute '{}'.", name);
+}
+
+Ints Call::integers(std::string_view name) const { return evaluate(attribute(name).integers, symbols_); }
+
+Ints Call::integers(std::string_view name, int64_t count, int64_t least, int64_t most) const {
+  Ints values = integers(name);
+  bool valid = values.size() == count;
+  for (const int64_t value : values) valid = valid && value >= least && value <= most;
+  if (!valid) {
+    fail(ErrorKind::invalid_engine, "Its attribute '{}' is {}, but must be {} integers from {} to {}.", name,
+         to_string(values), count, least, most);
+  }
+  return values;
+}
+
+int64_t Call::integer(std::string_view name, int64_t least, int64_t most) const {
+  return integers(name, 1, least, most)[0];
+}
+
+const std::vector<double>& Call::reals(std::string_view name, int64_t count) const {
+  const std::vector<double>& values = attribute(name).reals;
+  if (values.size() != count) {
+    fail(ErrorKind::invalid_engine, "Its attribute '{}' must be {} numbers.", name, count);
+  }
+  return values;
+}
+
+int64_t Call::reserve_bytes(int64_t bytes) {
+  constexpr int64_t kCacheLine = 64;
+  return std::exchange(scratch_bytes_, round_up(Dim(scratch_bytes_) + bytes, kCacheLine).constant());
+}
+
+void require(bool condition, std::string_view what) {
+  if (!condition) fail(ErrorKind::invalid_engine, "It needs {}.", what);
+}
+
+Ints broadcast_strides(const Array& array, const Ints& shape) {
+  require(array.shape.size() == shape.size(), "operands of its output's rank");
+  Ints strides = array.strides;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    require(array.shape[axis] == shape[axis] || array.shape[axis] == 1,
+            "operands that broadcast to its output");
+    if (array.shape[axis] == 1) strides[axis] = 0;
+  }
+  return strides;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "cpu/kernels/block.h"
+#include "plan/plan.h"
+
+namespace kiln::cpu {
+
+// A view at known sizes. Only `data`, its element at index zero, changes between runs.
+struct Array {
+  DType dtype = DType::f32;
+  Ints shape, strides;
+  std::byte* data = nullptr;
+
+  static Array of(const Layout& layout, SymbolValues symbols);
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  template <class T>
+  T* as() const {
+    return reinterpret_cast<T*>(data);
+  }
+  Block block(int64_t offset, int64_t row_stride, int64_t column_stride) const {
+    return {data + offset * size_of(dtype), dtype, row_stride, column_stride};
+  }
+  Block line(int64_t offset, int64_t stride) const { return block(offset, 0, stride); }
+  // True for f32 whose elements are adjacent along `axis`: what vector code reads and writes in place.
+  bool has_float_lines(int axis) const {
+    return dtype == DType::f32 && (strides[axis] == 1 || shape[axis] == 1);
+  }
+};
+
+// One of the threads that share a step, and the memory that is its own while the step lasts.
+struct Worker {
+  int index = 0;
+  std::byte* scratch = nullptr;
+};
+
+template <class T>
+struct Scratch {
+  int64_t offset = 0;
+
+  T* of(const Worker& worker) const { return reinterpret_cast<T*>(worker.scratch + offset); }
+};
+
+// A step at known sizes: all that a kernel sees. What a step lacks throws `invalid_engine`.
+class Call {
+ public:
+  // The step must outlive the call.
+  Call(const Step& step, SymbolValues symbols, int threads);
+  Call(const Call&) = delete;
+
+  // buffers[i] is the address of the plan's buffer i.
+  void bind(std::span<void* const> buffers);
+
+  int threads() const { return threads_; }
+  const Array& input(int index) const;
+  std::span<const Array> inputs() const { return std::span(arrays_).first(arrays_.size() - 1); }
+  const Array& output() const { return arrays_.back(); }
+  const Program& program() const;
+
+  Ints integers(std::string_view name) const;
+  Ints integers(std::string_view name, int64_t count, int64_t least, int64_t most) const;
+  int64_t integer(std::string_view name, int64_t least, int64_t most) const;
+  const std::vector<double>& reals(std::string_view name, int64_t count) const;
+
+  template <class T>
+  Scratch<T> reserve(int64_t count) {
+    return {reserve_bytes(element_count(Ints{count, sizeof(T)}))};
+  }
+  int64_t scratch_bytes() const { return scratch_bytes_; }  // For each worker; a multiple of a cache line.
+
+ private:
+  struct Place {
+    int buffer;
+    int64_t byte_offset;
+  };
+
+  const Attribute& attribute(std::string_view name) const;
+  int64_t reserve_bytes(int64_t bytes);
+
+  const Step& step_;
+  Ints symbols_;
+  int threads_;
+  std::vector<Array> arrays_;  // The inputs, then the output.
+  std::vector<Place> places_;
+  int64_t scratch_bytes_ = 0;
+};
+
+// Throws `invalid_engine` with "It needs <what>." unless the condition holds.
+void require(bool condition, std::string_view what);
+
+// The array's strides when it is seen with `shape`, to which it must broadcast.
+Ints broadcast_strides(const Array& array, const Ints& shape);
+
+}  // namespace kiln::cpu

@@ -1,0 +1,83 @@
+#include "cpu/kernels/evaluator.h"
+
+#include <algorithm>
+
+#include "core/scalar_functions.h"
+
+namespace kiln::cpu {
+namespace {
+
+// For the functions that have no vector form.
+MapRoutine scalar_routine(ScalarOp op) {
+#define KILN_OPERANDS_1 a[i]
+#define KILN_OPERANDS_2 a[i], b[i]
+#define KILN_CASE_integer(name, arity)
+#define KILN_CASE_predicate(name, arity)
+#define KILN_CASE_any KILN_CASE_real
+#define KILN_CASE_real(name, arity)                                                                          \
+  case ScalarOp::name:                                                                                       \
+    return [](const float* a, [[maybe_unused]] const float* b, const float*, float* result, int64_t count) { \
+      for (int64_t i = 0; i < count; ++i) result[i] = scalar_##name(KILN_OPERANDS_##arity);                  \
+    };
+#define KILN_CASE(name, arity, kind) KILN_CASE_##kind(name, arity)
+  switch (op) {
+    KILN_SCALAR_FUNCTIONS(KILN_CASE)
+    default: return nullptr;
+  }
+}
+
+MapRoutine routine_for(ScalarOp op) {
+  const MapRoutine vector = element_routines().map(op);
+  return vector ? vector : scalar_routine(op);
+}
+
+}  // namespace
+
+bool is_vectorizable(const Program& program) {
+  const auto fits = [&](const Instruction& instruction) {
+    if (instruction.op == ScalarOp::input || instruction.op == ScalarOp::constant) {
+      return instruction.type == DType::f32;
+    }
+    const int last_operand = instruction.args[info(instruction.op).arity - 1];
+    return routine_for(instruction.op) && program.type_of(last_operand) == DType::f32;
+  };
+  return program.type_of(program.result()) == DType::f32 &&
+         std::all_of(program.code().begin(), program.code().end(), fits);
+}
+
+Evaluator::Evaluator(Call& call) : program_(call.program()) {
+  if (!is_vectorizable(program_)) {
+    for (int i = 0; i < call.threads(); ++i) interpreters_.emplace_back(program_);
+    return;
+  }
+  for (const Instruction& instruction : program_.code()) {
+    routines_.push_back(routine_for(instruction.op));
+    constants_.emplace_back(instruction.op == ScalarOp::constant ? kCapacity : 0,
+                            static_cast<float>(instruction.real));
+  }
+  registers_ = call.reserve<float>(routines_.size() * kCapacity);
+  values_ = call.reserve<const float*>(routines_.size());
+}
+
+void Evaluator::run(std::span<const void* const> operands, void* result, int64_t count,
+                    const Worker& worker) const {
+  if (!interpreters_.empty()) return interpreters_[worker.index].run(operands, result, count);
+  const float** values = values_.of(worker);
+  const int last = program_.result();
+  for (int i = 0; i <= last; ++i) {
+    const Instruction& instruction = program_.code()[i];
+    if (instruction.op == ScalarOp::input) {
+      values[i] = static_cast<const float*>(operands[instruction.args[0]]);
+    } else if (instruction.op == ScalarOp::constant) {
+      values[i] = constants_[i].data();
+    } else {
+      const auto [a, b, c] = instruction.args;
+      float* target = i == last ? static_cast<float*>(result) : registers_.of(worker) + i * kCapacity;
+      routines_[i](values[a], values[b < 0 ? a : b], values[c < 0 ? a : c], target, count);
+      values[i] = target;
+    }
+  }
+  if (values[last] != result) std::copy_n(values[last], count, static_cast<float*>(result));
+}
+
+}  // namespace kiln::cpu

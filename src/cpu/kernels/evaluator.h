@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "core/interpreter.h"
+#include "cpu/kernels/call.h"
+#include "cpu/kernels/vector/routines.h"
+
+namespace kiln::cpu {
+
+// True if the program takes and gives f32, and holds nothing else but the results of comparisons.
+bool is_vectorizable(const Program& program);
+
+// Runs a call's program on a few adjacent elements, an instruction at a time: with vectors where the program
+// is vectorizable, and else by the reference interpreter.
+class Evaluator {
+ public:
+  static constexpr int64_t kCapacity = 512;  // Elements; few enough that a program's values stay in L1.
+
+  explicit Evaluator(Call& call);
+
+  // As Interpreter::run.
+  void run(std::span<const void* const> operands, void* result, int64_t count, const Worker& worker) const;
+
+ private:
+  const Program& program_;
+  std::vector<MapRoutine> routines_;           // For each instruction, if vectorized.
+  std::vector<std::vector<float>> constants_;  // Likewise; empty but for constants.
+  Scratch<float> registers_;
+  Scratch<const float*> values_;
+  mutable std::vector<Interpreter> interpreters_;  // For each worker, if not vectorized.
+};
+
+}  // namespace kiln::cpu

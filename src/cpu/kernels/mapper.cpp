@@ -1,0 +1,93 @@
+#include "cpu/kernels/mapper.h"
+
+#include <algorithm>
+
+namespace kiln::cpu {
+namespace {
+
+bool is_dense(const Block& block, DType dtype, const Patch& patch) {
+  return block.dtype == dtype && (patch.columns == 1 || block.column_stride == 1) &&
+         (patch.rows == 1 || block.row_stride == patch.columns);
+}
+
+}  // namespace
+
+std::vector<Ints> Mapper::strides_of(const Array& output, std::span<const Array> operands) {
+  std::vector<Ints> strides = {output.strides};
+  for (const Array& operand : operands) strides.push_back(broadcast_strides(operand, output.shape));
+  return strides;
+}
+
+Mapper::Mapper(Call& call, std::span<const Array> operands, bool takes_sums, Axes rows, Axes columns)
+    : program_(call.program()),
+      output_(call.output()),
+      operands_(operands),
+      first_operand_(takes_sums ? 1 : 0),
+      rows_(std::move(rows)),
+      columns_(std::move(columns)),
+      evaluator_(call),
+      addresses_(call.reserve<const void*>(operands.size() + 1)),
+      staging_(call.reserve<uint64_t>((operands.size() + 2) * Evaluator::kCapacity)) {
+  for (const Instruction& instruction : program_.code()) {
+    if (instruction.op != ScalarOp::input) continue;
+    const int64_t operand = instruction.args[0] - first_operand_;
+    require(operand < std::ssize(operands), "an input for each operand of its program");
+    require(instruction.type == (operand < 0 ? DType::f32 : compute_type(operands[operand].dtype)),
+            "inputs of the types that its program reads");
+  }
+}
+
+Block Mapper::block_at(int array, const Patch& patch) const {
+  const int64_t offset = rows_.offset(array, patch.row) + patch.column * columns_.step(array);
+  return (array == 0 ? output_ : operands_[array - 1]).block(offset, rows_.step(array), columns_.step(array));
+}
+
+void Mapper::evaluate(const Patch& patch, Block sums, const Worker& worker) const {
+  const int count = first_operand_ + static_cast<int>(operands_.size());
+  const auto staged = [&](int index, DType dtype) {
+    uint64_t* start = staging_.of(worker) + index * Evaluator::kCapacity;
+    return Block{reinterpret_cast<std::byte*>(start), dtype, patch.columns, 1};
+  };
+  const void** addresses = addresses_.of(worker);
+  for (int i = 0; i < count; ++i) {
+    const Block source = i < first_operand_ ? sums : block_at(i - first_operand_ + 1, patch);
+    const Block dense = staged(i, compute_type(source.dtype));
+    const bool in_place = is_dense(source, dense.dtype, patch);
+    if (!in_place) copy_block(source, dense, patch.rows, patch.columns);
+    addresses[i] = in_place ? source.data : dense.data;
+  }
+  const Block target = block_at(0, patch), dense = staged(count, program_.type_of(program_.result()));
+  const bool in_place = is_dense(target, dense.dtype, patch);
+  evaluator_.run(std::span(addresses, count), in_place ? target.data : dense.data, patch.rows * patch.columns,
+                 worker);
+  if (!in_place) copy_block(dense, target, patch.rows, patch.columns);
+}
+
+void Mapper::apply_to_run(const Patch& patch, Block sums, const Worker& worker) const {
+  if (program_.is_identity()) {
+    const int array = program_.code()[0].args[0] - first_operand_ + 1;
+    return copy_block(array == 0 ? sums : block_at(array, patch), block_at(0, patch), patch.rows,
+                      patch.columns);
+  }
+  const int64_t width = std::min(patch.columns, Evaluator::kCapacity), height = Evaluator::kCapacity / width;
+  for (int64_t row = 0; row < patch.rows; row += height) {
+    for (int64_t column = 0; column < patch.columns; column += width) {
+      Block part = sums;
+      if (sums.data) part.data += (row * patch.columns + column) * sizeof(float);
+      evaluate({patch.row + row, std::min(height, patch.rows - row), patch.column + column,
+                std::min(width, patch.columns - column)},
+               part, worker);
+    }
+  }
+}
+
+void Mapper::apply(const Patch& patch, float* sums, const Worker& worker) const {
+  for (int64_t done = 0; done < patch.rows;) {
+    const int64_t rows = std::min(rows_.run(patch.row + done), patch.rows - done);
+    apply_to_run({patch.row + done, rows, patch.column, patch.columns},
+                 block_of(sums ? sums + done * patch.columns : nullptr, patch.columns), worker);
+    done += rows;
+  }
+}
+
+}  // namespace kiln::cpu

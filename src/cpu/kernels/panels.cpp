@@ -1,0 +1,58 @@
+#include "cpu/kernels/panels.h"
+
+#include <algorithm>
+
+namespace kiln::cpu {
+
+Factor::Factor(const Array& array, Axes groups, Axes taps, int64_t columns, int column_axis, int depth_axis)
+    : array_(array),
+      groups_(std::move(groups)),
+      taps_(std::move(taps)),
+      columns_(columns),
+      column_stride_(array.strides[column_axis]),
+      depth_(array.shape[depth_axis]),
+      depth_stride_(array.strides[depth_axis]) {}
+
+Factor Factor::of_filters(const Array& weights, int64_t groups) {
+  const int64_t columns = weights.shape[0] / groups;
+  return {weights,
+          Axes({groups}, {0}, {Ints{columns * weights.strides[0]}}),
+          Axes(weights.shape, axis_range(2, weights.rank()), {weights.strides}),
+          columns,
+          0,
+          1};
+}
+
+Factor Factor::of_matrices(const Array& matrices, bool transposed, const Ints& batch) {
+  const int leading = static_cast<int>(batch.size()), column_axis = leading + (transposed ? 0 : 1);
+  Ints shape = batch;
+  shape.insert(shape.end(), matrices.shape.end() - 2, matrices.shape.end());
+  return {matrices,
+          Axes(shape, axis_range(0, leading), {broadcast_strides(matrices, shape)}),
+          Axes(shape, {}, {matrices.strides}),
+          matrices.shape[column_axis],
+          column_axis,
+          leading + (transposed ? 1 : 0)};
+}
+
+void Factor::pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const {
+  const int64_t columns = std::min(width, columns_ - first_column);
+  if (columns < width) std::fill_n(panel, taps_.count() * depth_ * width, 0.0f);
+  const int64_t start = groups_.offset(0, group) + first_column * column_stride_;
+  for (int64_t tap = 0; tap < taps_.count(); ++tap) {
+    copy_block(array_.block(start + taps_.offset(0, tap), depth_stride_, column_stride_),
+               block_of(panel + tap * depth_ * width, width), depth_, columns);
+  }
+}
+
+Tensor Factor::packed(int64_t width) const {
+  const int64_t panels = ceil_div(columns_, width), rows = taps_.count() * depth_;
+  Tensor result(DType::f32, {groups_.count(), panels, rows, width});
+  for (int64_t i = 0; i < groups_.count() * panels; ++i) {
+    pack_panel(i / panels, i % panels * width, width,
+               result.mutable_values<float>().data() + i * rows * width);
+  }
+  return result;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,34 @@
+#pragma once
+
+#include "core/tensor.h"
+#include "cpu/kernels/axes.h"
+
+namespace kiln::cpu {
+
+inline constexpr int kWidestPanel = 256;
+
+// The right-hand side of a product: for each group, a matrix of `taps * depth` rows. Products read it in
+// panels, which hold a few columns of every row side by side, padded with zeros.
+class Factor {
+ public:
+  // Each refers to the array. Of a convolution's weights, [groups * columns, depth, taps...]:
+  static Factor of_filters(const Array& weights, int64_t groups);
+  // Of [groups..., depth, columns], or of its transpose, broadcast to the leading sizes `batch`:
+  static Factor of_matrices(const Array& matrices, bool transposed, const Ints& batch);
+
+  int64_t columns() const { return columns_; }
+  int64_t depth() const { return depth_; }
+
+  void pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const;
+  // f32 [groups, panels, taps * depth, width]
+  Tensor packed(int64_t width) const;
+
+ private:
+  Factor(const Array& array, Axes groups, Axes taps, int64_t columns, int column_axis, int depth_axis);
+
+  const Array& array_;
+  Axes groups_, taps_;
+  int64_t columns_, column_stride_, depth_, depth_stride_;
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,68 @@
+#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/mapper.h"
+
+namespace kiln::cpu {
+namespace {
+
+// The axis along which a full-sized operand is adjacent, if it is not the output's; else -1.
+int64_t crossing_axis(const Call& call, const Ints& order) {
+  for (const Array& operand : call.inputs()) {
+    if (order.empty() || operand.shape != call.output().shape) continue;
+    const int64_t innermost = memory_order(operand).back();
+    if (innermost != order.back() && std::abs(operand.strides[order.back()]) > 1) return innermost;
+  }
+  return -1;
+}
+
+// Columns follow the output's memory. Where an operand crosses it, rows follow that operand, and patches are
+// narrow, so that both use whole cache lines.
+class Pointwise final : public Job {
+ public:
+  Pointwise(Call& call, const Axes& rows, const Axes& columns, bool crosses)
+      : mapper_(call, call.inputs(), false, rows, columns) {
+    constexpr int64_t kCrossingWidth = 32;
+    const int64_t widest =
+        crosses ? std::max(kCrossingWidth, Evaluator::kCapacity / rows.run(0)) : kTaskElements;
+    width_ = std::min(columns.count(), widest);
+    height_ = std::min(crosses ? rows.run(0) : rows.count(), kTaskElements / (crosses ? 4 * width_ : width_));
+    patches_across_ = ceil_div(columns.count(), width_);
+    divide(ceil_div(rows.count(), height_) * patches_across_, height_ * width_);
+  }
+
+ private:
+  void run(int64_t first, int64_t end, const Worker& worker) const override {
+    for (int64_t patch = first; patch < end; ++patch) {
+      const int64_t row = patch / patches_across_ * height_, column = patch % patches_across_ * width_;
+      mapper_.apply({row, std::min(height_, mapper_.rows().count() - row), column,
+                     std::min(width_, mapper_.columns().count() - column)},
+                    nullptr, worker);
+    }
+  }
+
+  Mapper mapper_;
+  int64_t width_, height_, patches_across_;
+};
+
+}  // namespace
+
+std::unique_ptr<Job> prepare_pointwise(Call& call) {
+  const Array& output = call.output();
+  const std::vector<Ints> strides = Mapper::strides_of(output, call.inputs());
+  Ints order = memory_order(output);
+  const int64_t crossing = crossing_axis(call, order);
+  if (crossing < 0) {
+    Axes rows(output.shape, order, strides);
+    const Axes columns = rows.split_innermost();
+    return std::make_unique<Pointwise>(call, rows, columns, false);
+  }
+  // The columns are as many of the output's inner axes as merge.
+  auto first_column = std::find(order.begin(), order.end(), crossing) + 1;
+  const auto columns = [&] { return Axes(output.shape, Ints(first_column, order.end()), strides); };
+  while (columns().run(0) < columns().count()) ++first_column;
+  Ints row_order(order.begin(), first_column);
+  std::erase(row_order, crossing);
+  row_order.push_back(crossing);
+  return std::make_unique<Pointwise>(call, Axes(output.shape, row_order, strides), columns(), true);
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+
+#include "cpu/kernels/epilogue.h"
+#include "cpu/kernels/kernel.h"
+#include "cpu/kernels/panels.h"
+
+namespace kiln::cpu {
+
+// Independent matrix products, which tile the output side by side (a convolution's groups) or one below the
+// other (a batch).
+struct ProductShape {
+  int64_t groups, rows, columns;
+  int64_t piece_count, depth;  // A row of the left-hand side has this many pieces of this length.
+  int column_axis;             // Of the output.
+  bool side_by_side;
+};
+
+// What convolutions and matrix products share. They differ in how they find the rows of the left-hand side.
+class Product : public Job {
+ protected:
+  // Without a factor, the call's second input holds the panels, as Factor::packed gives them.
+  Product(Call& call, const ProductShape& shape, std::optional<Factor> factor);
+
+  const ProductShape& shape() const { return shape_; }
+  int64_t patch_rows() const { return patch_.rows; }
+
+ private:
+  // Fills `pieces`, as PanelProduct wants them, for at most patch_rows() rows.
+  virtual void locate_rows(int64_t group, int64_t first, int64_t count, const float** pieces,
+                           const Worker& worker) const = 0;
+
+  void run(int64_t first, int64_t end, const Worker& worker) const final;
+  void multiply(int64_t group, const Patch& patch, const Worker& worker) const;
+
+  const TileRoutines& routines_ = tile_routines();
+  ProductShape shape_;
+  std::optional<Factor> factor_;
+  const Array& panels_;
+  int64_t panel_width_;
+  Patch patch_;  // The largest.
+  int64_t patches_down_, patches_across_;
+  Epilogue epilogue_;
+  Scratch<const float*> pieces_;
+  Scratch<float> panel_;
+};
+
+}  // namespace kiln::cpu

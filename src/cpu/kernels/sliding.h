@@ -1,0 +1,72 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "cpu/kernels/call.h"
+
+namespace kiln::cpu {
+
+// A window sliding over the call's first input, [N, C, two or three spatial axes], by the attributes "size",
+// "strides", "dilations", "pads_before" and "pads_after". Pixels count through the output's batch and spatial
+// axes, and taps through the window, both in row-major order.
+class Sliding {
+ public:
+  // Where the window stands on one axis.
+  struct Position {
+    int64_t start;               // The input coordinate of tap 0.
+    int64_t first_tap, end_tap;  // Those inside the input.
+    int64_t padded_taps;         // Those inside the input or its pads.
+    int64_t alike;               // The positions from this one on that agree in all but `start`.
+  };
+
+  // Pixels in a row whose windows have the same taps inside the input.
+  struct Run {
+    int64_t pixel, pixels;
+    int64_t image;
+    std::array<const Position*, 3> at;
+
+    int64_t inside_taps() const;
+    int64_t padded_taps() const { return at[0]->padded_taps * at[1]->padded_taps * at[2]->padded_taps; }
+  };
+
+  explicit Sliding(const Call& call);
+
+  const Ints& size() const { return size_; }
+  int64_t taps() const { return taps_; }
+  int64_t most_inside_taps() const { return most_inside_taps_; }
+  int64_t pixels() const { return pixels_; }
+  int64_t pixel_step() const { return pixel_step_; }  // In the input, between the pixels of a run.
+
+  // The longest run that starts at `pixel` and stops before `end`.
+  Run run_at(int64_t pixel, int64_t end) const;
+
+  // Calls body(tap, offset) for each tap inside the input, with the offset of channel 0 for the first pixel.
+  template <class Body>
+  void for_each_tap(const Run& run, const Body& body) const {
+    const auto offset_on = [&](int axis, int64_t tap) {
+      return (run.at[axis]->start + tap * axes_[axis].dilation) * axes_[axis].input_stride;
+    };
+    for (int64_t z = run.at[0]->first_tap; z < run.at[0]->end_tap; ++z) {
+      for (int64_t y = run.at[1]->first_tap; y < run.at[1]->end_tap; ++y) {
+        const int64_t line = run.image * image_stride_ + offset_on(0, z) + offset_on(1, y);
+        for (int64_t x = run.at[2]->first_tap; x < run.at[2]->end_tap; ++x) {
+          body((z * axes_[1].size + y) * axes_[2].size + x, line + offset_on(2, x));
+        }
+      }
+    }
+  }
+
+ private:
+  struct Axis {
+    int64_t size = 1, dilation = 1, input_stride = 0;
+    std::vector<Position> positions;
+  };
+
+  Ints size_;
+  std::array<Axis, 3> axes_;  // An image has a first one of size 1.
+  int64_t image_stride_, pixel_step_;
+  int64_t taps_, most_inside_taps_ = 1, pixels_;
+};
+
+}  // namespace kiln::cpu

@@ -1,0 +1,168 @@
+#include "cpu/kernels/vector/targets.h"
+
+#include <algorithm>
+
+#include "cpu/kernels/vector/routines.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/vector/elements.cpp"
+#include <hwy/foreach_target.h>
+// Highway needs this order.
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using V = hn::Vec<Floats>;
+constexpr int kLanes = hn::MaxLanes(Floats());
+
+HWY_INLINE V splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE V truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, splat(1)); }
+HWY_INLINE V keep_nan(V x, V otherwise) { return hn::IfThenElse(hn::IsNaN(x), x, otherwise); }
+HWY_INLINE V least(V a, V b) { return keep_nan(a, hn::IfThenElse(hn::Lt(a, b), a, b)); }
+HWY_INLINE V greatest(V a, V b) { return keep_nan(a, hn::IfThenElse(hn::Gt(a, b), a, b)); }
+
+// Beyond these bounds the result is 0 or infinite, and Highway's Exp is not defined.
+HWY_INLINE V exponential(V x) {
+  return keep_nan(x, hn::Exp(Floats(), hn::Clamp(x, splat(-110), splat(100))));
+}
+
+template <size_t kCount>
+HWY_INLINE V polynomial(V x, const float (&highest_first)[kCount]) {
+  V sum = splat(highest_first[0]);
+  KILN_UNROLL for (size_t i = 1; i < kCount; ++i) sum = hn::MulAdd(sum, x, splat(highest_first[i]));
+  return sum;
+}
+
+// The Maclaurin series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun.
+HWY_INLINE V error_function(V x) {
+  constexpr float kSeries[] = {1.f / 9360, -1.f / 1320, 1.f / 216, -1.f / 42, 1.f / 10, -1.f / 3, 1};
+  constexpr float kTail[] = {1.061405429f, -1.453152027f, 1.421413741f, -0.284496736f, 0.254829592f, 0};
+  constexpr float kTwoOverRootPi = 1.1283791671f;
+  const V size = hn::Abs(x), square = hn::Mul(x, x);
+  const V series = hn::Mul(hn::Mul(x, splat(kTwoOverRootPi)), polynomial(square, kSeries));
+  const V t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911f), splat(1)));
+  const V tail = hn::NegMulAdd(polynomial(t, kTail), exponential(hn::Neg(square)), splat(1));
+  return hn::IfThenElse(hn::Lt(size, splat(0.6f)), series, hn::CopySign(tail, x));
+}
+
+// X(op, its value for the operands a, b and c)
+#define KILN_VECTOR_FUNCTIONS(X)                                                                     \
+  X(neg, hn::Neg(a))                                                                                 \
+  X(abs, hn::Abs(a))                                                                                 \
+  X(relu, greatest(a, splat(0)))                                                                     \
+  X(floor, hn::Floor(a))                                                                             \
+  X(ceil, hn::Ceil(a))                                                                               \
+  X(sqrt, hn::Sqrt(a))                                                                               \
+  X(exp, exponential(a))                                                                             \
+  X(erf, error_function(a))                                                                          \
+  X(sigmoid, hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(a)))))                          \
+  X(softplus, hn::Add(greatest(a, splat(0)), hn::Log1p(Floats(), exponential(hn::Neg(hn::Abs(a)))))) \
+  X(tanh, keep_nan(a, hn::Tanh(Floats(), a)))                                                        \
+  X(add, hn::Add(a, b))                                                                              \
+  X(sub, hn::Sub(a, b))                                                                              \
+  X(mul, hn::Mul(a, b))                                                                              \
+  X(div, hn::Div(a, b))                                                                              \
+  X(min, least(a, b))                                                                                \
+  X(max, greatest(a, b))                                                                             \
+  X(prelu, hn::IfThenElse(hn::Lt(a, splat(0)), hn::Mul(a, b), a))                                    \
+  X(is_nan, truth(hn::IsNaN(a)))                                                                     \
+  X(equal, truth(hn::Eq(a, b)))                                                                      \
+  X(less, truth(hn::Lt(a, b)))                                                                       \
+  X(less_equal, truth(hn::Le(a, b)))                                                                 \
+  X(select, hn::IfThenElse(hn::Eq(a, splat(0)), c, b))
+
+#define KILN_DEFINE(op, value) \
+  HWY_INLINE V vector_##op([[maybe_unused]] V a, [[maybe_unused]] V b, [[maybe_unused]] V c) { return value; }
+KILN_VECTOR_FUNCTIONS(KILN_DEFINE)
+#undef KILN_DEFINE
+
+// Pads the last elements to a whole vector, so that an element's result does not depend on its position.
+HWY_NOINLINE void map_rest(MapRoutine routine, const float* a, const float* b, const float* c, float* result,
+                           int64_t count) {
+  float padded[4][kLanes] = {};
+  std::copy_n(a, count, padded[0]);
+  std::copy_n(b, count, padded[1]);
+  std::copy_n(c, count, padded[2]);
+  routine(padded[0], padded[1], padded[2], padded[3], kLanes);
+  std::copy_n(padded[3], count, result);
+}
+
+template <V (*kFunction)(V, V, V)>
+void map(const float* a, const float* b, const float* c, float* result, int64_t count) {
+  const Floats d;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(kFunction(hn::LoadU(d, a + i), hn::LoadU(d, b + i), hn::LoadU(d, c + i)), d, result + i);
+  }
+  if (i < count) map_rest(&map<kFunction>, a + i, b + i, c + i, result + i, count - i);
+}
+
+MapRoutine find_map(ScalarOp op) {
+  switch (op) {
+#define KILN_CASE(op, value) \
+  case ScalarOp::op: return &map<vector_##op>;
+    KILN_VECTOR_FUNCTIONS(KILN_CASE)
+#undef KILN_CASE
+    default: return nullptr;
+  }
+}
+#undef KILN_VECTOR_FUNCTIONS
+
+#if HWY_TARGET == HWY_SCALAR
+constexpr int kSquare = 1;
+
+HWY_INLINE void transpose_square(const float* from, int64_t, float* to, int64_t) { *to = *from; }
+#else
+constexpr int kSquare = 4;
+
+HWY_INLINE void transpose_square(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  const hn::FixedTag<float, kSquare> d;
+  const auto a = hn::LoadU(d, from), b = hn::LoadU(d, from + from_stride);
+  const auto c = hn::LoadU(d, from + 2 * from_stride), e = hn::LoadU(d, from + 3 * from_stride);
+  const auto ac_low = hn::InterleaveLower(d, a, c), ac_high = hn::InterleaveUpper(d, a, c);
+  const auto be_low = hn::InterleaveLower(d, b, e), be_high = hn::InterleaveUpper(d, b, e);
+  hn::StoreU(hn::InterleaveLower(d, ac_low, be_low), d, to);
+  hn::StoreU(hn::InterleaveUpper(d, ac_low, be_low), d, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(d, ac_high, be_high), d, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(d, ac_high, be_high), d, to + 3 * to_stride);
+}
+#endif
+
+// The last square of a ragged side overlaps the one before.
+void transpose(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
+               int64_t columns) {
+  for (int64_t next_row = 0; next_row < rows; next_row += kSquare) {
+    const int64_t row = std::min(next_row, rows - kSquare);
+    for (int64_t next_column = 0; next_column < columns; next_column += kSquare) {
+      const int64_t column = std::min(next_column, columns - kSquare);
+      transpose_square(from + column * from_stride + row, from_stride, to + row * to_stride + column,
+                       to_stride);
+    }
+  }
+}
+
+}  // namespace
+
+const ElementRoutines* element_routines_here() {
+  static constexpr ElementRoutines kRoutines{&find_map, &transpose};
+  return &kRoutines;
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(element_routines_here);
+
+const ElementRoutines& element_routines() { return *HWY_DYNAMIC_DISPATCH(element_routines_here)(); }
+
+}  // namespace kiln::cpu
+#endif

@@ -1,0 +1,29 @@
+#include "cpu/tactics/cpu_backend.h"
+
+#include "cpu/device/cpu_device.h"
+#include "cpu/tactics/families.h"
+
+namespace kiln::cpu {
+
+// Raise it when a kernel's speed changes, so that cached timings are taken again.
+constexpr int kKernelRevision = 1;
+
+Backend make_backend(int threads) {
+  Backend backend{.device = open_device(threads), .precisions = {Precision::fp32}};
+  backend.target = backend.device->target();
+  const int processors = backend.target.processors;
+  const auto add = [&](std::string family, auto* candidates, bool general) {
+    backend.tactics.push_back(
+        {.family = std::move(family),
+         .candidates = [=](const Problem& problem) { return candidates(problem, processors); },
+         .general = general});
+  };
+  add("general", general_candidates, true);
+  add("packed", packed_candidates, false);
+  add("depthwise", depthwise_candidates, false);
+  backend.timing_identity =
+      fmt::format("{}, {} threads, kernels {}", backend.target.device_name, processors, kKernelRevision);
+  return backend;
+}
+
+}  // namespace kiln::cpu

@@ -1,0 +1,103 @@
+#include "cpu/tactics/families.h"
+
+#include <algorithm>
+
+#include "cpu/kernels/vector/routines.h"
+#include "ops/conv.h"
+
+namespace kiln::cpu {
+namespace {
+
+constexpr double kCyclesPerMicrosecond = 3000;
+constexpr double kStepMicroseconds = 0.3;
+constexpr double kCyclesPerThread = 20000;  // Less work than this is not shared.
+constexpr double kBytesPerCycle = 12;
+constexpr double kStridedElementCycles = 1.2;
+
+std::string arithmetic_of(const Problem& problem) {
+  const bool has_input = !problem.node().inputs.empty();
+  const DType dtype = compute_type((has_input ? problem.input_layout(0) : problem.output_layout()).dtype);
+  return dtype == DType::f32 ? "fp32" : dtype == DType::f64 ? "fp64" : std::string(to_string(dtype));
+}
+
+int adjacent_axis(const Layout& layout) {
+  for (int axis = layout.rank() - 1; axis >= 0; --axis) {
+    if (layout.strides[axis] == Dim(1) && layout.shape[axis] != Dim(1)) return axis;
+  }
+  return -1;
+}
+
+}  // namespace
+
+Candidate describe_candidate(const Problem& problem, Unit unit, std::string_view tile,
+                             std::string_view format, double cycles, int threads) {
+  const std::string precision = arithmetic_of(problem);
+  const double sharing = std::clamp<double>(cycles / kCyclesPerThread, 1, threads);
+  return {.name = fmt::format("{}.{}.{}.{}{}{}", unit == Unit::cpu_vector ? "cpu_vector" : "cpu_scalar",
+                              problem.node().op.name(), precision, tile, tile.empty() ? "" : ".", format),
+          .unit = unit,
+          .precision = precision,
+          .estimated_microseconds = kStepMicroseconds + cycles / sharing / kCyclesPerMicrosecond};
+}
+
+Step step_of(Emitter& emitter, std::string kernel, std::vector<Attribute> attributes,
+             const BufferView* weights) {
+  Step step{.kernel = std::move(kernel), .attributes = std::move(attributes)};
+  for (const ValueId operand : emitter.problem().node().inputs) {
+    step.reads.push_back(weights && step.reads.size() == 1 ? *weights : emitter.view(operand));
+  }
+  step.writes.push_back(emitter.view(emitter.problem().output()));
+  return step;
+}
+
+std::vector<Attribute> window_attributes(const ops::Window& window) {
+  return {{"size", to_shape(window.size)},
+          {"strides", to_shape(window.strides)},
+          {"dilations", to_shape(window.dilations)},
+          {"pads_before", window.pads_before},
+          {"pads_after", window.pads_after}};
+}
+
+std::vector<Attribute> conv_attributes(const Problem& problem) {
+  const auto& conv = *problem.only<ops::Conv>();
+  std::vector<Attribute> attributes = window_attributes(conv.window);
+  attributes.push_back({"groups", {conv.groups}});
+  return attributes;
+}
+
+bool has_float_lines(const Layout& layout, int axis) {
+  return layout.dtype == DType::f32 && (layout.strides[axis] == Dim(1) || layout.shape[axis] == Dim(1));
+}
+
+double elements_of(const Layout& layout) { return static_cast<double>(element_count(typical(layout.shape))); }
+
+double moving_cycles(const Problem& problem) {
+  const Layout& output = problem.output_layout();
+  double cycles = problem.traffic_bytes() / kBytesPerCycle;
+  for (const Terminal& input : problem.graph.inputs) {
+    const Layout& layout = problem.layouts[input.value];
+    if (adjacent_axis(layout) != adjacent_axis(output)) cycles += kStridedElementCycles * elements_of(layout);
+  }
+  return cycles;
+}
+
+double product_cycles(const Problem& problem, int64_t panel_width) {
+  const Layout &left = problem.input_layout(0), &output = problem.output_layout();
+  const auto* conv = problem.only<ops::Conv>();
+  const int axis = conv ? 1 : output.rank() - 1;
+  const int64_t groups = conv ? conv->groups : 1, lanes = tile_routines().lanes;
+  const int64_t columns = std::max<int64_t>(output.shape[axis].typical() / groups, 1);
+  const int64_t depth = left.shape[axis].typical() / groups * (conv ? element_count(conv->window.size) : 1);
+  const double left_elements =
+      elements_of(output) / static_cast<double>(columns) * static_cast<double>(depth);
+
+  // Two multiply-adds a cycle, unless the tile is so narrow that loading its rows takes longer.
+  const double vectors = static_cast<double>(ceil_div(columns, lanes));
+  const double passes = static_cast<double>(ceil_div(columns, panel_width));
+  double cycles = left_elements * (0.55 * vectors + 0.1 * passes) + problem.traffic_bytes() / kBytesPerCycle;
+  if (!has_float_lines(left, axis)) cycles += kStridedElementCycles * left_elements;
+  if (!has_float_lines(output, axis)) cycles += kStridedElementCycles * elements_of(output);
+  return cycles;
+}
+
+}  // namespace kiln::cpu

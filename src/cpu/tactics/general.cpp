@@ -1,0 +1,136 @@
+#include "cpu/kernels/evaluator.h"
+#include "cpu/kernels/kernel.h"
+#include "cpu/tactics/families.h"
+#include "ops/conv.h"
+#include "ops/dim_values.h"
+#include "ops/gather.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pointwise.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/softmax.h"
+
+namespace kiln::cpu {
+namespace {
+
+static_assert(static_cast<int>(ops::Reduce::Kind::arg_min) == static_cast<int>(Reduction::arg_min));
+static_assert(static_cast<int>(ops::Pad::Mode::wrap) == static_cast<int>(Padding::wrap));
+
+// How one op maps to its kernel.
+struct Lowering {
+  std::string kernel;
+  std::vector<Attribute> attributes;
+  double cycles = 0;
+  Unit unit = Unit::cpu_scalar;
+  std::optional<Program> program;
+};
+
+template <class Number>
+Attribute number(std::string name, Number value) {
+  return {std::move(name), {static_cast<int64_t>(value)}};
+}
+
+Unit vector_if(bool condition) { return condition ? Unit::cpu_vector : Unit::cpu_scalar; }
+
+double cycles_with(const Problem& problem, double per_output) {
+  return moving_cycles(problem) + per_output * elements_of(problem.output_layout());
+}
+
+// Each patch of about a hundred rows packs the right-hand side again.
+double unpacked_product_cycles(const Problem& problem) {
+  return 1.3 * product_cycles(problem, tile_routines().panel_width) +
+         2 * elements_of(problem.input_layout(1));
+}
+
+Lowering lower(const ops::Pointwise& op, const Problem& problem) {
+  const bool vectors = is_vectorizable(op.program);
+  const double per_output = (vectors ? 0.15 : 1.5) * op.program.result();
+  return {"pointwise", {}, cycles_with(problem, per_output), vector_if(vectors), op.program};
+}
+
+Lowering lower(const ops::Conv& op, const Problem& problem) {
+  return {"conv", conv_attributes(problem), unpacked_product_cycles(problem), Unit::cpu_vector, op.epilogue};
+}
+
+Lowering lower(const ops::MatMul& op, const Problem& problem) {
+  return {"matmul",
+          {number("transpose_b", op.transpose_b)},
+          unpacked_product_cycles(problem),
+          Unit::cpu_vector,
+          op.epilogue};
+}
+
+Lowering lower(const ops::Pool& op, const Problem& problem) {
+  const bool vectors =
+      has_float_lines(problem.input_layout(0), 1) && has_float_lines(problem.output_layout(), 1);
+  const double taps = static_cast<double>(element_count(op.window.size));
+  Lowering lowering{"max_pool", window_attributes(op.window),
+                    cycles_with(problem, (vectors ? 0.2 : 1.5) * taps), vector_if(vectors)};
+  if (op.kind == ops::Pool::Kind::average) {
+    lowering.kernel = "average_pool";
+    lowering.attributes.push_back(number("count_pads", op.count_pads));
+  }
+  return lowering;
+}
+
+Lowering lower(const ops::Reduce& op, const Problem& problem) {
+  return {"reduce",
+          {number("kind", op.kind), number("last_index", op.last_index)},
+          moving_cycles(problem) + elements_of(problem.input_layout(0))};
+}
+
+Lowering lower(const ops::Softmax& op, const Problem& problem) {
+  return {"softmax",
+          {number("axis", op.axis), number("log", op.log)},
+          cycles_with(problem, 4),
+          vector_if(problem.input_layout(0).dtype != DType::f64)};
+}
+
+Lowering lower(const ops::Resize& op, const Problem& problem) {
+  return {"resize",
+          {number("mode", op.mode),
+           number("mapping", op.mapping),
+           number("rounding", op.rounding),
+           {"cubic_coefficient", {}, {op.cubic_coefficient}},
+           {"scales", {}, {op.scales.begin(), op.scales.end()}}},
+          cycles_with(problem, op.mode == ops::Resize::Mode::nearest ? 1 : 4)};
+}
+
+Lowering lower(const ops::Pad& op, const Problem& problem) {
+  return {"pad",
+          {number("mode", op.mode), {"before", op.before}, {"value", {}, {op.value}}},
+          cycles_with(problem, 0.5)};
+}
+
+Lowering lower(const ops::Gather& op, const Problem& problem) {
+  return {"gather", {number("axis", op.axis)}, elements_of(problem.output_layout())};
+}
+
+Lowering lower(const ops::DimValues& op, const Problem&) { return {"integers", {{"values", op.values}}}; }
+
+template <class... Ops>
+std::optional<Lowering> lower_one_of(const Problem& problem) {
+  std::optional<Lowering> lowering;
+  ((problem.only<Ops>() && (lowering = lower(*problem.only<Ops>(), problem))) || ...);
+  return lowering;
+}
+
+}  // namespace
+
+std::vector<Candidate> general_candidates(const Problem& problem, int threads) {
+  std::optional<Lowering> found =
+      lower_one_of<ops::Pointwise, ops::Conv, ops::MatMul, ops::Pool, ops::Reduce, ops::Softmax, ops::Resize,
+                   ops::Pad, ops::Gather, ops::DimValues>(problem);
+  if (!found) return {};
+  Candidate candidate = describe_candidate(problem, found->unit, "", "any", found->cycles, threads);
+  candidate.emit = [lowering = std::move(*found)](Emitter& emitter) {
+    Step step = step_of(emitter, lowering.kernel, lowering.attributes);
+    step.program = lowering.program;
+    emitter.add(std::move(step));
+  };
+  return {candidate};
+}
+
+}  // namespace kiln::cpu
