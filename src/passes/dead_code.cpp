@@ -1,0 +1,23 @@
+#include <algorithm>
+
+#include "passes/passes.h"
+
+namespace kiln::passes {
+
+void remove_dead_code(Graph& graph) {
+  std::vector<bool> needed(graph.values.size());
+  const auto is_needed = [&](const Node& node) {
+    return std::ranges::any_of(node.outputs, [&](ValueId value) -> bool { return needed[value]; });
+  };
+  for (const Terminal& output : graph.outputs) needed[output.value] = true;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!is_needed(*node)) continue;
+    for (const ValueId value : node->inputs) needed[value] = true;
+  }
+  std::erase_if(graph.nodes, [&](const Node& node) { return !is_needed(node); });
+  for (ValueId value = 0; value < graph.values.size(); ++value) {
+    if (!needed[value]) graph.values[value].constant.reset();
+  }
+}
+
+}  // namespace kiln::passes

@@ -1,0 +1,10 @@
+#include "passes/passes.h"
+#include "passes/rewriter.h"
+
+namespace kiln::passes {
+
+void fold_constants(Graph& graph) {
+  rewrite(graph, {[](Rewriter& rewriter, const Node& node) { return rewriter.fold(node); }});
+}
+
+}  // namespace kiln::passes

@@ -1,0 +1,158 @@
+#include "passes/half_safety.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "ops/concat.h"
+#include "ops/pad.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+#include "ops/view.h"
+#include "passes/magnitude.h"
+#include "passes/queries.h"
+
+namespace kiln::passes {
+namespace {
+
+// A sum of no more terms is stored in f32, but taken to stay in range, as a chain of additions is.
+constexpr int64_t kShortSum = 16;
+
+double largest_finite(const Tensor& tensor) {
+  const Tensor floats = tensor.converted(DType::f32);
+  float largest = 0;
+  for (const float value : floats.values<float>()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+bool only_moves_elements(const Op& op) {
+  return op.as<ops::View>() || op.as<ops::Concat>() || op.as<ops::Pad>();
+}
+
+bool sums_elements(const Op& op) {
+  using Kind = ops::Reduce::Kind;
+  if (const auto* pool = op.as<ops::Pool>()) return pool->kind == ops::Pool::Kind::average;
+  const auto* reduce = op.as<ops::Reduce>();
+  return reduce && (reduce->kind == Kind::sum || reduce->kind == Kind::mean);
+}
+
+class Analysis {
+ public:
+  Analysis(const Graph& graph, HalfSafety& result)
+      : graph_(graph),
+        result_(result),
+        ranges_(graph.values.size(), Range::ordinary),
+        amplified_(graph.values.size()),
+        summed_(graph.values.size()),
+        indexes_(graph.values.size()) {}
+
+  void run() {
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) note_uses(*node);
+    for (ValueId value = 0; value < graph_.values.size(); ++value) {
+      const Tensor* tensor = graph_.constant(value);
+      if (!tensor) continue;
+      const double largest = largest_finite(*tensor);
+      ranges_[value] = overflows(largest) ? Range::unbounded : Range::constant;
+      result_.out_of_range[value] = overflows(largest) || underflows(largest);
+      result_.needs_f32[value] = result_.out_of_range[value] || indexes_[value];
+    }
+    for (const Node& node : graph_.nodes) estimate_results(node);
+  }
+
+ private:
+  // Backwards: which operands are on their way to a sum, or to an index.
+  void note_uses(const Node& node) {
+    const ValueId result = node.outputs[0];
+    if (program_of(node.op)) return note_program_uses(node);
+    for (const ValueId value : node.inputs) {
+      if (sums_elements(node.op) || (only_moves_elements(node.op) && summed_[result])) summed_[value] = true;
+      if (indexes_[result] && is_float(graph_.type(result).dtype)) indexes_[value] = true;
+    }
+  }
+
+  void note_program_uses(const Node& node) {
+    const Program& program = *program_of(node.op);
+    std::vector<bool> indexes(program.code().size());
+    indexes.back() = indexes_[node.outputs[0]];
+    for (int i = program.result(); i >= 0; --i) {
+      const Instruction& instruction = program.code()[i];
+      if (is_float(instruction.type) ? !indexes[i] : !is_wide_integer(instruction.type)) continue;
+      for (const int argument : arguments(instruction)) indexes[argument] = true;
+      if (instruction.op == ScalarOp::input && operand_read(node, instruction) >= 0) {
+        indexes_[operand_read(node, instruction)] = true;
+      }
+    }
+  }
+
+  void estimate_results(const Node& node) {
+    bool needs_f32 = false;
+    Estimate estimate =
+        program_of(node.op) ? estimate_program(node, needs_f32) : estimate_op(node, needs_f32);
+    for (const ValueId value : node.outputs) {
+      if (estimate.amplified && summed_[value]) estimate.range = Range::unbounded;
+      ranges_[value] = estimate.range;
+      amplified_[value] = estimate.amplified;
+      result_.out_of_range[value] = estimate.range == Range::unbounded;
+      result_.needs_f32[value] = needs_f32 || indexes_[value] || estimate.range == Range::unbounded ||
+                                 estimate.range == Range::statistic;
+    }
+  }
+
+  Estimate estimate_op(const Node& node, bool& needs_f32) const {
+    if (node.op.as<ops::Softmax>() && !node.op.as<ops::Softmax>()->log) return {};
+    Estimate estimate{Range::constant};
+    for (const ValueId value : node.inputs) {
+      if (is_float(graph_.type(value).dtype)) estimate.range = std::max(estimate.range, ranges_[value]);
+    }
+    if (const auto* pad = node.op.as<ops::Pad>(); pad && overflows(pad->value)) return {Range::unbounded};
+    const auto* reduce = node.op.as<ops::Reduce>();
+    if (reduce && reduce->kind == ops::Reduce::Kind::product) return {Range::unbounded};
+    if (reduce && reduce->kind == ops::Reduce::Kind::sum) {
+      needs_f32 = true;
+      double terms = 1;
+      for (const int64_t axis : reduce->axes) terms *= graph_.type(node.inputs[0]).shape[axis].upper();
+      if (terms > kShortSum) return {Range::unbounded};
+    }
+    return estimate;
+  }
+
+  Estimate estimate_program(const Node& node, bool& needs_f32) const {
+    const Program& program = *program_of(node.op);
+    std::vector<Estimate> estimates;
+    for (const Instruction& instruction : program.code()) {
+      const bool is_input = instruction.op == ScalarOp::input;
+      estimates.push_back(is_input ? estimate_input(node, operand_read(node, instruction), needs_f32)
+                                   : estimate_instruction(program, instruction, estimates));
+      const bool is_float_literal = instruction.op == ScalarOp::constant && is_float(instruction.type);
+      if (is_float_literal && overflows(instruction.real)) needs_f32 = true;
+    }
+    return estimates.back();
+  }
+
+  Estimate estimate_input(const Node& node, ValueId value, bool& needs_f32) const {
+    if (value >= 0) return {ranges_[value], amplified_[value]};
+    // A product's sum. Its weights decide its range; another factor is not followed further than its result.
+    for (const ValueId factor : std::span(node.inputs).first(kFactorCount)) {
+      if (!result_.out_of_range[factor]) continue;
+      if (graph_.constant(factor)) return {Range::unbounded};
+      needs_f32 = true;
+    }
+    return {};
+  }
+
+  const Graph& graph_;
+  HalfSafety& result_;
+  std::vector<Range> ranges_;
+  std::vector<bool> amplified_, summed_, indexes_;
+};
+
+}  // namespace
+
+HalfSafety::HalfSafety(const Graph& graph)
+    : needs_f32(graph.values.size()), out_of_range(graph.values.size()) {
+  Analysis(graph, *this).run();
+}
+
+}  // namespace kiln::passes

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "ir/graph.h"
+
+// The passes that `optimize` runs. Each keeps what the graph computes and the types of its inputs and
+// outputs, and leaves the graph valid.
+namespace kiln::passes {
+
+// Drops the nodes that no output depends on, and the data of constants that nothing reads.
+void remove_dead_code(Graph& graph);
+
+// Computes the nodes whose results are known at build time.
+void fold_constants(Graph& graph);
+
+// Computes once what several nodes compute alike.
+void merge_common_subexpressions(Graph& graph);
+
+// Makes one View with the fewest steps from a chain of them, and drops those that change nothing.
+void merge_views(Graph& graph);
+
+// Moves transposes and reshapes past the ops that do not mind them. Opposite ones then meet and cancel, and
+// pointwise work comes next to the product that it can be fused into.
+void sink_views(Graph& graph);
+
+// Turns scalar constants into literals, and drops operations without effect, such as x * 1 or an empty Pad.
+void simplify_algebra(Graph& graph);
+
+// Lets a Conv or a Pool do the padding of the Pad before it.
+void fold_pads(Graph& graph);
+
+// Folds per-channel constant arithmetic after a Conv or a MatMul into its weights and one bias.
+void fold_scales(Graph& graph);
+
+// Joins Pointwise nodes, wherever no element is then computed more than once.
+void fuse_pointwise(Graph& graph);
+
+// Makes a Pointwise node the epilogue of a Conv or a MatMul that it alone reads.
+void fuse_epilogues(Graph& graph);
+
+// Chooses the storage type of each inner float value, and the arithmetic of each product. Afterwards the
+// operands and the result of a View or a Concat have one type.
+void assign_precision(Graph& graph, Precision precision);
+
+// Orders the nodes so that the only reader of a value follows its producer directly, wherever it can.
+void schedule(Graph& graph);
+
+}  // namespace kiln::passes

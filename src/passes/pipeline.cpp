@@ -1,0 +1,52 @@
+#include "passes/pipeline.h"
+
+#include "passes/passes.h"
+
+namespace kiln {
+namespace {
+
+struct Pass {
+  std::string_view name;
+  std::function<void(Graph&)> run;
+  bool required = false;  // Backends rely on it.
+};
+
+std::vector<Pass> all_passes(Precision precision) {
+  return {
+      {"remove_dead_code", passes::remove_dead_code, true},
+      // Before constants are folded, so that a broadcast which its reader can do is not stored.
+      {"simplify_algebra", passes::simplify_algebra},
+      {"fold_constants", passes::fold_constants, true},
+      {"merge_views", passes::merge_views},
+      {"merge_common_subexpressions", passes::merge_common_subexpressions},
+      {"sink_views", passes::sink_views},
+      {"merge_common_subexpressions", passes::merge_common_subexpressions},
+      {"simplify_algebra", passes::simplify_algebra},
+      {"fold_pads", passes::fold_pads},
+      {"fold_scales", passes::fold_scales},
+      {"fuse_pointwise", passes::fuse_pointwise},
+      {"fuse_epilogues", passes::fuse_epilogues},
+      {"merge_views", passes::merge_views},
+      {"fold_constants", passes::fold_constants, true},
+      {"assign_precision", [precision](Graph& graph) { passes::assign_precision(graph, precision); }, true},
+      {"schedule", passes::schedule, true},
+  };
+}
+
+}  // namespace
+
+void optimize(Graph& graph, const PassOptions& options) {
+  verify(graph);
+  int position = 0;
+  for (const Pass& pass : all_passes(options.precision)) {
+    const bool within_limit = options.pass_limit < 0 || position++ < options.pass_limit;
+    if (!within_limit && !pass.required) continue;
+    with_context(fmt::format("pass '{}'", pass.name), [&] {
+      pass.run(graph);
+      verify(graph);
+    });
+    if (options.after_pass) options.after_pass(pass.name, graph);
+  }
+}
+
+}  // namespace kiln

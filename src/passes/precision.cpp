@@ -1,0 +1,147 @@
+#include <utility>
+
+#include "ops/concat.h"
+#include "ops/pointwise.h"
+#include "ops/view.h"
+#include "passes/half_safety.h"
+#include "passes/passes.h"
+#include "passes/queries.h"
+
+namespace kiln::passes {
+namespace {
+
+bool is_adjustable(const Graph& graph, ValueId value) {
+  return compute_type(graph.type(value).dtype) == DType::f32;
+}
+
+// The builder may place the operands and the result of such a node in the same memory.
+bool shares_storage(const Graph& graph, const Node& node) {
+  return (node.op.as<ops::View>() || node.op.as<ops::Concat>()) && is_adjustable(graph, node.outputs[0]);
+}
+
+// Sets of values that must have one type, each with the type that one of its values demands, if any.
+class StorageGroups {
+ public:
+  std::optional<DType>& demand(ValueId value) { return demands_[root(value)]; }
+
+  // False, with nothing joined, if the two demand different types.
+  bool join(ValueId a, ValueId b) {
+    const std::optional<DType> first = demand(a), second = demand(b);
+    if (first && second && first != second) return false;
+    const ValueId kept = root(a), other = root(b);
+    parents_[other] = kept;
+    demands_[kept] = first ? first : second;
+    return true;
+  }
+
+ private:
+  ValueId root(ValueId value) {
+    while (parents_.size() <= value) parents_.push_back(static_cast<ValueId>(parents_.size()));
+    demands_.resize(parents_.size());
+    while (parents_[value] != value) value = parents_[value] = parents_[parents_[value]];
+    return value;
+  }
+
+  std::vector<ValueId> parents_;
+  std::vector<std::optional<DType>> demands_;
+};
+
+class StorageChooser {
+ public:
+  StorageChooser(Graph& graph, std::vector<bool> needs_f32)
+      : graph_(graph), needs_f32_(std::move(needs_f32)) {}
+
+  void run(DType preferred) {
+    demand_terminal_types();
+    for (const Node& node : graph_.nodes) {
+      if (shares_storage(graph_, node)) continue;
+      for (const ValueId value : node.outputs) {
+        if (needs_f32_[value] && !groups_.demand(value)) groups_.demand(value) = DType::f32;
+      }
+    }
+    for (ValueId value = 0; value < graph_.values.size(); ++value) {
+      if (graph_.constant(value) && !groups_.demand(value)) groups_.demand(value) = DType::f32;
+    }
+    for (Node& node : std::exchange(graph_.nodes, {})) {
+      if (shares_storage(graph_, node)) join_operands(node);
+      graph_.nodes.push_back(std::move(node));
+    }
+    for (ValueId id = 0; id < graph_.values.size(); ++id) {
+      if (!is_adjustable(graph_, id)) continue;
+      Value& value = graph_.values[id];
+      value.type.dtype = groups_.demand(id).value_or(preferred);
+      if (value.constant) value.constant = value.constant->converted(value.type.dtype);
+    }
+  }
+
+ private:
+  void demand_terminal_types() {
+    for (const auto* terminals : {&graph_.inputs, &graph_.outputs}) {
+      for (const Terminal& terminal : *terminals)
+        groups_.demand(terminal.value) = graph_.type(terminal.value).dtype;
+    }
+    // What is only rearranged into an output loses nothing by having the output's type from the start.
+    const Uses uses(graph_);
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
+      const std::optional<DType> type = groups_.demand(node->outputs[0]);
+      if (!type || !shares_storage(graph_, *node)) continue;
+      for (const ValueId value : node->inputs) {
+        if (uses.has_one_reader(value) && uses.producer[value] >= 0) groups_.demand(value) = type;
+      }
+    }
+  }
+
+  void join_operands(Node& node) {
+    const ValueId result = node.outputs[0];
+    for (ValueId& operand : node.inputs) {
+      if (graph_.constant(operand)) operand = own_constant(operand);
+    }
+    if (!groups_.demand(result) && operands_disagree(node)) groups_.demand(result) = DType::f32;
+    for (ValueId& operand : node.inputs) {
+      if (groups_.join(result, operand)) continue;
+      operand = graph_.constant(operand)
+                    ? graph_.add_constant(*graph_.constant(operand))
+                    : graph_.add_node(ops::Pointwise{Program::identity(DType::f32)}, {operand}, node.layers);
+      groups_.join(result, operand);
+    }
+  }
+
+  // The constant may be narrowed with its group, which its other readers must not see.
+  ValueId own_constant(ValueId shared) {
+    const ValueId copy = graph_.add_constant(*graph_.constant(shared), graph_.values[shared].name);
+    if (needs_f32_[shared]) groups_.demand(copy) = DType::f32;
+    return copy;
+  }
+
+  bool operands_disagree(const Node& node) {
+    std::optional<DType> seen;
+    for (const ValueId operand : node.inputs) {
+      const std::optional<DType> type = groups_.demand(operand);
+      if (type && seen && type != seen) return true;
+      if (type) seen = type;
+    }
+    return false;
+  }
+
+  Graph& graph_;
+  std::vector<bool> needs_f32_;
+  StorageGroups groups_;
+};
+
+}  // namespace
+
+void assign_precision(Graph& graph, Precision precision) {
+  const std::optional<HalfSafety> safety =
+      precision == Precision::fp16 ? std::optional(HalfSafety(graph)) : std::nullopt;
+  for (Node& node : graph.nodes) {
+    if (!is_product(node.op)) continue;
+    const bool is_unsafe =
+        safety && (safety->out_of_range[node.inputs[0]] || safety->out_of_range[node.inputs[1]]);
+    node.op = with_precision(node.op, is_unsafe ? Precision::fp32 : precision);
+  }
+  StorageChooser(graph, safety ? safety->needs_f32 : std::vector<bool>(graph.values.size(), true))
+      .run(safety ? DType::f16 : DType::f32);
+  remove_dead_code(graph);
+}
+
+}  // namespace kiln::passes

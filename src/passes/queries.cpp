@@ -1,0 +1,82 @@
+#include "passes/queries.h"
+
+#include <algorithm>
+
+#include "ops/conv.h"
+#include "ops/dim_values.h"
+#include "ops/matmul.h"
+#include "ops/pad.h"
+#include "ops/pointwise.h"
+#include "ops/pool.h"
+#include "ops/view.h"
+
+namespace kiln::passes {
+namespace {
+
+template <class Change>
+Op changed_product(const Op& product, const Change& change) {
+  const auto changed = [&](auto copy) -> Op {
+    change(copy);
+    return copy;
+  };
+  KILN_ASSERT(is_product(product));
+  return product.as<ops::Conv>() ? changed(*product.as<ops::Conv>()) : changed(*product.as<ops::MatMul>());
+}
+
+bool has_static_pads(const ops::Window& window) {
+  return is_static(window.pads_before) && is_static(window.pads_after);
+}
+
+bool is_static_step(const ops::ViewStep& step) {
+  if (const auto* slice = std::get_if<ops::Slice>(&step))
+    return is_static(slice->starts) && is_static(slice->sizes);
+  return std::holds_alternative<ops::Transpose>(step) || is_static(ops::shape_after(step, {}));
+}
+
+}  // namespace
+
+bool depends_on_symbols(const Op& op) {
+  if (const auto* sizes = op.as<ops::DimValues>()) return !is_static(sizes->values);
+  if (const auto* view = op.as<ops::View>()) return !std::ranges::all_of(view->steps, is_static_step);
+  if (const auto* pad = op.as<ops::Pad>()) return !is_static(pad->before) || !is_static(pad->after);
+  if (const auto* conv = op.as<ops::Conv>()) return !has_static_pads(conv->window);
+  if (const auto* pool = op.as<ops::Pool>()) return !has_static_pads(pool->window);
+  return false;
+}
+
+const Program* epilogue_of(const Op& op) {
+  if (const auto* conv = op.as<ops::Conv>()) return &conv->epilogue;
+  if (const auto* matmul = op.as<ops::MatMul>()) return &matmul->epilogue;
+  return nullptr;
+}
+
+Op with_epilogue(const Op& product, const Program& epilogue) {
+  return changed_product(product, [&](auto& op) { op.epilogue = epilogue; });
+}
+
+Op with_precision(const Op& product, Precision precision) {
+  return changed_product(product, [&](auto& op) { op.precision = precision; });
+}
+
+const Program* program_of(const Op& op) {
+  const auto* pointwise = op.as<ops::Pointwise>();
+  return pointwise ? &pointwise->program : epilogue_of(op);
+}
+
+ValueId operand_read(const Node& node, const Instruction& input) {
+  const int operand = input.args[0];
+  if (!is_product(node.op)) return node.inputs[operand];
+  return operand == 0 ? -1 : node.inputs[operand - 1 + kFactorCount];
+}
+
+std::span<const int> arguments(const Instruction& instruction) {
+  const bool is_leaf = instruction.op == ScalarOp::input || instruction.op == ScalarOp::constant;
+  return std::span(instruction.args).first(is_leaf ? 0 : info(instruction.op).arity);
+}
+
+bool is_literal(const Instruction& instruction, double value) {
+  if (instruction.op != ScalarOp::constant) return false;
+  return (is_float(instruction.type) ? instruction.real : static_cast<double>(instruction.integer)) == value;
+}
+
+}  // namespace kiln::passes

@@ -1,0 +1,53 @@
+#include <algorithm>
+
+#include "passes/passes.h"
+
+namespace kiln::passes {
+namespace {
+
+// The nodes that this one waits for, in the order to run them: last, those whose results it alone reads.
+std::vector<int> producers_in_order(const Node& node, const Uses& uses) {
+  std::vector<std::pair<bool, int>> ranked;
+  for (const ValueId value : node.inputs) {
+    if (uses.producer[value] >= 0) ranked.emplace_back(uses.has_one_reader(value), uses.producer[value]);
+  }
+  std::ranges::sort(ranked);
+  std::vector<int> producers;
+  for (const auto& entry : ranked) producers.push_back(entry.second);
+  return producers;
+}
+
+}  // namespace
+
+// A depth-first walk from the outputs, with a stack of its own because graphs can be very deep.
+void schedule(Graph& graph) {
+  const Uses uses(graph);
+  struct Visit {
+    int node;
+    bool operands_ready;
+  };
+  std::vector<Visit> stack;
+  for (auto output = graph.outputs.rbegin(); output != graph.outputs.rend(); ++output) {
+    if (uses.producer[output->value] >= 0) stack.push_back({uses.producer[output->value], false});
+  }
+  std::vector<bool> placed(graph.nodes.size());
+  std::vector<Node> order;
+  while (!stack.empty()) {
+    const Visit visit = stack.back();
+    stack.pop_back();
+    if (placed[visit.node]) continue;
+    if (visit.operands_ready) {
+      placed[visit.node] = true;
+      order.push_back(std::move(graph.nodes[visit.node]));
+      continue;
+    }
+    stack.push_back({visit.node, true});
+    const std::vector<int> producers = producers_in_order(graph.nodes[visit.node], uses);
+    for (auto producer = producers.rbegin(); producer != producers.rend(); ++producer) {
+      stack.push_back({*producer, false});
+    }
+  }
+  graph.nodes = std::move(order);
+}
+
+}  // namespace kiln::passes

@@ -1,0 +1,149 @@
+#include <algorithm>
+
+#include "ops/concat.h"
+#include "ops/order.h"
+#include "ops/pad.h"
+#include "ops/pointwise.h"
+#include "ops/reduce.h"
+#include "ops/softmax.h"
+#include "passes/passes.h"
+#include "passes/queries.h"
+#include "passes/view_chain.h"
+
+// Each rule here turns op(step(x), y) into step(op'(x, undo(y))). The operand step(x) is called the anchor.
+namespace kiln::passes {
+namespace {
+
+// How far back through Pointwise nodes a product is looked for.
+constexpr int kSearchDepth = 6;
+
+// True if pointwise work on this value could become part of an epilogue.
+bool ends_product(const Rewriter& rewriter, ValueId value, int depth = kSearchDepth) {
+  const Node* node = rewriter.producer(value);
+  if (!node || depth == 0) return false;
+  if (is_product(node->op)) return true;
+  return node->op.as<ops::Pointwise>() && std::ranges::any_of(node->inputs, [&](ValueId operand) {
+           return rewriter.only_read_by(*node, operand) && rewriter.shape(operand) == rewriter.shape(value) &&
+                  ends_product(rewriter, operand, depth - 1);
+         });
+}
+
+// The op that does on a transpose's operand what `op` does on its result.
+std::optional<Op> before_transpose(const Op& op, const Ints& order) {
+  if (op.as<ops::Pointwise>()) return op;
+  if (const auto* concat = op.as<ops::Concat>()) return ops::Concat{static_cast<int>(order[concat->axis])};
+  if (const auto* softmax = op.as<ops::Softmax>()) {
+    return ops::Softmax{static_cast<int>(order[softmax->axis]), softmax->log};
+  }
+  if (const auto* pad = op.as<ops::Pad>()) {
+    const Ints back = ops::inverse_order(order);
+    return ops::Pad{pad->mode, ops::permuted(pad->before, back), ops::permuted(pad->after, back), pad->value};
+  }
+  if (const auto* reduce = op.as<ops::Reduce>()) {
+    Ints axes = ops::permuted(order, reduce->axes);
+    std::ranges::sort(axes);
+    return ops::Reduce{reduce->kind, axes, reduce->last_index};
+  }
+  return std::nullopt;
+}
+
+// The shape that broadcasts against `before` as `operand` does against its reshaped form, `after`.
+std::optional<Shape> shape_before_reshape(const Shape& operand, const Shape& after, const Shape& before) {
+  if (operand == after) return before;
+  const Layout dense{DType::f32, operand, row_major_strides(operand), 0};
+  std::optional<Layout> layout = ops::layout_after(ops::Broadcast{after}, dense);
+  if (layout) layout = ops::layout_after(ops::Reshape{before}, *layout);
+  if (!layout) return std::nullopt;
+  Shape shape = before;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (layout->strides[axis] == 0) shape[axis] = 1;
+  }
+  if (element_count(shape) != element_count(operand)) return std::nullopt;
+  return shape;
+}
+
+class Sinking {
+ public:
+  // The anchor's chain has steps.
+  Sinking(Rewriter& rewriter, const Node& node, ViewChain anchor)
+      : rewriter_(rewriter),
+        node_(node),
+        after_(anchor.shape()),
+        step_(anchor.steps.back()),
+        rest_(std::move(anchor)) {
+    rest_.steps.pop_back();
+  }
+
+  Replacement run() {
+    const std::optional<Op> op = moved_op();
+    if (!op) return std::nullopt;
+    std::vector<ViewChain> chains;
+    for (const ValueId operand : node_.inputs) {
+      const std::optional<ViewChain> chain = undone(operand);
+      if (!chain || !is_worth_undoing(operand, *chain)) return std::nullopt;
+      chains.push_back(*chain);
+    }
+    std::vector<ValueId> operands;
+    for (const ViewChain& chain : chains) operands.push_back(chain.add_to(rewriter_));
+    ViewChain result(rewriter_, rewriter_.add(*op, operands, node_.layers));
+    result.layers = rest_.layers;
+    result.append(step_);
+    return result.add_to(rewriter_);
+  }
+
+ private:
+  const ops::Transpose* transpose() const { return std::get_if<ops::Transpose>(&step_); }
+  bool is_pointwise() const { return node_.op.as<ops::Pointwise>() != nullptr; }
+
+  std::optional<Op> moved_op() const {
+    if (is_pointwise() && after_ != rewriter_.shape(node_.outputs[0])) return std::nullopt;
+    if (transpose()) return before_transpose(node_.op, transpose()->order);
+    // A reshape is moved only to let the node fuse with what is before it.
+    const Node* source = rewriter_.producer(rest_.source);
+    const bool could_fuse = source && program_of(source->op) && rest_.steps.size() <= 1;
+    if (is_pointwise() && could_fuse && std::holds_alternative<ops::Reshape>(step_)) return node_.op;
+    return std::nullopt;
+  }
+
+  std::optional<ViewChain> undone(ValueId operand) const {
+    ViewChain chain(rewriter_, operand);
+    if (transpose()) {
+      chain.append(ops::Transpose{ops::inverse_order(transpose()->order)});
+      return chain;
+    }
+    const std::optional<Shape> shape = shape_before_reshape(rewriter_.shape(operand), after_, rest_.shape());
+    if (!shape) return std::nullopt;
+    chain.append(ops::Reshape{*shape});
+    return chain;
+  }
+
+  // A step that one large operand only hands to another is moved away from a product, never towards one.
+  bool is_worth_undoing(ValueId operand, const ViewChain& chain) const {
+    const bool cancels = chain.steps.size() < ViewChain(rewriter_, operand).steps.size();
+    const bool is_small = is_pointwise() && rewriter_.shape(operand) != after_;
+    if (cancels || is_small || rewriter_.constant(chain.source)) return true;
+    return rest_.steps.empty() && ends_product(rewriter_, rest_.source) &&
+           !ends_product(rewriter_, chain.source);
+  }
+
+  Rewriter& rewriter_;
+  const Node& node_;
+  Shape after_;
+  ops::ViewStep step_;
+  ViewChain rest_;  // The anchor without its last step.
+};
+
+Replacement sink_view(Rewriter& rewriter, const Node& node) {
+  for (const ValueId operand : node.inputs) {
+    const ViewChain anchor(rewriter, operand);
+    if (anchor.steps.empty()) continue;
+    if (const Replacement result = Sinking(rewriter, node, anchor).run()) return result;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+void sink_views(Graph& graph) { rewrite(graph, {merge_view, sink_view}); }
+
+}  // namespace kiln::passes
