@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string_view>
+
+namespace kiln {
+
+// Throws `invalid_model`, saying what the file is and what to do, if it is one of the things that people
+// mistake for a model: a Git LFS pointer, a web page, a framework's checkpoint, an archive.
+void refuse_lookalike(std::string_view content);
+
+// The same for a file of raw weights, which only a failed download can be told from.
+void refuse_failed_download(std::string_view content);
+
+}  // namespace kiln

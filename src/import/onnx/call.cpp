@@ -1,0 +1,167 @@
+#include "import/onnx/call.h"
+
+#include <algorithm>
+
+#include "import/onnx/frame.h"
+
+namespace kiln::onnx {
+namespace {
+
+[[noreturn]] void fail_attribute(std::string_view name, std::string_view kind) {
+  fail(ErrorKind::invalid_model, "The attribute '{}' must be given as {}.", name, kind);
+}
+
+[[noreturn]] void fail_unknown(std::string_view what) {
+  fail(ErrorKind::unsupported,
+       "Its '{}' must be known when the engine is built, but depends on the inputs' values.", what);
+}
+
+template <class T>
+T only_value(const std::vector<T>& values, std::string_view what) {
+  if (values.size() != 1)
+    fail(ErrorKind::invalid_model, "Its '{}' must be one value, not {}.", what, values.size());
+  return values[0];
+}
+
+}  // namespace
+
+Item Item::sequence_of(std::vector<Expr> elements) {
+  Item item;
+  item.sequence = std::move(elements);
+  return item;
+}
+
+compose::Composer& Call::composer() const { return frame_.translation().composer; }
+int64_t Call::opset() const { return frame_.opset(); }
+
+Expr Call::operator[](size_t index) const {
+  const Expr tensor = optional(index);
+  if (!tensor) fail(ErrorKind::invalid_model, "Input {} is required, but missing.", index);
+  return tensor;
+}
+
+Expr Call::optional(size_t index) const {
+  if (index >= inputs_.size()) return {};
+  if (inputs_[index].sequence)
+    fail(ErrorKind::invalid_model, "Input {} must be a tensor, not a sequence.", index);
+  return inputs_[index].tensor;
+}
+
+std::vector<Expr> Call::tensors(size_t first) const {
+  std::vector<Expr> all;
+  for (size_t i = first; i < inputs_.size(); ++i) all.push_back((*this)[i]);
+  return all;
+}
+
+std::vector<Expr> Call::sequence(size_t index) const {
+  const auto elements = index < inputs_.size() ? inputs_[index].sequence : std::nullopt;
+  if (!elements) fail(ErrorKind::invalid_model, "Input {} must be a sequence.", index);
+  return *elements;
+}
+
+Shape Call::sizes(size_t index, std::string_view what) const {
+  const auto values = (*this)[index].known_values();
+  if (!values) fail_unknown(what);
+  return *values;
+}
+
+Dim Call::size(size_t index, std::string_view what) const { return only_value(sizes(index, what), what); }
+
+std::vector<double> Call::numbers(size_t index, std::string_view what) const {
+  const auto values = (*this)[index].constant();
+  if (!values) fail_unknown(what);
+  return values->to_doubles();
+}
+
+double Call::number(size_t index, std::string_view what) const {
+  return only_value(numbers(index, what), what);
+}
+
+std::optional<Shape> Call::list(std::string_view name, size_t index) {
+  if (has(name)) return to_shape(integers(name));
+  if (optional(index)) return sizes(index, name);
+  return {};
+}
+
+const AttributeProto* Call::find(std::string_view name) {
+  const auto found = std::ranges::find(attributes_, name, &Attribute::name);
+  if (found == attributes_.end()) return nullptr;
+  found->was_read = true;
+  return found->value;
+}
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute && fallback) return *fallback;
+  if (!attribute || attribute->ints.size() != 1) fail_attribute(name, "an integer");
+  return attribute->ints[0];
+}
+
+float Call::real(std::string_view name, float fallback) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute) return fallback;
+  if (attribute->floats.size() == 1) return attribute->floats[0];
+  if (attribute->ints.size() != 1) fail_attribute(name, "a number");
+  return static_cast<float>(attribute->ints[0]);
+}
+
+std::string_view Call::text(std::string_view name, std::optional<std::string_view> fallback) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute && fallback) return *fallback;
+  if (!attribute || attribute->strings.size() != 1) fail_attribute(name, "a string");
+  return attribute->strings[0];
+}
+
+int Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  const std::string_view chosen = text(name, "");
+  const auto* found = chosen.empty() ? choices.begin() : std::ranges::find(choices, chosen);
+  if (found == choices.end()) fail(ErrorKind::unsupported, "The {} '{}' is not supported.", name, chosen);
+  return static_cast<int>(found - choices.begin());
+}
+
+DType Call::dtype(std::string_view name, std::optional<DType> fallback) {
+  return fallback && integer(name, 0) == 0 ? *fallback : to_dtype(integer(name));
+}
+
+Ints Call::integers(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  if (attribute && !(attribute->floats.empty() && attribute->strings.empty()))
+    fail_attribute(name, "integers");
+  return attribute ? attribute->ints : Ints{};
+}
+
+std::vector<float> Call::reals(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute) return {};
+  return attribute->floats.empty() ? std::vector<float>(attribute->ints.begin(), attribute->ints.end())
+                                   : attribute->floats;
+}
+
+Names Call::texts(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  return attribute ? attribute->strings : Names{};
+}
+
+Tensor Call::tensor(std::string_view name) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute || !attribute->tensor) fail_attribute(name, "a tensor");
+  return frame_.translation().tensors.read(*attribute->tensor);
+}
+
+void Call::ignore(std::initializer_list<std::string_view> names) {
+  for (const std::string_view name : names) find(name);
+}
+
+Items Call::run(std::string_view name, const Items& arguments) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute || !attribute->graph) fail_attribute(name, "a graph");
+  return frame_.run_subgraph(*attribute->graph, arguments);
+}
+
+void Call::refuse_unread_attributes() const {
+  const auto unread = std::ranges::find(attributes_, false, &Attribute::was_read);
+  if (unread != attributes_.end())
+    fail(ErrorKind::unsupported, "The attribute '{}' is not supported.", unread->name);
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,194 @@
+#include "import/onnx/frame.h"
+
+#include <algorithm>
+
+#include "import/onnx/operators.h"
+#include "import/onnx/order.h"
+
+namespace kiln::onnx {
+namespace {
+
+constexpr int kMaxDepth = 128;
+constexpr int64_t kMaxNodes = 1'000'000;
+
+std::string operator_name(const NodeProto& node) {
+  return node.domain.empty() ? std::string(node.op_type) : fmt::format("{}.{}", node.domain, node.op_type);
+}
+
+const FunctionProto* find_function(const ModelProto& model, const NodeProto& node) {
+  const auto found = std::ranges::find_if(model.functions, [&](const FunctionProto& function) {
+    return function.name == node.op_type && function.domain == node.domain &&
+           function.overload == node.overload;
+  });
+  return found == model.functions.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Frame::Frame(Translation& translation, const GraphProto& graph, int64_t opset)
+    : translation_(translation), graph_(graph), opset_(opset) {
+  for (const TensorProto& initializer : graph.initializers) initializers_[initializer.name] = &initializer;
+}
+
+void Frame::bind(std::string_view name, std::optional<Item> item) { items_[name] = std::move(item); }
+
+Item Frame::read(std::string_view name) {
+  if (name.empty()) return {};
+  if (const auto found = items_.find(name); found != items_.end()) {
+    const std::optional<Item>& item = found->second;
+    if (!item) throw MissingValue();
+    return *item;
+  }
+  if (const auto found = initializers_.find(name); found != initializers_.end()) {
+    Expr& value = translation_.initializers[found->second];
+    if (!value)
+      value = translation_.composer.constant(translation_.tensors.read(*found->second), std::string(name));
+    return value;
+  }
+  if (!outer_)
+    fail(ErrorKind::invalid_model, "No input, initializer or node provides the tensor '{}'.", name);
+  return outer_->read(name);
+}
+
+void Frame::lower_nodes() {
+  for (const NodeProto* node : needed_in_order(graph_)) {
+    // This comes before the node's own handling, so that it ends the loop or the call that is too large.
+    if (++translation_.nodes_lowered > kMaxNodes) {
+      fail(ErrorKind::unsupported, "With its loops and functions written out, the model has over {} nodes.",
+           kMaxNodes);
+    }
+    lower(*node);
+  }
+}
+
+void Frame::lower(const NodeProto& node) {
+  Refusals& refusals = translation_.refusals;
+  try {
+    const Items results = dispatch(node);
+    for (size_t i = 0; i < node.outputs.size(); ++i) {
+      if (node.outputs[i].empty()) continue;
+      if (i >= results.size()) fail(ErrorKind::unsupported, "Its output {} is not supported.", i);
+      bind(node.outputs[i], results[i]);
+    }
+    return;
+  } catch (const MissingValue&) {
+    survey(node);
+  } catch (Error& error) {
+    if (error.kind() == ErrorKind::unsupported) {
+      refusals.add(operator_name(node), display_name(node), error.what());
+      survey(node);
+    } else if (refusals.empty()) {  // Otherwise it may only follow from a stand-in.
+      error.add_context(fmt::format("node '{}' ({})", display_name(node), operator_name(node)));
+      throw;
+    }
+  }
+  for (const std::string_view name : node.outputs) bind(name, stand_in(name));
+}
+
+Items Frame::dispatch(const NodeProto& node) {
+  const FunctionProto* function = find_function(translation_.model, node);
+  const Operator* op = function ? nullptr : find_operator(operator_name(node));
+  if (!function && !op) throw Error(ErrorKind::unsupported, why_unsupported(operator_name(node)));
+
+  Items inputs;
+  for (const std::string_view name : node.inputs) inputs.push_back(read(name));
+  if (function) return run_function(*function, node, std::move(inputs));
+
+  translation_.composer.set_layer(prefix_ + std::string(display_name(node)));
+  Call call(*this, node, std::move(inputs), resolve_attributes(node));
+  Items results = op->lower(call);
+  call.refuse_unread_attributes();
+  return results;
+}
+
+std::vector<Call::Attribute> Frame::resolve_attributes(const NodeProto& node) const {
+  std::vector<Call::Attribute> attributes;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.name.starts_with("_")) continue;  // Tools keep their notes under such names.
+    if (attribute.reference.empty()) {
+      attributes.push_back({attribute.name, &attribute});
+    } else if (const auto given = std::ranges::find(arguments_, attribute.reference, &Call::Attribute::name);
+               given != arguments_.end()) {
+      attributes.push_back({attribute.name, given->value});
+    }
+  }
+  return attributes;
+}
+
+Items Frame::run_function(const FunctionProto& function, const NodeProto& node, Items arguments) {
+  Frame callee(translation_, function.body, function.opset.value_or(opset_));
+  callee.prefix_ = fmt::format("{}{}/", prefix_, display_name(node));
+  callee.arguments_ = resolve_attributes(node);
+  for (const AttributeProto& fallback : function.defaults)
+    callee.arguments_.push_back({fallback.name, &fallback});
+  arguments.resize(std::max(arguments.size(), function.body.inputs.size()));
+  return callee.run(arguments, depth_ + 1);
+}
+
+Items Frame::run_subgraph(const GraphProto& graph, const Items& arguments) {
+  Frame inner(translation_, graph, opset_);
+  inner.outer_ = this;
+  inner.prefix_ = prefix_;
+  inner.arguments_ = arguments_;
+  return inner.run(arguments, depth_ + 1);
+}
+
+Items Frame::run(const Items& arguments, int depth) {
+  depth_ = depth;
+  if (depth > kMaxDepth)
+    fail(ErrorKind::invalid_model, "Functions call each other without end, or over {} deep.", kMaxDepth);
+  for (size_t i = 0; i < std::max(arguments.size(), graph_.inputs.size()); ++i) {
+    if (i < arguments.size() && i < graph_.inputs.size()) {
+      bind(graph_.inputs[i].name, arguments[i]);
+    } else if (i < arguments.size() || !initializers_.contains(graph_.inputs[i].name)) {
+      fail(ErrorKind::invalid_model, "Its body takes {} inputs, but is given {}.", graph_.inputs.size(),
+           arguments.size());
+    }
+  }
+  lower_nodes();
+  Items results;
+  for (const ValueInfoProto& output : graph_.outputs) results.push_back(read(output.name));
+  return results;
+}
+
+// Looks for unknown operators inside a node that cannot be lowered.
+void Frame::survey(const NodeProto& node) {
+  std::vector<const NodeProto*> pending = {&node};
+  const auto enter = [&](const GraphProto& graph) {
+    if (!translation_.surveyed.insert(&graph).second) return;
+    for (const NodeProto& inner : graph.nodes) pending.push_back(&inner);
+  };
+  for (size_t i = 0; i < pending.size(); ++i) {
+    const NodeProto& next = *pending[i];
+    for (const AttributeProto& attribute : next.attributes) {
+      if (attribute.graph) enter(*attribute.graph);
+    }
+    if (const FunctionProto* function = find_function(translation_.model, next)) {
+      enter(function->body);
+    } else if (const std::string name = operator_name(next); !find_operator(name)) {
+      translation_.refusals.add(name, display_name(next), why_unsupported(name));
+    }
+  }
+}
+
+// Where the model declares the type of a refused node's output, the nodes after it can still be tried.
+std::optional<Item> Frame::stand_in(std::string_view name) const {
+  const auto info = std::ranges::find(graph_.value_infos, name, &ValueInfoProto::name);
+  if (info == graph_.value_infos.end() || !info->dims) return {};
+  Shape shape;
+  for (const compose::DeclaredDim& dim : info->dims.value_or(std::vector<compose::DeclaredDim>{})) {
+    if (dim.size < 0) return {};
+    shape.push_back(dim.size);
+  }
+  try {
+    // An integer may be needed as a size, and its readers are not to blame for its being unknown.
+    const DType dtype = to_dtype(info->element_type);
+    if (!is_float(dtype)) return {};
+    return translation_.composer.input(fmt::format("{} {}", name, translation_.nodes_lowered),
+                                       {dtype, shape});
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace kiln::onnx

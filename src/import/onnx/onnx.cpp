@@ -1,0 +1,87 @@
+#include "import/onnx/onnx.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "import/onnx/frame.h"
+
+namespace kiln::onnx {
+namespace {
+
+int64_t checked_opset(const ModelProto& model, compose::Composer& composer) {
+  if (!model.opset) {
+    const auto is_standard = [](const NodeProto& node) { return node.domain.empty(); };
+    if (std::ranges::none_of(model.graph.nodes, is_standard)) return kNewestOpset;
+    fail(ErrorKind::invalid_model, "The model does not say which opset it uses. The file may be cut short.");
+  }
+  if (*model.opset < kOldestOpset) {
+    fail(ErrorKind::unsupported,
+         "The model uses opset {}, and the oldest supported is {}. Upgrade it with onnx.version_converter.",
+         *model.opset, kOldestOpset);
+  }
+  if (*model.opset > kNewestOpset) {
+    composer.warn(fmt::format("The model uses opset {}; its operators are read as in opset {}.", *model.opset,
+                              kNewestOpset));
+  }
+  return *model.opset;
+}
+
+void bind_inputs(Frame& frame, std::vector<ShapeRange> shapes) {
+  Translation& translation = frame.translation();
+  // Old models list their weights among the inputs.
+  std::unordered_set<std::string_view> weights;
+  for (const TensorProto& initializer : translation.model.graph.initializers)
+    weights.insert(initializer.name);
+
+  std::vector<compose::DeclaredInput> declared;
+  Names names;
+  for (const ValueInfoProto& input : translation.model.graph.inputs) {
+    if (weights.contains(input.name)) continue;
+    try {
+      if (input.element_type == 0)
+        fail(ErrorKind::unsupported, "Only tensors can be inputs, not sequences, maps or optionals.");
+      declared.push_back({std::string(input.name), to_dtype(input.element_type), input.dims});
+      names.push_back(input.name);
+    } catch (const Error& error) {
+      translation.refusals.add("input", input.name, error.what());
+      frame.bind(input.name, std::nullopt);
+      std::erase_if(
+          shapes, [&](const ShapeRange& range) { return range.input.empty() || range.input == input.name; });
+    }
+  }
+  const std::vector<Expr> values = compose::add_inputs(translation.composer, declared, shapes);
+  for (size_t i = 0; i < values.size(); ++i) frame.bind(names[i], values[i]);
+}
+
+void add_outputs(Frame& frame) {
+  Translation& translation = frame.translation();
+  std::unordered_set<std::string_view> seen;
+  for (const ValueInfoProto& output : translation.model.graph.outputs) {
+    if (!seen.insert(output.name).second) continue;
+    try {
+      if (const Expr tensor = frame.read(output.name).tensor) {
+        translation.composer.output(std::string(output.name), tensor);
+      } else {
+        translation.refusals.add("output", output.name,
+                                 "Only tensors can be outputs, not sequences or empty optionals.");
+      }
+    } catch (const MissingValue&) {
+      KILN_ASSERT(!translation.refusals.empty());
+    }
+  }
+}
+
+}  // namespace
+
+void import_onnx(const Bytes& content, const std::string& folder, const ImportOptions& options,
+                 compose::Composer& composer) {
+  const ModelProto model = parse_model(content.text());
+  Translation translation{model, composer, TensorReader(content, folder)};
+  Frame frame(translation, model.graph, checked_opset(model, composer));
+  bind_inputs(frame, options.shapes);
+  frame.lower_nodes();
+  add_outputs(frame);
+  translation.refusals.throw_if_any();
+}
+
+}  // namespace kiln::onnx

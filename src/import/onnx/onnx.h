@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+
+#include "compose/composer.h"
+#include "import/import.h"
+
+namespace kiln::onnx {
+
+inline constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
+
+// Adds the model's inputs, nodes and outputs. Its weights stay where they lie, in `content` or a side file.
+void import_onnx(const Bytes& content, const std::string& folder, const ImportOptions& options,
+                 compose::Composer& composer);
+
+}  // namespace kiln::onnx

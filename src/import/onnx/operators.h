@@ -1,0 +1,66 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "import/onnx/call.h"
+
+namespace kiln::onnx {
+
+// How one ONNX operator is lowered. A handler throws `unsupported`, with a sentence that names no node, for
+// whatever it cannot do exactly.
+class Operator {
+ public:
+  Operator(std::string_view name, Expr (*handler)(Call&), std::string_view limits = {})
+      : name(name), limits(limits), single_(handler) {}
+  Operator(std::string_view name, Items (*handler)(Call&), std::string_view limits = {})
+      : name(name), limits(limits), several_(handler) {}
+
+  Items lower(Call& call) const { return single_ ? Items{single_(call)} : several_(call); }
+
+  std::string_view name;    // Outside the standard domain: "com.microsoft.QLinearAdd".
+  std::string_view limits;  // For docs/operators.md, which is generated from these tables.
+
+ private:
+  Expr (*single_)(Call&) = nullptr;
+  Items (*several_)(Call&) = nullptr;
+};
+
+struct Family {
+  std::string_view title;
+  std::vector<Operator> operators;
+};
+
+// Each is defined in the file of that name under operators/.
+Family elementwise_operators();
+Family activation_operators();
+Family generator_operators();
+Family shape_operators();
+Family indexing_operators();
+Family reduction_operators();
+Family product_operators();
+Family window_operators();
+Family resize_operators();
+Family sampling_operators();
+Family normalization_operators();
+Family attention_operators();
+Family recurrent_operators();
+Family control_operators();
+Family sequence_operators();
+Family quantization_operators();
+Family loss_operators();
+Family signal_operators();
+
+const std::vector<Family>& operator_families();
+const Operator* find_operator(std::string_view name);
+
+// Standard operators that have no handler, and why.
+struct Omission {
+  std::string_view reason;
+  Names operators;
+};
+const std::vector<Omission>& omitted_operators();
+std::string why_unsupported(std::string_view name);
+
+}  // namespace kiln::onnx

@@ -1,0 +1,119 @@
+#include <cmath>
+#include <limits>
+
+#include "compose/elementwise.h"
+#include "compose/indexing.h"
+#include "compose/products.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
+#include "import/onnx/operators.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+constexpr double kMasked = -std::numeric_limits<double>::infinity();
+
+// [batch, heads, length, size], from that or from [batch, length, heads * size].
+Expr split_heads(Call& call, Expr x, std::string_view count) {
+  call.ignore({count});
+  if (x.rank() == 4) return x;
+  if (x.rank() != 3) fail(ErrorKind::invalid_model, "Its inputs must have 3 or 4 axes, not {}.", x.rank());
+  return move_axis(split_axis(x, 2, {call.integer(count), -1}), 2, 1);
+}
+
+Expr merge_heads_like(Expr x, Expr original) {
+  return original.rank() == 4 ? x : flatten(move_axis(x, 1, 2), 2, 4);
+}
+
+Expr repeat_heads(Expr x, const Dim& heads) {
+  if (x.dim(1) == heads || x.dim(1) == 1) return x;
+  return flatten(expand(unsqueeze(x, {2}), {floor_div(heads, x.dim(1)), 1, 1}), 1, 3);
+}
+
+// Which keys each query may see by their positions alone. Absent if all.
+Expr visible_keys(Call& call, Expr scores) {
+  Expr visible;
+  const auto require = [&](Expr condition) { visible = visible ? visible & condition : condition; };
+  const Expr key = positions(scores, 3);
+  Expr query = positions(scores, 2);
+  if (call.optional(4)) query = query + size_value(call.composer(), call[4].dim(2));
+  if (call.optional(6)) {
+    const Expr lengths = along_axis(call[6], 0, 4);
+    query = query + lengths - size_value(call.composer(), scores.dim(2));
+    require(less(key, lengths));
+  }
+  const int64_t left = call.integer("left_window_size", -1), right = call.integer("right_window_size", -1);
+  if (call.flag("is_causal")) require(less_equal(key, query));
+  if (left >= 0) require(less_equal(query - key, static_cast<double>(left)));
+  if (right >= 0) require(less_equal(key - query, static_cast<double>(right)));
+  return visible;
+}
+
+// What is added to the scores. Absent if nothing.
+Expr attention_bias(Call& call, Expr scores) {
+  const Expr zero = call.composer().scalar(0, scores.dtype());
+  Expr bias = call.optional(3);
+  if (bias) {
+    bias = bias.dtype() == DType::boolean ? where(bias, zero, kMasked) : cast(bias, scores.dtype());
+    const bool broadcasts = bias.rank() == 0 || bias.dim(-1) == 1;
+    if (!broadcasts) bias = pad_axis(bias, -1, 0, scores.dim(3) - bias.dim(-1), kMasked);
+  }
+  const Expr visible = visible_keys(call, scores);
+  return visible ? where(visible, bias ? bias : zero, kMasked) : bias;
+}
+
+Items attention(Call& call) {
+  call.ignore({"softmax_precision"});  // It is f32.
+  const Expr query = split_heads(call, call[0], "q_num_heads");
+  Expr key = split_heads(call, call[1], "kv_num_heads"), value = split_heads(call, call[2], "kv_num_heads");
+  if (call.optional(4)) key = concat({call[4], key}, 2);
+  if (call.optional(5)) value = concat({call[5], value}, 2);
+
+  const double scale =
+      call.has("scale") ? call.real("scale", 1) : 1 / std::sqrt(static_cast<double>(query.dim(3).constant()));
+  const Expr scores = matmul(query, repeat_heads(key, query.dim(1)), true) * scale;
+  const float cap = call.real("softcap", 0);
+  const Expr capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  const Expr bias = attention_bias(call, scores);
+  const Expr biased = bias ? capped + bias : capped;
+  Expr weights = softmax(biased, 3);
+  // A query that sees no key gives zeros. A causal mask alone always leaves it one.
+  if (call.optional(3) || call.optional(6) || call.integer("left_window_size", -1) >= 0) {
+    weights = where(equal(reduce(with_rank(bias, 4), Reduction::max, {3}), kMasked), 0, weights);
+  }
+  const Expr result = matmul(weights, repeat_heads(value, query.dim(1)));
+
+  const Expr stages[] = {scores, capped, biased, weights};
+  const int64_t stage = call.integer("qk_matmul_output_mode", 0);
+  if (stage < 0 || stage >= std::ssize(stages))
+    fail(ErrorKind::unsupported, "The qk_matmul_output_mode {} is not supported.", stage);
+  return {merge_heads_like(result, call[0]), key, value, stages[stage]};
+}
+
+Expr rotary_embedding(Call& call) {
+  const Expr x = split_heads(call, call[0], "num_heads");
+  const int64_t given = call.integer("rotary_embedding_dim", 0);
+  const Dim rotated = given == 0 ? x.dim(3) : given, half = floor_div(rotated, 2);
+  const auto table = [&](Expr cache) {
+    return unsqueeze(slice(call.optional(3) ? gather(cache, call[3], 0) : cache, -1, 0, half), {1});
+  };
+  const Expr cosine = table(call[1]), sine = table(call[2]);
+
+  const bool is_interleaved = call.flag("interleaved");
+  const int pair_axis = is_interleaved ? 4 : 3;
+  const Expr pairs = split_axis(slice(x, 3, 0, rotated), 3, is_interleaved ? Shape{half, 2} : Shape{2, half});
+  const Expr first = pick(pairs, pair_axis, 0), second = pick(pairs, pair_axis, 1);
+  const Expr turned = stack({cosine * first - sine * second, sine * first + cosine * second}, pair_axis);
+  return merge_heads_like(concat({flatten(turned, 3, 5), slice(x, 3, rotated, x.dim(3) - rotated)}, 3),
+                          call[0]);
+}
+
+}  // namespace
+
+Family attention_operators() {
+  return {"Attention", {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}}};
+}
+
+}  // namespace kiln::onnx

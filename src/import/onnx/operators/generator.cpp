@@ -1,0 +1,111 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compose/elementwise.h"
+#include "compose/indexing.h"
+#include "compose/rearrange.h"
+#include "import/onnx/operators.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+Expr constant(Call& call) {
+  Composer& composer = call.composer();
+  for (const std::string_view name : {"value", "sparse_value"}) {
+    if (call.has(name)) return composer.constant(call.tensor(name));
+  }
+  if (call.has("value_int")) return composer.sizes({}, {call.integer("value_int")});
+  if (call.has("value_float")) return composer.scalar(call.real("value_float", 0), DType::f32);
+  if (call.has("value_ints")) {
+    const Ints values = call.integers("value_ints");
+    return composer.constant(Tensor::of_ints({std::ssize(values)}, values));
+  }
+  if (call.has("value_floats")) {
+    const std::vector<float> values = call.reals("value_floats");
+    return composer.constant(Tensor::of_floats({std::ssize(values)}, values));
+  }
+  call.refuse_unread_attributes();
+  fail(ErrorKind::invalid_model, "It has no value.");
+}
+
+Expr constant_of_shape(Call& call) {
+  const Tensor value = call.has("value") ? call.tensor("value") : Tensor(DType::f32, {});
+  return expand(reshape(call.composer().constant(value), {}), call.sizes(0, "shape"));
+}
+
+Dim range_length(Call& call) {
+  const bool is_whole = call[0].known_values() && call[1].known_values() && call[2].known_values();
+  const double step = call.number(2, "delta");
+  if (step == 0) fail(ErrorKind::invalid_model, "A range cannot have a step of 0.");
+  if (is_whole) {
+    const Dim distance = call.size(1, "limit") - call.size(0, "start"), delta = call.size(2, "delta");
+    return max(step > 0 ? ceil_div(distance, delta) : ceil_div(-distance, -delta), 0);
+  }
+  double length = (call.number(1, "limit") - call.number(0, "start")) / step;
+  if (call[0].dtype() != DType::f64) length = static_cast<float>(length);  // 0 to 0.3f by 0.1f has 3 numbers.
+  if (!(length < INT32_MAX)) fail(ErrorKind::invalid_model, "A range cannot have {} numbers.", length);
+  return static_cast<int64_t>(std::max(std::ceil(length), 0.0));
+}
+
+Expr range(Call& call) {
+  call.ignore({"stash_type"});
+  const DType dtype = call[0].dtype();
+  const Expr steps = cast(iota(call.composer(), range_length(call)), compute_type(dtype));
+  return cast(steps * reshape(call[2], {}) + reshape(call[0], {}), dtype);
+}
+
+// How far each element of the last two axes lies above the diagonal.
+Expr diagonal_numbers(Expr x) { return positions(x, -1) - positions(x, -2); }
+
+Expr eye_like(Call& call) {
+  const auto diagonal = static_cast<double>(call.integer("k", 0));
+  return cast(equal(diagonal_numbers(call[0]), diagonal), call.dtype("dtype", call[0].dtype()));
+}
+
+Expr triangle(Call& call) {
+  const Expr above = diagonal_numbers(call[0]);
+  const Operand k = call.optional(1) ? Operand(call[1]) : Operand(0);
+  return where(call.flag("upper", true) ? less_equal(k, above) : less_equal(above, k), call[0], 0);
+}
+
+Expr one_hot(Call& call) {
+  const int64_t axis = call.integer("axis", -1);
+  const Dim depth = call.size(1, "depth");
+  const Expr indices = unsqueeze(cast(call[0], DType::i64), {axis});
+  const Expr classes = along_axis(iota(call.composer(), depth), axis, indices.rank());
+  Expr is_hot = equal(indices, classes);
+  if (call.opset() >= 11) is_hot = is_hot | equal(indices + size_value(call.composer(), depth), classes);
+  return where(is_hot, pick(call[2], 0, 1), pick(call[2], 0, 0));
+}
+
+Expr shape_of(Call& call) {
+  const int64_t rank = call[0].rank();
+  const auto bound = [&](int64_t axis) {
+    return std::clamp<int64_t>(axis < 0 ? axis + rank : axis, 0, rank);
+  };
+  const int64_t start = bound(call.integer("start", 0)),
+                end = std::max(bound(call.integer("end", rank)), start);
+  const Shape shape = call[0].shape();
+  return call.composer().sizes({end - start}, {shape.begin() + start, shape.begin() + end});
+}
+
+}  // namespace
+
+Family generator_operators() {
+  return {
+      "Constants and sizes",
+      {
+          {"Constant", constant},
+          {"ConstantOfShape", constant_of_shape, "`shape` known at build time."},
+          {"Range", range, "Bounds known at build time; constant `delta`."},
+          {"EyeLike", eye_like},
+          {"Trilu", triangle},
+          {"OneHot", one_hot, "`depth` known at build time."},
+          {"Shape", shape_of},
+          {"Size", [](Call& call) { return size_value(call.composer(), element_count(call[0].shape())); }},
+      }};
+}
+
+}  // namespace kiln::onnx

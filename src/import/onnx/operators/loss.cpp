@@ -1,0 +1,47 @@
+#include "compose/elementwise.h"
+#include "compose/indexing.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
+#include "import/onnx/operators.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+Expr negative_log_likelihood(Call& call, Expr log_probabilities) {
+  const Expr target = cast(call[1], DType::i64);
+  Expr loss = -squeeze(gather_elements(log_probabilities, unsqueeze(target, {1}), 1), {1});
+  Expr weight = call.optional(2) ? gather(call[2], target, 0)
+                                 : expand(call.composer().scalar(1, loss.dtype()), loss.shape());
+  loss = loss * weight;
+  if (call.has("ignore_index")) {
+    const Expr is_ignored = equal(target, size_value(call.composer(), call.integer("ignore_index")));
+    loss = where(is_ignored, 0, loss);
+    weight = where(is_ignored, 0, weight);
+  }
+  const auto total = [](Expr x) { return reduce(x, Reduction::sum, axis_range(0, x.rank()), false); };
+  switch (call.choice("reduction", {"mean", "sum", "none"})) {
+    case 0: return total(loss) / total(weight);
+    case 1: return total(loss);
+    default: return loss;
+  }
+}
+
+Items cross_entropy(Call& call) {
+  const Expr log_probabilities = log_softmax(call[0], 1);
+  return {negative_log_likelihood(call, log_probabilities), log_probabilities};
+}
+
+}  // namespace
+
+Family loss_operators() {
+  return {
+      "Losses",
+      {
+          {"NegativeLogLikelihoodLoss", [](Call& call) { return negative_log_likelihood(call, call[0]); }},
+          {"SoftmaxCrossEntropyLoss", cross_entropy},
+      }};
+}
+
+}  // namespace kiln::onnx

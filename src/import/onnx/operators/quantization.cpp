@@ -1,0 +1,143 @@
+#include "compose/elementwise.h"
+#include "compose/products.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/operators/sliding.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+// Scales and zero points, shaped to broadcast against the values. The zero point may be absent.
+struct Grid {
+  Expr scale, zero;
+};
+
+// One value for all of x, one for each position along `axis`, or one for each block along it.
+Expr aligned(Expr parameter, Expr x, int64_t axis, int64_t block = 0) {
+  if (!parameter) return parameter;
+  if (element_count(parameter.shape()) == 1) return reshape(parameter, {});
+  if (block == 0) return parameter.rank() == 1 ? along_axis(parameter, axis, x.rank()) : parameter;
+  const int at = normalize_axis(axis, x.rank());
+  Shape copies(x.rank() + 1, 1);
+  copies[at + 1] = block;
+  return slice(flatten(expand(unsqueeze(parameter, {at + 1}), copies), at, at + 2), at, 0, x.dim(at));
+}
+
+// The scale in that input and the zero point in the next.
+Grid grid_at(Call& call, size_t input, Expr x, int64_t axis, int64_t block = 0) {
+  return {aligned(call[input], x, axis, block), aligned(call.optional(input + 1), x, axis, block)};
+}
+
+Expr real(Expr x) { return cast(x, DType::f32); }
+Expr centered(Expr x, Expr zero) { return zero ? real(x) - real(zero) : real(x); }
+Expr dequantize(Expr x, const Grid& grid) { return centered(x, grid.zero) * real(grid.scale); }
+
+// The cast to an integer saturates.
+Expr quantize(Expr x, const Grid& grid, DType dtype, DType precision = DType::f32) {
+  if (is_float(dtype)) fail(ErrorKind::unsupported, "Quantizing to {} is not supported.", to_string(dtype));
+  const Expr steps = round(real(cast(real(x) / real(grid.scale), precision)));
+  return cast(grid.zero ? steps + real(grid.zero) : steps, dtype);
+}
+
+Grid attribute_grid(Call& call) {
+  return grid_at(call, 1, call[0], call.integer("axis", 1), call.integer("block_size", 0));
+}
+
+Expr quantize_linear(Call& call) {
+  call.ignore({"saturate"});  // It concerns 8-bit floats alone.
+  const Grid grid = attribute_grid(call);
+  const DType dtype = call.dtype("output_dtype", grid.zero ? grid.zero.dtype() : DType::u8);
+  return quantize(call[0], grid, dtype,
+                  call.dtype("precision", is_float(call[1].dtype()) ? call[1].dtype() : DType::f32));
+}
+
+Expr dequantize_linear(Call& call) {
+  return cast(dequantize(call[0], attribute_grid(call)), call.dtype("output_dtype", call[1].dtype()));
+}
+
+Items quantize_dynamically(Call& call) {
+  const Expr x = call[0];
+  const Ints axes = axis_range(0, x.rank());
+  const Expr low = minimum(reduce(x, Reduction::min, axes, false), 0),
+             high = maximum(reduce(x, Reduction::max, axes, false), 0);
+  const Expr scale = where(equal(low, high), 1, (high - low) / 255);
+  const Expr zero = cast(round(-low / scale), DType::u8);
+  return {quantize(x, {scale, zero}, DType::u8), scale, zero};
+}
+
+// An operand that is followed by its scale and its zero point.
+Expr dequantized_input(Call& call, size_t input, int64_t axis) {
+  return dequantize(call[input], grid_at(call, input + 1, call[input], axis));
+}
+
+Expr quantized_output(Call& call, Expr result, size_t scale_input) {
+  const Grid grid = grid_at(call, scale_input, result, -1);
+  return quantize(result, grid, grid.zero ? grid.zero.dtype() : call[0].dtype());
+}
+
+Expr quantized_convolution(Call& call) {
+  const Expr bias = call.optional(8) ? real(call[8]) * real(call[1]) * real(call[4]) : Expr();
+  const Expr result = conv(dequantized_input(call, 0, 1), dequantized_input(call, 3, 0), bias,
+                           read_conv_options(call, call[3]));
+  return quantized_output(call, result, 6);
+}
+
+Expr quantized_product(Call& call) {
+  return quantized_output(call, matmul(dequantized_input(call, 0, -2), dequantized_input(call, 3, -1)), 6);
+}
+
+template <ScalarOp kOp>
+Expr quantized_pair(Call& call) {
+  return quantized_output(call, apply(kOp, {dequantized_input(call, 0, 0), dequantized_input(call, 3, 0)}),
+                          6);
+}
+
+Expr quantized_global_average(Call& call) {
+  const int rank = call[0].rank();
+  const Ints axes = call.flag("channels_last") ? axis_range(1, rank - 1) : axis_range(2, rank);
+  return quantized_output(call, mean(dequantized_input(call, 0, 0), axes), 3);
+}
+
+// Dividing by a power of two rounds nothing, and keeps the sums within the range of f16.
+constexpr double kByteRange = 256;
+Expr integer_operand(Call& call, size_t input, int64_t axis) {
+  return centered(call[input], aligned(call.optional(input + 2), call[input], axis)) * (1 / kByteRange);
+}
+Expr integer_result(Expr sums) { return cast(round(sums * (kByteRange * kByteRange)), DType::i32); }
+
+Expr integer_convolution(Call& call) {
+  return integer_result(
+      conv(integer_operand(call, 0, 1), integer_operand(call, 1, 0), {}, read_conv_options(call, call[1])));
+}
+
+Expr integer_product(Call& call) {
+  return integer_result(matmul(integer_operand(call, 0, -2), integer_operand(call, 1, -1)));
+}
+
+}  // namespace
+
+Family quantization_operators() {
+  constexpr std::string_view kTypes = "Integers of 8 bits or more.";
+  constexpr std::string_view kFloats = "Computed in floats, so a result near a tie may be one step off.";
+  constexpr std::string_view kSums = "Summed in f32, which is exact up to 2^24.";
+  return {"Quantization",
+          {
+              {"QuantizeLinear", quantize_linear, kTypes},
+              {"DequantizeLinear", dequantize_linear, kTypes},
+              {"DynamicQuantizeLinear", quantize_dynamically},
+              {"QLinearConv", quantized_convolution, kFloats},
+              {"QLinearMatMul", quantized_product, kFloats},
+              {"ConvInteger", integer_convolution, kSums},
+              {"MatMulInteger", integer_product, kSums},
+              {"com.microsoft.QuantizeLinear", quantize_linear, kTypes},
+              {"com.microsoft.DequantizeLinear", dequantize_linear, kTypes},
+              {"com.microsoft.QLinearAdd", quantized_pair<ScalarOp::add>, kFloats},
+              {"com.microsoft.QLinearMul", quantized_pair<ScalarOp::mul>, kFloats},
+              {"com.microsoft.QLinearGlobalAveragePool", quantized_global_average, kFloats},
+          }};
+}
+
+}  // namespace kiln::onnx

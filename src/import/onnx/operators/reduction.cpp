@@ -1,0 +1,78 @@
+#include <limits>
+
+#include "compose/elementwise.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
+#include "import/onnx/operators.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+// Each of these keeps the reduced axes.
+using Reducer = Expr (*)(Expr x, const Ints& axes);
+
+template <Reduction kKind>
+Expr plain(Expr x, const Ints& axes) {
+  return reduce(x, kKind, axes);
+}
+
+Expr as_real(Expr x) { return is_float(x.dtype()) ? x : cast(x, DType::f64); }
+Expr l1_norm(Expr x, const Ints& axes) { return sum(abs(x), axes); }
+Expr sum_of_squares(Expr x, const Ints& axes) { return sum(x * x, axes); }
+Expr l2_norm(Expr x, const Ints& axes) { return sqrt(sum_of_squares(as_real(x), axes)); }
+Expr log_sum(Expr x, const Ints& axes) { return log(sum(as_real(x), axes)); }
+
+Expr log_sum_exp(Expr x, const Ints& axes) {
+  x = as_real(x);
+  const Expr largest = reduce(x, Reduction::max, axes);
+  const Expr shift = where(less(abs(largest), std::numeric_limits<double>::infinity()), largest, 0);
+  return log(sum(exp(x - shift), axes)) + shift;
+}
+
+template <Reducer kReducer>
+Expr over_axes(Call& call) {
+  const Expr x = call[0];
+  Ints axes = constants(call.list("axes", 1).value_or(Shape{}));
+  if (!call.flag("noop_with_empty_axes") && axes.empty()) axes = axis_range(0, x.rank());
+  const Expr result = cast(kReducer(x, axes), x.dtype());
+  return call.flag("keepdims", true) ? result : squeeze(result, axes);
+}
+
+template <Reduction kKind>
+Expr extreme_position(Call& call) {
+  return reduce(call[0], kKind, {call.integer("axis", 0)}, call.flag("keepdims", true),
+                call.flag("select_last_index"));
+}
+
+template <Reduction kKind>
+Expr running(Call& call) {
+  return cumulate(call[0], kKind, call.size(1, "axis").constant(), call.flag("exclusive"),
+                  call.flag("reverse"));
+}
+
+}  // namespace
+
+Family reduction_operators() {
+  constexpr std::string_view kAxes = "Constant `axes`.", kAxis = "Constant `axis`.";
+  return {"Reductions",
+          {
+              {"ReduceSum", over_axes<sum>, kAxes},
+              {"ReduceMean", over_axes<mean>, kAxes},
+              {"ReduceProd", over_axes<plain<Reduction::product>>, kAxes},
+              {"ReduceMax", over_axes<plain<Reduction::max>>, kAxes},
+              {"ReduceMin", over_axes<plain<Reduction::min>>, kAxes},
+              {"ReduceL1", over_axes<l1_norm>, kAxes},
+              {"ReduceL2", over_axes<l2_norm>, kAxes},
+              {"ReduceSumSquare", over_axes<sum_of_squares>, kAxes},
+              {"ReduceLogSum", over_axes<log_sum>, kAxes},
+              {"ReduceLogSumExp", over_axes<log_sum_exp>, kAxes},
+              {"ArgMax", extreme_position<Reduction::arg_max>},
+              {"ArgMin", extreme_position<Reduction::arg_min>},
+              {"CumSum", running<Reduction::sum>, kAxis},
+              {"CumProd", running<Reduction::product>, kAxis},
+          }};
+}
+
+}  // namespace kiln::onnx

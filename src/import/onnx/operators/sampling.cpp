@@ -1,0 +1,202 @@
+#include "compose/elementwise.h"
+#include "compose/indexing.h"
+#include "compose/products.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/operators/sliding.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+enum class Interpolation { linear, nearest, cubic };
+enum class Outside { zeros, border, reflection };
+
+// One of the pixels along an axis that a coordinate draws on.
+struct Tap {
+  Expr index, weight;
+};
+using Taps = std::vector<Tap>;
+
+Taps taps_around(Expr coordinate, Interpolation interpolation) {
+  if (interpolation == Interpolation::nearest) {
+    return {{cast(round(coordinate), DType::i64), coordinate.composer().scalar(1, coordinate.dtype())}};
+  }
+  const Expr below = cast(floor(coordinate), DType::i64), part = coordinate - floor(coordinate);
+  if (interpolation == Interpolation::linear) return {{below, 1 - part}, {below + 1, part}};
+  constexpr double kA = -0.75;
+  const auto near = [](Expr d) { return ((kA + 2) * d - (kA + 3)) * d * d + 1; };
+  const auto far = [](Expr d) { return ((kA * d - 5 * kA) * d + 8 * kA) * d - 4 * kA; };
+  return {{below - 1, far(part + 1)},
+          {below, near(part)},
+          {below + 1, near(1 - part)},
+          {below + 2, far(2 - part)}};
+}
+
+// Brings each tap into an axis of that size. A reflection is about the outer pixels' centres or their edges.
+Taps confine(Taps taps, const Dim& size, Outside outside, bool about_centres = false) {
+  for (Tap& tap : taps) {
+    const auto number = [&](const Dim& value) { return size_value(tap.index.composer(), value); };
+    if (outside == Outside::reflection) {
+      const Expr phase =
+          apply(ScalarOp::mod, {tap.index, number(about_centres ? max(2 * size - 2, 1) : 2 * size)});
+      tap.index = minimum(phase, number(2 * size - (about_centres ? 2 : 1)) - phase);
+    }
+    const Expr inside = clip(tap.index, 0, number(size - 1));
+    if (outside == Outside::zeros) tap.weight = where(equal(inside, tap.index), tap.weight, 0);
+    tap.index = inside;
+  }
+  return taps;
+}
+
+// Reads x [N, C, spatial...] at the points that `image` and each spatial axis' taps broadcast to, giving
+// [points..., C].
+Expr sample(Expr x, Expr image, const std::vector<Taps>& axes) {
+  Taps corners = {{image, x.composer().scalar(1, x.dtype())}};
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const Expr size = size_value(x.composer(), x.dim(axis + 2));
+    Taps refined;
+    for (const Tap& corner : corners) {
+      for (const Tap& tap : axes[axis])
+        refined.push_back({corner.index * size + tap.index, corner.weight * cast(tap.weight, x.dtype())});
+    }
+    corners = refined;
+  }
+  const Expr pixels = flatten(move_axis(x, 1, -1), 0, x.rank() - 1);
+  Expr total;
+  for (const Tap& corner : corners) {
+    const Expr term = gather(pixels, corner.index, 0) * unsqueeze(corner.weight, {-1});
+    total = total ? total + term : term;
+  }
+  return total;
+}
+
+void require_images(Expr x) {
+  if (x.rank() < 3 || x.rank() > 5 || !is_float(x.dtype())) {
+    fail(ErrorKind::unsupported, "Its input must be floats with one to three spatial axes.");
+  }
+}
+
+Expr grid_sample(Call& call) {
+  const Expr x = call[0], grid = cast(call[1], compute_type(call[1].dtype()));
+  require_images(x);
+  call.composer().constraints().require_equal(grid.dim(-1), x.rank() - 2,
+                                              "the counts of the grid's coordinates and the spatial axes");
+  const int mode = call.choice("mode", {"linear", "nearest", "cubic", "bilinear", "nearest", "bicubic"});
+  const auto outside = static_cast<Outside>(call.choice("padding_mode", {"zeros", "border", "reflection"}));
+  const bool aligns_corners = call.flag("align_corners");
+  std::vector<Taps> axes;
+  for (int axis = 2; axis < x.rank(); ++axis) {
+    const Expr size = size_value(call.composer(), x.dim(axis), grid.dtype());
+    const Expr unit = pick(grid, -1, x.rank() - 1 - axis) + 1;
+    const Expr coordinate = aligns_corners ? unit / 2 * (size - 1) : (unit * size - 1) / 2;
+    axes.push_back(confine(taps_around(coordinate, static_cast<Interpolation>(mode % 3)), x.dim(axis),
+                           outside, aligns_corners));
+  }
+  return move_axis(sample(x, positions(pick(grid, -1, 0), 0), axes), -1, 1);
+}
+
+Expr affine_grid(Call& call) {
+  Composer& composer = call.composer();
+  const Expr theta = call[0];
+  const Shape size = call.sizes(1, "size");
+  if (size.size() < 3) fail(ErrorKind::invalid_model, "The size {} has no spatial axes.", to_string(size));
+  const bool aligns_corners = call.flag("align_corners");
+  const Expr ones = expand(composer.scalar(1, theta.dtype()), {size.begin() + 2, size.end()});
+  std::vector<Expr> coordinates;
+  for (int axis = ones.rank() - 1; axis >= 0; --axis) {
+    const Expr position = cast(positions(ones, axis), compute_type(theta.dtype()));
+    const Expr span =
+        size_value(composer, aligns_corners ? max(ones.dim(axis) - 1, 1) : ones.dim(axis), position.dtype());
+    coordinates.push_back(expand((position * 2 + (aligns_corners ? 0 : 1)) / span - 1, ones.shape()));
+  }
+  coordinates.push_back(ones);
+  const Expr points = flatten(stack(coordinates, -1), 0, ones.rank());
+  return cast(split_axis(matmul(points, theta, true), 1, ones.shape()), theta.dtype());
+}
+
+Expr roi_align(Call& call) {
+  const Expr x = call[0], boxes = cast(call[1], compute_type(x.dtype())) * call.real("spatial_scale", 1);
+  require_images(x);
+  call.choice("mode", {"avg"});
+  const int64_t samples = call.integer("sampling_ratio", 0);
+  if (samples < 1)
+    fail(ErrorKind::unsupported, "The number of samples must be fixed by a positive sampling_ratio.");
+  const bool is_centred = call.opset() >= 16 && call.choice("coordinate_transformation_mode",
+                                                            {"half_pixel", "output_half_pixel"}) == 0;
+  const int64_t bins[] = {call.integer("output_height", 1), call.integer("output_width", 1)};
+
+  std::vector<Taps> axes;
+  for (int axis = 0; axis < 2; ++axis) {
+    const Expr start = along_axis(pick(boxes, 1, 1 - axis), 0, 3),
+               end = along_axis(pick(boxes, 1, 3 - axis), 0, 3);
+    const Dim count = Dim(bins[axis]) * samples, size = x.dim(axis + 2);
+    const Expr parts =
+        (cast(iota(call.composer(), count), boxes.dtype()) + 0.5) / static_cast<double>(count.constant());
+    const Expr coordinate =
+        start - (is_centred ? 0.5 : 0) +
+        along_axis(parts, axis + 1, 3) * (is_centred ? end - start : maximum(end - start, 1));
+    const Expr is_near =
+        less_equal(-1, coordinate) & less_equal(coordinate, size_value(call.composer(), size, boxes.dtype()));
+    for (Tap& tap :
+         axes.emplace_back(confine(taps_around(coordinate, Interpolation::linear), size, Outside::border))) {
+      tap.weight = where(is_near, tap.weight, 0);
+    }
+  }
+  const Expr values = sample(x, along_axis(cast(call[2], DType::i64), 0, 3), axes);
+  const Expr binned = split_axis(split_axis(values, 2, {bins[1], samples}), 1, {bins[0], samples});
+  return move_axis(reduce(binned, Reduction::mean, {2, 4}, false), -1, 1);
+}
+
+// Samples the input under each displaced tap, and multiplies the columns by the weights.
+Expr deformable_convolution(Call& call) {
+  const Expr x = call[0], weights = call[1];
+  require_images(x);
+  const ConvOptions options = read_conv_options(call, weights);
+  const Shape result = conv(x, weights, {}, options).shape(), kernel = weights.shape();
+  const ops::Window window =
+      resolve_window(x.shape(), constants({kernel.begin() + 2, kernel.end()}), options.sliding);
+  const int rank = window.rank();
+  const Dim offset_groups = call.integer("offset_group", 1), taps = element_count(window.size);
+  const auto by_group = [&](Expr values) {
+    return flatten(split_axis(values, 1, {offset_groups, -1}), 0, 2);
+  };
+
+  const Expr offsets = split_axis(by_group(cast(call[2], compute_type(x.dtype()))), 1, {taps, rank});
+  const Ints tap_strides = row_major_strides(window.size);
+  std::vector<Taps> axes;
+  for (int axis = 0; axis < rank; ++axis) {
+    const Expr offset = pick(offsets, 2, axis);
+    const auto number = [&](const Dim& value) { return size_value(call.composer(), value); };
+    const Expr tap =
+        apply(ScalarOp::mod, {positions(offset, 1) / number(tap_strides[axis]), number(window.size[axis])});
+    const Expr regular = positions(offset, axis + 2) * number(window.strides[axis]) +
+                         tap * number(window.dilations[axis]) - number(window.pads_before[axis]);
+    axes.push_back(confine(taps_around(cast(regular, offset.dtype()) + offset, Interpolation::linear),
+                           x.dim(axis + 2), Outside::zeros));
+  }
+  Expr values = sample(by_group(x), positions(pick(offsets, 2, 0), 0), axes);
+  if (call.optional(4)) values = values * unsqueeze(by_group(call[4]), {-1});
+
+  const Expr filters = split_axis(flatten(weights, 1, rank + 2), 0, {options.groups, -1});
+  const Expr columns =
+      reshape_inferring(move_axis(values, -1, 1), {x.dim(0), options.groups, filters.dim(2), -1}, false);
+  const Expr product = reshape(matmul(filters, columns), result);
+  return call.optional(3) ? product + along_axis(call[3], 1, rank + 2) : product;
+}
+
+}  // namespace
+
+Family sampling_operators() {
+  return {"Sampling",
+          {
+              {"GridSample", grid_sample, "Floats, with one to three spatial axes."},
+              {"AffineGrid", affine_grid, "`size` known at build time."},
+              {"RoiAlign", roi_align, "Mode `avg`, with a positive `sampling_ratio`."},
+              {"DeformConv", deformable_convolution, "One to three spatial axes."},
+          }};
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,170 @@
+#include <algorithm>
+
+#include "compose/elementwise.h"
+#include "compose/indexing.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
+#include "import/onnx/operators.h"
+#include "import/onnx/operators/sliding.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+using Kind = ops::Pool::Kind;
+
+Expr transposed_convolution(Call& call) {
+  const ConvOptions common = read_conv_options(call, call[1]);
+  Ints sizes = call.integers("output_shape");
+  if (sizes.size() == call[0].rank() && sizes.size() > 2) sizes.erase(sizes.begin(), sizes.begin() + 2);
+  return conv_transpose(call[0], call[1], call.optional(2),
+                        {common.sliding, common.groups, call.integers("output_padding"), sizes});
+}
+
+Items causal_convolution(Call& call) {
+  const int64_t dilation = call.integer("dilation", 1);
+  const Dim history = (call[1].dim(2) - 1) * dilation, length = call[0].dim(2);
+  const Expr samples = call.optional(3) ? concat({call[3], call[0]}, 2) : pad_axis(call[0], 2, history, 0);
+  const bool is_gated = call.choice("activation", {"none", "silu", "swish"}) != 0;
+  const Expr result = length == 0 ? call[0]
+                                  : conv(samples, call[1], call.optional(2),
+                                         {{.dilations = {dilation}}, call[0].dim(1).constant()});
+  return {is_gated ? silu(result) : result, slice(samples, 2, length, history)};
+}
+
+PoolOptions read_pool_options(Call& call, Kind kind) {
+  const bool rounds_up = call.flag("ceil_mode") && call.text("auto_pad", "") != "VALID";
+  return {kind, call.integers("kernel_shape"), read_sliding(call), rounds_up};
+}
+
+// x with its pads and whatever more the last window of a pooled result reaches over.
+Expr pad_for_windows(Expr x, const ops::Window& window, const Shape& pooled, double value) {
+  Shape before = {0, 0}, after = {0, 0};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    before.push_back(window.pads_before[axis]);
+    after.push_back((pooled[axis + 2] - 1) * window.strides[axis] + window.reach(axis) - x.dim(axis + 2) -
+                    before.back());
+  }
+  return pad(x, before, after, ops::Pad::Mode::constant, value);
+}
+
+// [N, C, pooled..., taps]: what each window holds.
+Expr unfold(Expr x, const ops::Window& window, const Shape& pooled, double padding) {
+  Composer& composer = x.composer();
+  x = pad_for_windows(x, window, pooled, padding);
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Expr starts = iota(composer, pooled[axis + 2]) * static_cast<double>(window.strides[axis]);
+    const Expr taps = iota(composer, window.size[axis]) * static_cast<double>(window.dilations[axis]);
+    x = move_axis(gather(x, unsqueeze(starts, {1}) + taps, axis + 2), axis + 3, -1);
+  }
+  return flatten(x, window.rank() + 2, x.rank());
+}
+
+// Each element's index in the flattened tensor, with the spatial axes in row- or column-major order.
+Expr element_indices(Expr x, bool column_major) {
+  Ints order = axis_range(0, x.rank());
+  if (column_major) std::reverse(order.begin() + 2, order.end());
+  Expr indices = x.composer().scalar(0, DType::i64);
+  for (const int64_t axis : order)
+    indices = indices * size_value(x.composer(), x.dim(axis)) + positions(x, axis);
+  return indices;
+}
+
+Items max_pool(Call& call) {
+  const Expr x = call[0];
+  const PoolOptions options = read_pool_options(call, Kind::max);
+  const Expr largest = pool(x, options);
+  const bool column_major = call.flag("storage_order");
+  if (!call.wants(1)) return {largest};
+  const ops::Window window = resolve_window(x.shape(), options.size, options.sliding);
+  const Expr indices = unfold(element_indices(x, column_major), window, largest.shape(), -1);
+  const Expr is_best =
+      equal(unfold(x, window, largest.shape(), 0), unsqueeze(largest, {-1})) & less(-1, indices);
+  return {largest, squeeze(gather_elements(indices, reduce(is_best, Reduction::arg_max, {-1}), -1), {-1})};
+}
+
+Expr max_unpool(Call& call) {
+  const Expr x = call[0];
+  const ops::Window window = resolve_window(x.shape(), call.integers("kernel_shape"), read_sliding(call));
+  Shape shape = x.shape();
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    shape[axis + 2] = (shape[axis + 2] - 1) * window.strides[axis] + window.reach(axis) -
+                      window.pads_before[axis] - window.pads_after[axis];
+  }
+  if (call.optional(2)) shape = call.sizes(2, "output_shape");
+  const Expr zeros = expand(call.composer().scalar(0, x.dtype()), {element_count(shape)});
+  return reshape(
+      scatter_elements(zeros, flatten(call[1], 0, x.rank()), flatten(x, 0, x.rank()), 0, Combine::replace),
+      shape);
+}
+
+Expr average_pool(Call& call) {
+  PoolOptions options = read_pool_options(call, Kind::average);
+  options.count_pads = call.flag("count_include_pad");
+  return pool(call[0], options);
+}
+
+Expr lp_pool(Call& call) {
+  const auto p = static_cast<double>(call.integer("p", 2));
+  const PoolOptions options = read_pool_options(call, Kind::average);
+  const ops::Window window = resolve_window(call[0].shape(), options.size, options.sliding);
+  const Expr powers = pad_for_windows(power(abs(call[0]), p), window, pool(call[0], options).shape(), 0);
+  const Expr means = pool(powers, {Kind::average, window.size, {window.strides, window.dilations}});
+  return power(means * static_cast<double>(element_count(window.size)), 1 / p);
+}
+
+Expr global_lp_pool(Call& call) {
+  const auto p = static_cast<double>(call.integer("p", 2));
+  return power(sum(power(abs(call[0]), p), axis_range(2, call[0].rank())), 1 / p);
+}
+
+// Summing overlapping blocks is a transposed convolution whose kernel sends each tap to its own place.
+Expr columns_to_image(Call& call) {
+  const Shape image = call.sizes(1, "image_shape");
+  const Ints block = constants(call.sizes(2, "block_shape"));
+  Shape result = {call[0].dim(0), -1};
+  result.insert(result.end(), image.begin(), image.end());
+  ConvTransposeOptions options{read_sliding(call)};
+  const ops::Window window = resolve_window(result, block, options.sliding);
+  const int64_t taps = element_count(block);
+  Shape columns = {-1, taps}, kernel = {taps, 1};
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const int64_t room =
+        (image[axis] + window.pads_before[axis] + window.pads_after[axis]).constant() - window.reach(axis);
+    columns.push_back(room / window.strides[axis] + 1);
+    options.output_padding.push_back(room % window.strides[axis]);
+    kernel.push_back(block[axis]);
+  }
+  const Expr numbers = iota(call.composer(), taps);
+  const Expr weights = reshape(cast(equal(unsqueeze(numbers, {1}), numbers), call[0].dtype()), kernel);
+  return reshape_inferring(conv_transpose(reshape_inferring(call[0], columns, false), weights, {}, options),
+                           result, false);
+}
+
+}  // namespace
+
+Family window_operators() {
+  constexpr std::string_view kAxes = "One to three spatial axes.";
+  return {
+      "Convolution and pooling",
+      {
+          {"Conv",
+           [](Call& call) {
+             return conv(call[0], call[1], call.optional(2), read_conv_options(call, call[1]));
+           },
+           kAxes},
+          {"ConvTranspose", transposed_convolution, kAxes},
+          {"CausalConvWithState", causal_convolution},
+          {"MaxPool", max_pool, kAxes},
+          {"AveragePool", average_pool, kAxes},
+          {"LpPool", lp_pool, kAxes},
+          {"GlobalMaxPool", [](Call& call) { return global_pool(call[0], Kind::max); }},
+          {"GlobalAveragePool", [](Call& call) { return global_pool(call[0], Kind::average); }},
+          {"GlobalLpPool", global_lp_pool},
+          {"MaxUnpool", max_unpool, "Constant `output_shape`; input times output elements is 2^28 at most."},
+          {"Col2Im", columns_to_image, "One to three spatial axes; constant shapes."},
+      }};
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "core/tensor.h"
+#include "import/onnx/proto.h"
+
+namespace kiln::onnx {
+
+// For a TensorProto.DataType. Throws `unsupported`, naming it, for a type that Kiln lacks.
+DType to_dtype(int64_t element_type);
+
+// Decodes a model's tensors. Raw data is shared with the model's bytes or a mapped side file, not copied.
+class TensorReader {
+ public:
+  // Without a `folder`, side files are refused.
+  TensorReader(Bytes model, std::string folder) : model_(std::move(model)), folder_(std::move(folder)) {}
+
+  Tensor read(const TensorProto& proto);
+
+ private:
+  struct Fields;
+  static Fields parse(std::string_view message);
+  Tensor read_dense(std::string_view message);
+  Tensor read_sparse(std::string_view message);
+  Bytes data_of(const Fields& fields, DType dtype, size_t size);
+  Bytes external_data(const Fields& fields, size_t size);
+  const Bytes& side_file(const std::string& location);
+
+  Bytes model_;
+  std::string folder_;
+  std::map<std::string, Bytes> side_files_;
+};
+
+}  // namespace kiln::onnx
