@@ -38,6 +38,20 @@ bool sums_elements(const Op& op) {
   return reduce && (reduce->kind == Kind::sum || reduce->kind == Kind::mean);
 }
 
+// The node's program, reading each value through one instruction, so that a square is seen as one.
+Program with_operands_merged(const Node& node) {
+  if (is_product(node.op)) return *epilogue_of(node.op);
+  Program merged;
+  for (Instruction instruction : program_of(node.op)->code()) {
+    if (instruction.op == ScalarOp::input) {
+      instruction.args[0] = static_cast<int>(std::ranges::find(node.inputs, operand_read(node, instruction)) -
+                                             node.inputs.begin());
+    }
+    merged.append(instruction);
+  }
+  return merged.pruned(merged.result());
+}
+
 class Analysis {
  public:
   Analysis(const Graph& graph, HalfSafety& result)
@@ -119,7 +133,7 @@ class Analysis {
   }
 
   Estimate estimate_program(const Node& node, bool& needs_f32) const {
-    const Program& program = *program_of(node.op);
+    const Program program = with_operands_merged(node);
     std::vector<Estimate> estimates;
     for (const Instruction& instruction : program.code()) {
       const bool is_input = instruction.op == ScalarOp::input;
