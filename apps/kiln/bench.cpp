@@ -1,0 +1,76 @@
+#include <chrono>
+#include <cmath>
+#include <random>
+
+#include "failure.h"
+#include "files.h"
+#include "report.h"
+#include "source.h"
+#include "values.h"
+
+namespace kiln::cli {
+namespace {
+
+// Zeros would flatter the hardware. Integers may be indices, so they stay below 2, but for pixels.
+Array random_array(DType dtype, const Shape& shape, std::mt19937& random) {
+  std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype)    ? 1
+                                                                          : dtype == KILN_U8 ? 256
+                                                                                             : 2);
+  std::vector<float> values(byte_size(KILN_U8, shape));
+  for (float& value : values) value = is_float(dtype) ? uniform(random) : std::floor(uniform(random));
+  return Array::of_floats(shape, values).converted(dtype);
+}
+
+std::vector<Array> random_inputs(const Engine& engine, const std::vector<InputShapes>& given) {
+  std::vector<TensorInfo> infos = engine.inputs();
+  for (const InputShapes& input : given) {
+    if (input.shapes.min != input.shapes.max)
+      fail<UsageError>("bench takes one shape per input, not a range.");
+    TensorInfo& info = infos[require_input(declared_inputs(engine), input.name)];
+    if (byte_size(info.dtype, input.shapes.typical) > byte_size(info.dtype, info.shapes.max)) {
+      fail("The input '{}' takes shapes up to {}.", info.name, format_shape(info.shapes.max));
+    }
+    info.shapes = input.shapes;
+  }
+  std::mt19937 random;
+  std::vector<Array> inputs;
+  for (const TensorInfo& info : infos)
+    inputs.push_back(random_array(info.dtype, info.shapes.typical, random));
+  return inputs;
+}
+
+// Runs until caches are filled and clocks have risen, and returns the last time.
+double warm_up(Context& context) {
+  using Clock = std::chrono::steady_clock;
+  context.time(1);
+  const Clock::time_point end = Clock::now() + std::chrono::milliseconds(200);
+  double microseconds = 0;
+  do {
+    microseconds = context.time(1).front();
+  } while (Clock::now() < end);
+  return microseconds;
+}
+
+int default_runs(double microseconds) {
+  constexpr double kBudgetMicroseconds = 3e6;
+  return static_cast<int>(std::clamp(kBudgetMicroseconds / std::max(microseconds, 1.0), 10.0, 200.0));
+}
+
+}  // namespace
+
+void bench_command(const Arguments& arguments) {
+  if (is_regular_file(arguments.source) && !is_engine_file(arguments.source)) {
+    fail("'{}' is not an engine. Make one from a model with 'kiln build'.", arguments.source);
+  }
+  const Engine engine = Engine::load(arguments.source);
+  Context context = open_context(engine, arguments);
+  const std::vector<Array> inputs = random_inputs(engine, arguments.shapes);
+  context.write_inputs(inputs);
+  const double estimate = warm_up(context);
+  const Timing timing{
+      .microseconds = context.time(arguments.runs > 0 ? arguments.runs : default_runs(estimate)),
+      .batch = inputs.empty() || inputs[0].shape.empty() ? 1 : inputs[0].shape[0]};
+  print_timing(engine, timing, arguments.json);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <kiln/kiln.hpp>
+#include <string>
+#include <vector>
+
+namespace kiln::cli {
+
+// The command line. Each command reads the fields that it has flags for.
+struct Arguments {
+  std::string source;  // The model or the engine.
+  std::string output;
+  std::vector<std::string> inputs;
+  std::vector<InputShapes> shapes;
+  BuildOptions build;
+  std::string weights, calibration;
+  std::vector<std::string> model_flags;  // Those given that have no meaning for a built engine.
+  int runs = 0;                          // 0 leaves the number to `bench`.
+  bool json = false, verbose = false;
+};
+
+void build_command(const Arguments& arguments);
+void run_command(const Arguments& arguments);
+void bench_command(const Arguments& arguments);
+void inspect_command(const Arguments& arguments);
+
+}  // namespace kiln::cli

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::cli {
+
+// Failures throw, with the path and the system's reason.
+
+std::string read_file(const std::string& path, size_t limit = std::string::npos);
+
+// Writes a temporary file beside `path` and renames it, so that `path` is always whole: old or new.
+void write_file(const std::string& path, std::span<const std::string_view> pieces);
+
+// Refuses, before any long work, an output that has no folder to go to or would replace one of `sources`.
+void check_output_path(const std::string& path, const std::vector<std::string>& sources);
+
+bool is_regular_file(const std::string& path);
+
+}  // namespace kiln::cli

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <kiln/kiln.hpp>
+#include <string>
+#include <vector>
+
+namespace kiln::cli {
+
+// The values of --input: "FILE" or "NAME=FILE", where both parts may hold a '=' of their own.
+struct InputFile {
+  std::string name, path;
+};
+std::vector<InputFile> parse_input_files(const std::vector<std::string>& values);
+
+// Reads .npz, .npy and image files into an array for each input, in order and of its type.
+std::vector<Array> read_inputs(const std::vector<InputFile>& files, const std::vector<DeclaredInput>& inputs);
+
+}  // namespace kiln::cli

@@ -1,0 +1,151 @@
+#include <CLI/CLI.hpp>
+#include <cstdio>
+
+#include "commands.h"
+#include "console.h"
+#include "failure.h"
+#include "values.h"
+
+namespace kiln::cli {
+namespace {
+
+constexpr int kFailure = 1, kWrongUsage = 2;
+
+// Adds a flag whose value `parse` turns into `field`.
+template <class Field, class Parse>
+CLI::Option* add_parsed(CLI::App& command, const char* flag, Field& field, Parse parse, const char* help) {
+  return command.add_option_function<std::string>(
+      flag, [&field, parse](const std::string& text) { field = parse(text); }, help);
+}
+
+CLI::Option* add_shapes(CLI::App& command, Arguments& arguments, const char* help) {
+  const auto parse = [&arguments](const std::vector<std::string>& values) {
+    for (const std::string& value : values) arguments.shapes.push_back(parse_shapes(value));
+  };
+  return command.add_option_function<std::vector<std::string>>("--shape", parse, help)
+      ->allow_extra_args(false)
+      ->type_name("NAME=SHAPE");
+}
+
+void add_device_flags(CLI::App& command, Arguments& arguments) {
+  add_parsed(command, "--device", arguments.build.device, parse_device, "auto (default), cpu, cuda or cuda:N")
+      ->type_name("DEVICE");
+  command.add_option("--threads", arguments.build.threads, "CPU threads (default: one per core)")
+      ->check(CLI::Range(1, 1024).description(""))
+      ->type_name("N");
+}
+
+// Returns the flags that have no meaning for a built engine.
+std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& arguments) {
+  BuildOptions& build = arguments.build;
+  add_device_flags(command, arguments);
+  command.add_flag("-v,--verbose", arguments.verbose, "Show each candidate, its time and the choice");
+  return {
+      add_parsed(command, "--precision", build.precision, parse_precision,
+                 "fp32 (default), tf32, fp16, bf16, int8, fp8 or best")
+          ->type_name("PRECISION"),
+      add_shapes(command, arguments, "An input's shape, 1x3x224x224, or its range, MIN:OPT:MAX; repeatable"),
+      add_parsed(command, "--target", build.target, parse_target,
+                 "Build for a GPU architecture, such as sm_90a, without a GPU")
+          ->type_name("ARCH"),
+      add_parsed(command, "--workspace", build.workspace_limit, parse_byte_count,
+                 "Most scratch memory for one step, in MiB or with a unit (default: 1GiB)")
+          ->type_name("SIZE"),
+      // Scripts may pass these. They stay out of the help until Caffe, Darknet and int8 give them a use.
+      command.add_option("--weights", arguments.weights)->group(""),
+      command.add_option("--calib", arguments.calibration)->group("")};
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.set_version_flag("--version", fmt::format("kiln {}", kiln_version()));
+    app_.require_subcommand(0, 1);
+
+    CLI::App& build = add("build", "MODEL", build_command, "Tune a model into an engine file");
+    build.add_option("-o,--output", arguments_.output, "The engine to write")
+        ->required()
+        ->type_name("ENGINE");
+    add_model_flags(build);
+
+    CLI::App& run = add("run", "ENGINE_OR_MODEL", run_command, "Run an engine, or a model through the cache");
+    run.add_option("-i,--input", arguments_.inputs, "An .npz, .npy or image file; repeatable")
+        ->allow_extra_args(false)
+        ->type_name("[NAME=]FILE");
+    run.add_option("-o,--output", arguments_.output, "The .npz to write (default: print the first values)")
+        ->type_name("FILE");
+    add_model_flags(run);
+
+    CLI::App& bench = add("bench", "ENGINE", bench_command, "Measure an engine's latency and throughput");
+    bench.add_flag("--json", arguments_.json, "Print JSON");
+    bench.add_option("--runs", arguments_.runs, "Timed runs (default: 200, or what fits in 3 s)")
+        ->check(CLI::Range(1, 10'000'000).description(""))
+        ->type_name("N");
+    add_shapes(bench, arguments_, "A dynamic input's shape (default: the one it was tuned at); repeatable");
+    add_device_flags(bench, arguments_);
+
+    CLI::App& inspect =
+        add("inspect", "ENGINE_OR_MODEL", inspect_command, "Show the inputs, outputs and steps");
+    inspect.add_flag("--json", arguments_.json, "Print JSON");
+    add_model_flags(inspect);
+  }
+
+  int run(int argc, char** argv) {
+    try {
+      app_.parse(argc, argv);
+    } catch (const CLI::Success& help_or_version) {
+      return app_.exit(help_or_version);
+    } catch (const CLI::ParseError& error) {
+      throw UsageError(error.what());
+    }
+    if (!command_) {
+      std::fputs(app_.help().c_str(), stderr);
+      return kWrongUsage;
+    }
+    if (arguments_.build.target && arguments_.build.device == "cpu") {
+      throw UsageError("--target asks for a GPU engine, so it cannot go with --device cpu.");
+    }
+    for (const CLI::Option* flag : model_flags_) {
+      if (flag->count() > 0) arguments_.model_flags.push_back("--" + flag->get_lnames().front());
+    }
+    command_(arguments_);
+    if (std::fflush(stdout) != 0) fail("Cannot write to the standard output.");
+    return 0;
+  }
+
+ private:
+  using Command = void (*)(const Arguments&);
+
+  CLI::App& add(const char* name, const char* source, Command command, const char* help) {
+    CLI::App& app = *app_.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+    app.add_option(source, arguments_.source)->required()->type_name("");
+    return app;
+  }
+
+  void add_model_flags(CLI::App& command) {
+    for (CLI::Option* flag : add_build_flags(command, arguments_)) model_flags_.push_back(flag);
+  }
+
+  CLI::App app_{"Kiln turns a trained network into an engine tuned for one machine, and runs it.", "kiln"};
+  Arguments arguments_;
+  Command command_ = nullptr;
+  std::vector<CLI::Option*> model_flags_;
+};
+
+}  // namespace
+}  // namespace kiln::cli
+
+int main(int argc, char** argv) {
+  using namespace kiln::cli;
+  try {
+    return CommandLine().run(argc, argv);
+  } catch (const UsageError& error) {
+    tell("error", fmt::format("{}\nRun 'kiln --help' or 'kiln COMMAND --help' for the usage.", error.what()));
+    return kWrongUsage;
+  } catch (const std::bad_alloc&) {
+    tell("error", "The host ran out of memory.");
+  } catch (const std::exception& error) {
+    tell("error", error.what());
+  }
+  return kFailure;
+}

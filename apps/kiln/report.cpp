@@ -1,0 +1,135 @@
+#include "report.h"
+
+#include <fmt/core.h>
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <numeric>
+
+#include "values.h"
+
+namespace kiln::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+using Row = std::vector<std::string>;
+
+std::string text(const Json& value) {
+  return value.is_string() ? printable(value.get<std::string>()) : value.dump();
+}
+
+std::string joined(const Json& list, std::string_view separator) {
+  std::string result;
+  for (const Json& item : list) result += fmt::format("{}{}", result.empty() ? "" : separator, text(item));
+  return result;
+}
+
+void print_table(const std::vector<Row>& rows) {
+  std::vector<size_t> widths;
+  for (const Row& row : rows) {
+    widths.resize(std::max(widths.size(), row.size()));
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  for (const Row& row : rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("  {:<{}}", row[i], widths[i]);
+    fmt::print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
+  }
+}
+
+std::string summary(const Json& description) {
+  const Json& target = description.at("target");
+  const size_t steps = description.at("steps").size();
+  return fmt::format("{} step{} in {} for {} ({})", steps, steps == 1 ? "" : "s",
+                     text(description.at("precision")), text(target.at("name")),
+                     text(target.at("architecture")));
+}
+
+void print_ports(std::string_view title, const Json& ports) {
+  std::vector<Row> rows;
+  for (const Json& port : ports) {
+    rows.push_back(
+        {text(port.at("name")), text(port.at("dtype")), "[" + joined(port.at("shape"), ", ") + "]"});
+    if (port.at("min") == port.at("max")) continue;
+    rows.back().push_back(fmt::format("{} to {}, tuned at {}", joined(port.at("min"), "x"),
+                                      joined(port.at("max"), "x"), joined(port.at("typical"), "x")));
+  }
+  fmt::print("\n{}\n", title);
+  print_table(rows);
+}
+
+void print_steps(const Json& steps) {
+  std::vector<Row> rows = {
+      {"#", "operation", "precision", "format", "unit", "tactic", "time (us)", "layers"}};
+  double total = 0;
+  bool all_measured = true;
+  for (const Json& step : steps) {
+    const double time = step.at("time_us").is_number() ? step.at("time_us").get<double>() : 0;
+    const bool measured = step.at("measured").get<bool>();
+    rows.push_back({std::to_string(rows.size()), text(step.at("operation")), text(step.at("precision")),
+                    text(step.at("format")), text(step.at("unit")), text(step.at("tactic")),
+                    fmt::format("{:>9}", fmt::format("{}{:.1f}", measured ? "" : "~", time)),
+                    joined(step.at("layers"), " + ")});
+    total += time;
+    all_measured &= measured;
+  }
+  fmt::print("\nSteps\n");
+  print_table(rows);
+  fmt::print("\nThe steps add up to {:.1f} us. {}\n", total,
+             all_measured ? "Each was measured alone." : "A time marked ~ is estimated, not measured.");
+}
+
+// Interpolates between neighbours, as NumPy does.
+double percentile(const std::vector<double>& sorted, double percent) {
+  const double place = percent / 100 * static_cast<double>(sorted.size() - 1);
+  const auto below = static_cast<size_t>(place);
+  return std::lerp(sorted[below], sorted[std::min(below + 1, sorted.size() - 1)], place - below);
+}
+
+}  // namespace
+
+std::string summarize(const Engine& engine) { return summary(Json::parse(engine.describe())); }
+
+void print_description(const Engine& engine, bool as_json) {
+  if (as_json) return fmt::print("{}\n", engine.describe());
+  const Json description = Json::parse(engine.describe());
+  fmt::print("{}\nWeights take {}, and activations {}.\n", summary(description),
+             format_byte_count(description.at("weight_bytes").get<int64_t>()),
+             format_byte_count(description.at("arena_bytes").get<int64_t>()));
+  print_ports("Inputs", description.at("inputs"));
+  print_ports("Outputs", description.at("outputs"));
+  print_steps(description.at("steps"));
+}
+
+void print_timing(const Engine& engine, Timing timing, bool as_json) {
+  static constexpr std::pair<const char*, double> kPercentiles[] = {
+      {"min", 0}, {"median", 50}, {"p90", 90}, {"p95", 95}, {"p99", 99}, {"max", 100}};
+  std::vector<double>& times = timing.microseconds;
+  std::ranges::sort(times);
+  const double mean_ms = std::accumulate(times.begin(), times.end(), 0.0) / times.size() / 1000;
+  const double batches_per_second = mean_ms > 0 ? 1000 / mean_ms : 0;
+  const Json description = Json::parse(engine.describe());
+
+  Json json;
+  json["target"] = description.at("target");
+  json["precision"] = description.at("precision");
+  json["runs"] = times.size();
+  json["batch"] = timing.batch;
+  std::string latencies;
+  for (const auto& [name, percent] : kPercentiles) {
+    const double milliseconds = percentile(times, percent) / 1000;
+    json[fmt::format("{}_ms", name)] = milliseconds;
+    latencies += fmt::format("{} {:.4g}, ", name, milliseconds);
+  }
+  json["mean_ms"] = mean_ms;
+  json["batches_per_second"] = batches_per_second;
+  json["items_per_second"] = batches_per_second * timing.batch;
+
+  if (as_json) return fmt::print("{}\n", json.dump(2));
+  fmt::print(
+      "{}, {} runs\nLatency (ms): {}mean {:.4g}\nThroughput: {:.1f} batches/s, {:.1f} items/s at batch {}\n",
+      summary(description), times.size(), latencies, mean_ms, batches_per_second,
+      batches_per_second * timing.batch, timing.batch);
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,75 @@
+#include "failure.h"
+#include "files.h"
+#include "inputs.h"
+#include "npy.h"
+#include "source.h"
+#include "values.h"
+#include "zip.h"
+
+namespace kiln::cli {
+namespace {
+
+struct Job {
+  Engine engine;
+  std::vector<Array> inputs;
+};
+
+Job prepare_engine(const Arguments& arguments, const std::vector<InputFile>& files) {
+  Engine engine = load_engine(arguments);
+  std::vector<Array> inputs = read_inputs(files, declared_inputs(engine));
+  return {std::move(engine), std::move(inputs)};
+}
+
+// An input's shapes come from --shape, else from its array.
+Job prepare_model(const Arguments& arguments, const std::vector<InputFile>& files) {
+  std::vector<DeclaredInput> declared = list_model_inputs(arguments.source);
+  std::vector<InputShapes> shapes = arguments.shapes;
+  std::vector<bool> has_shapes(declared.size());
+  for (const InputShapes& given : shapes) {
+    const int input = require_input(declared, given.name);
+    has_shapes[input] = true;
+    declared[input].shape = as_declared(given.shapes);
+  }
+  std::vector<Array> inputs = read_inputs(files, declared);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (!has_shapes[i]) shapes.push_back({declared[i].name, inputs[i].shape});
+  }
+  return {build_engine(arguments, shapes, EngineCache::use), std::move(inputs)};
+}
+
+// The first few values.
+std::string preview(const Array& array) {
+  constexpr int64_t kShown = 10;
+  Array start(array.dtype, {std::min<int64_t>(array.size(), kShown)});
+  std::copy_n(array.data.begin(), start.data.size(), start.data.begin());
+  std::string text;
+  for (float value : start.to_floats()) text += fmt::format(" {:g}", value);
+  return array.size() > kShown ? text + " ..." : text;
+}
+
+}  // namespace
+
+void run_command(const Arguments& arguments) {
+  const std::vector<InputFile> files = parse_input_files(arguments.inputs);
+  std::vector<std::string> sources = {arguments.source};
+  for (const InputFile& file : files) sources.push_back(file.path);
+  if (!arguments.output.empty()) check_output_path(arguments.output, sources);
+
+  const Job job =
+      is_engine_file(arguments.source) ? prepare_engine(arguments, files) : prepare_model(arguments, files);
+  const std::vector<Array> outputs = open_context(job.engine, arguments).run(job.inputs);
+
+  const std::vector<TensorInfo> infos = job.engine.outputs();
+  std::vector<ZipMember> members;
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (arguments.output.empty()) {
+      fmt::print("{} {} {}:{}\n", printable(infos[i].name), kiln_dtype_name(outputs[i].dtype),
+                 format_shape(outputs[i].shape), preview(outputs[i]));
+    } else {
+      members.push_back({infos[i].name + ".npy", to_npy(outputs[i])});
+    }
+  }
+  if (!arguments.output.empty()) write_zip(arguments.output, members);
+}
+
+}  // namespace kiln::cli

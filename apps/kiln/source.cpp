@@ -1,0 +1,86 @@
+#include "source.h"
+
+#include "console.h"
+#include "failure.h"
+#include "files.h"
+
+namespace kiln::cli {
+
+bool is_engine_file(const std::string& path) {
+  for (std::string_view extension : {".engine", ".kiln", ".plan", ".trt"}) {
+    if (path.ends_with(extension)) return true;
+  }
+  if (!is_regular_file(path)) return false;  // Peeking would use up a pipe.
+  const std::string start = read_file(path, 64);
+  return kiln_looks_like_engine(start.data(), start.size());
+}
+
+Engine load_engine(const Arguments& arguments) {
+  Engine engine = Engine::load(arguments.source);
+  for (const std::string& flag : arguments.model_flags) {
+    tell("warning", fmt::format("{} has no effect on an engine that is already built.", flag));
+  }
+  return engine;
+}
+
+Engine build_engine(const Arguments& arguments, const std::vector<InputShapes>& shapes, EngineCache cache) {
+  if (!arguments.weights.empty()) {
+    fail("--weights is for Caffe and Darknet models, which Kiln cannot read yet. An ONNX model needs none.");
+  }
+  if (!arguments.calibration.empty() && arguments.build.precision != KILN_PRECISION_INT8) {
+    tell("warning", "--calib has no effect, since nothing is quantized.");
+  }
+  ProgressBar bar;
+  BuildOptions options = arguments.build;
+  options.cache_engine = cache == EngineCache::use;
+  options.log = [&](kiln_severity severity, std::string_view message) {
+    if (severity == KILN_VERBOSE && !arguments.verbose) return;
+    bar.clear();
+    tell(severity == KILN_WARNING ? "warning" : severity == KILN_INFO ? "note" : "verbose", message);
+  };
+  options.progress = [&](std::string_view phase, int64_t done, int64_t total) {
+    bar.show(phase, done, total);
+    return true;
+  };
+  return Network::import_file(arguments.source, {shapes, options.log}).build(options);
+}
+
+Context open_context(const Engine& engine, const Arguments& arguments) {
+  return in_place(arguments.source, [&] {
+    return Context(engine, {arguments.build.device, arguments.build.threads});
+  });
+}
+
+int find_input(const std::vector<DeclaredInput>& inputs, std::string_view name) {
+  if (name.empty() && inputs.size() == 1) return 0;
+  const auto found = std::ranges::find(inputs, name, &DeclaredInput::name);
+  return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
+}
+
+int require_input(const std::vector<DeclaredInput>& inputs, std::string_view name) {
+  if (const int found = find_input(inputs, name); found >= 0) return found;
+  if (inputs.empty()) fail("The network has no inputs.");
+  std::string names;
+  for (const DeclaredInput& input : inputs)
+    names += fmt::format("{}'{}'", names.empty() ? "" : ", ", input.name);
+  if (name.empty()) fail("Say with NAME= which of the inputs is meant: {}.", names);
+  fail("There is no input named '{}'; the inputs are {}.", name, names);
+}
+
+Shape as_declared(const ShapeRange& shapes) {
+  Shape shape = shapes.min;
+  for (size_t axis = 0; axis < std::min(shape.size(), shapes.max.size()); ++axis) {
+    if (shapes.max[axis] != shape[axis]) shape[axis] = -1;
+  }
+  return shape;
+}
+
+std::vector<DeclaredInput> declared_inputs(const Engine& engine) {
+  std::vector<DeclaredInput> inputs;
+  for (const TensorInfo& input : engine.inputs()) {
+    inputs.push_back({input.name, input.dtype, as_declared(input.shapes)});
+  }
+  return inputs;
+}
+
+}  // namespace kiln::cli

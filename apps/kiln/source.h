@@ -1,0 +1,30 @@
+#pragma once
+
+#include "commands.h"
+
+// Getting an engine from the file that a command names.
+namespace kiln::cli {
+
+// Told by the content, or by the name where damage hides that.
+bool is_engine_file(const std::string& path);
+
+// Warns of flags that only a build can honour.
+Engine load_engine(const Arguments& arguments);
+
+enum class EngineCache { ignore, use };
+
+// Imports and builds, with messages and a progress bar.
+Engine build_engine(const Arguments& arguments, const std::vector<InputShapes>& shapes, EngineCache cache);
+
+Context open_context(const Engine& engine, const Arguments& arguments);
+
+// The place of the input with that name, where an empty name stands for the only one. -1 if there is none.
+int find_input(const std::vector<DeclaredInput>& inputs, std::string_view name);
+// The same, but throws with a list of the inputs.
+int require_input(const std::vector<DeclaredInput>& inputs, std::string_view name);
+
+// As a model would declare them: with -1 for a dim that varies.
+Shape as_declared(const ShapeRange& shapes);
+std::vector<DeclaredInput> declared_inputs(const Engine& engine);
+
+}  // namespace kiln::cli

@@ -1,0 +1,114 @@
+#include "values.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <optional>
+
+#include "failure.h"
+
+namespace kiln::cli {
+namespace {
+
+std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
+  std::vector<std::string_view> parts;
+  for (size_t end = 0; end != text.npos; text.remove_prefix(end + 1)) {
+    end = text.find_first_of(separators);
+    parts.push_back(text.substr(0, end));
+  }
+  return parts;
+}
+
+std::optional<int64_t> whole_number(std::string_view text) {
+  int64_t value = -1;
+  const char* end = text.data() + text.size();
+  if (std::from_chars(text.data(), end, value).ptr != end || value < 0) return std::nullopt;
+  return value;
+}
+
+Shape parse_shape(std::string_view text) {
+  Shape shape;
+  for (std::string_view part : split(text, "xX")) {
+    const std::optional<int64_t> size = whole_number(part);
+    if (!size) fail<UsageError>("'{}' is not a shape; write one as in 1x3x224x224.", text);
+    shape.push_back(*size);
+  }
+  return shape;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string result;
+  for (unsigned char character : text) result += static_cast<char>(std::tolower(character));
+  return result;
+}
+
+}  // namespace
+
+InputShapes parse_shapes(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const std::string name(equals == text.npos ? "" : text.substr(0, equals));
+  const std::vector<std::string_view> parts = split(text.substr(equals + 1), ":");
+  if (parts.size() == 1) return {name, parse_shape(parts[0])};
+  if (parts.size() != 3) fail<UsageError>("'{}' is neither NAME=SHAPE nor NAME=MIN:OPT:MAX.", text);
+  return {name, {parse_shape(parts[0]), parse_shape(parts[1]), parse_shape(parts[2])}};
+}
+
+int64_t parse_byte_count(std::string_view text) {
+  double count = -1;
+  const char* end = text.data() + text.size();
+  const std::string unit = lower_case({std::from_chars(text.data(), end, count).ptr, end});
+  const size_t power = unit.empty() ? 2 : std::string_view("bkmgt").find(unit[0]);
+  const std::string ending = unit.empty() ? "" : unit.substr(1);
+  const bool known =
+      power != text.npos && (ending.empty() || (power > 0 && (ending == "b" || ending == "ib")));
+  const double bytes = known ? std::ldexp(count, 10 * static_cast<int>(power)) : -1;
+  if (!(bytes >= 0 && bytes < 0x1p62)) {
+    fail<UsageError>("'{}' is not a size; write a number of MiB, or one with a unit, as in 2GiB.", text);
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+kiln_precision parse_precision(std::string_view text) {
+  constexpr std::array<std::string_view, 7> kNames = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "best"};
+  const auto found = std::ranges::find(kNames, lower_case(text));
+  if (found == kNames.end()) {
+    fail<UsageError>("'{}' is not a precision; use fp32, tf32, fp16, bf16, int8, fp8 or best.", text);
+  }
+  return static_cast<kiln_precision>(found - kNames.begin());
+}
+
+std::string parse_device(std::string_view text) {
+  const bool numbered = text.starts_with("cuda:") && whole_number(text.substr(5));
+  if (text != "auto" && text != "cpu" && text != "cuda" && !numbered) {
+    fail<UsageError>("'{}' is not a device; use auto, cpu, cuda or cuda:N.", text);
+  }
+  return std::string(text);
+}
+
+std::string parse_target(std::string_view text) {
+  if (!text.starts_with("sm_")) fail<UsageError>("'{}' is not a GPU architecture, such as sm_90a.", text);
+  return std::string(text);
+}
+
+std::string format_shape(const Shape& shape) {
+  std::string text;
+  for (int64_t size : shape) text += fmt::format("{}{}", text.empty() ? "" : "x", size);
+  return shape.empty() ? "scalar" : text;
+}
+
+std::string format_byte_count(int64_t bytes) {
+  if (bytes < 1 << 10) return fmt::format("{} B", bytes);
+  if (bytes < 1 << 20) return fmt::format("{:.1f} KiB", bytes / 0x1p10);
+  return fmt::format("{:.1f} MiB", bytes / 0x1p20);
+}
+
+std::string printable(std::string_view text) {
+  std::string result(text);
+  std::ranges::replace_if(
+      result, [](unsigned char c) { return std::iscntrl(c) && c != '\n'; }, '?');
+  return result;
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace kiln::cli {
+
+struct ZipMember {
+  std::string name, content;
+};
+
+bool looks_like_zip(std::string_view file);
+
+// Reads stored and deflated members, with or without zip64, and verifies their checksums.
+std::vector<ZipMember> read_zip(std::string_view file);
+
+// Stores the members in order, in zip64 form, as NumPy does.
+void write_zip(const std::string& path, const std::vector<ZipMember>& members);
+
+}  // namespace kiln::cli

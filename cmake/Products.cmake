@@ -1,0 +1,43 @@
+# What users get: libkiln_runtime runs engines, libkiln also builds them, and the programs sit on top.
+find_package(nlohmann_json REQUIRED)
+
+add_library(public_headers INTERFACE)
+target_include_directories(public_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+
+kiln_layer(api/runtime USES kiln_cpu_device kiln_cuda_device public_headers nlohmann_json::nlohmann_json)
+kiln_layer(api/builder USES kiln_api_runtime kiln_import kiln_cpu_tactics kiln_cuda_tactics)
+set_source_files_properties(src/api/runtime/boundary.cpp PROPERTIES
+                            COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+
+# kiln_product(runtime kiln_runtime LAYER...) makes the target Kiln::runtime, a shared library with that file
+# name. It exports the layers' C functions and nothing else.
+function(kiln_product name file)
+  set(target product_${name})
+  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+  add_library(${target} SHARED)
+  add_library(Kiln::${name} ALIAS ${target})
+  foreach(layer IN LISTS ARGN)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${layer}>)
+    target_link_libraries(${target} PRIVATE ${layer})
+  endforeach()
+  target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--no-undefined,--as-needed)
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${name} SOVERSION 1
+                        LINKER_LANGUAGE CXX LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
+endfunction()
+kiln_product(runtime kiln_runtime kiln_api_runtime)
+kiln_product(kiln kiln kiln_api_runtime kiln_api_builder)
+
+add_subdirectory(apps/kiln)
+add_subdirectory(examples)
+include(cmake/Install.cmake)
+
+# Everything but the tests.
+add_custom_target(products)
+add_dependencies(products kiln classify_digit find_edges)
+foreach(bundle bundle_fmt__fmt bundle_hwy__hwy)
+  if(TARGET ${bundle})
+    add_dependencies(product_runtime ${bundle})
+    add_dependencies(product_kiln ${bundle})
+  endif()
+endforeach()

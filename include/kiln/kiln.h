@@ -1,0 +1,413 @@
+/* Kiln's C interface. docs/api.md is the guide; these rules hold throughout.
+ *
+ * - A function that can fail returns a status. If its last argument is not null, it receives an error
+ *   object to free, or null on success.
+ * - A null pointer where one is needed is an error, not a crash. Freeing null does nothing.
+ * - Objects may be freed in any order, and Kiln copies what it needs from the arguments.
+ * - A struct that begins with `size` may grow: zero it, then set `size` to its sizeof. Zero is the default
+ *   of every field, and a null options pointer stands for all the defaults.
+ * - Strings and paths are UTF-8. Tensors are dense and row-major.
+ *
+ * libkiln has every function. libkiln_runtime has those above the heading "Importing".
+ */
+#ifndef KILN_KILN_H
+#define KILN_KILN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__GNUC__)
+#define KILN_API __attribute__((visibility("default")))
+#else
+#define KILN_API
+#endif
+
+#ifdef __cplusplus
+#define KILN_INT32 : int32_t
+extern "C" {
+#else
+#define KILN_INT32
+#endif
+
+/* The library's version, such as "0.1.0". */
+KILN_API const char* kiln_version(void);
+
+/* ---- Errors ---- */
+
+typedef enum kiln_status KILN_INT32 {
+  KILN_OK = 0,
+  KILN_INVALID_ARGUMENT = 1, /* The caller misused the interface. */
+  KILN_INVALID_MODEL = 2,    /* The model contradicts itself or its format. */
+  KILN_UNSUPPORTED = 3,      /* Valid, but beyond what Kiln does. */
+  KILN_INVALID_ENGINE = 4,   /* The engine is damaged, or was built for another device. */
+  KILN_IO_ERROR = 5,
+  KILN_DEVICE_ERROR = 6, /* The GPU, its driver or NVRTC is missing or failed. */
+  KILN_OUT_OF_MEMORY = 7,
+  KILN_CANCELLED = 8,
+  KILN_INTERNAL_ERROR = 9 /* A fault in Kiln. */
+} kiln_status;
+
+typedef struct kiln_error kiln_error;
+
+KILN_API kiln_status kiln_error_status(const kiln_error* error);
+/* Names the cause in full sentences. It lasts as long as the error. */
+KILN_API const char* kiln_error_message(const kiln_error* error);
+KILN_API void kiln_error_free(kiln_error* error);
+
+/* ---- Types and shapes ---- */
+
+typedef enum kiln_dtype KILN_INT32 {
+  KILN_F32 = 0,
+  KILN_F16 = 1,
+  KILN_BF16 = 2,
+  KILN_F64 = 3,
+  KILN_I8 = 4,
+  KILN_U8 = 5,
+  KILN_I16 = 6,
+  KILN_U16 = 7,
+  KILN_I32 = 8,
+  KILN_U32 = 9,
+  KILN_I64 = 10,
+  KILN_U64 = 11,
+  KILN_BOOL = 12 /* One byte, 0 or 1. */
+} kiln_dtype;
+
+/* In bytes; 0 for an unknown type. */
+KILN_API size_t kiln_dtype_size(kiln_dtype dtype);
+/* "f32", "i64", "bool"; "unknown" for an unknown type. */
+KILN_API const char* kiln_dtype_name(kiln_dtype dtype);
+/* Converts `count` elements on the host. Floats round to nearest even; float to integer truncates and
+ * saturates; integer to integer wraps. */
+KILN_API kiln_status kiln_convert(const void* from, kiln_dtype from_type, void* to, kiln_dtype to_type,
+                                  size_t count, kiln_error** error);
+
+#define KILN_MAX_RANK 12
+
+typedef struct kiln_shape {
+  int32_t rank;
+  int64_t dims[KILN_MAX_RANK];
+} kiln_shape;
+
+/* The shapes that a tensor may take. An engine is tuned at `typical`, and reserves memory for `max`.
+ * For a static shape the three are equal. */
+typedef struct kiln_shape_range {
+  kiln_shape min, typical, max;
+} kiln_shape_range;
+
+typedef struct kiln_tensor_info {
+  size_t size;
+  const char* name; /* It lasts as long as the engine. */
+  kiln_dtype dtype;
+  kiln_shape_range shapes;
+} kiln_tensor_info;
+
+/* ---- Engines ----
+ * An engine is a network tuned for one kind of device. It never changes, so threads may share it. Only its
+ * contexts need the device: any machine can load, describe and save any engine. */
+
+typedef struct kiln_engine kiln_engine;
+
+/* Maps the file, which must not be changed in place while the engine or a context of it lives. */
+KILN_API kiln_status kiln_engine_load(const char* path, kiln_engine** engine, kiln_error** error);
+KILN_API kiln_status kiln_engine_load_memory(const void* data, size_t bytes, kiln_engine** engine,
+                                             kiln_error** error);
+/* Nonzero if a file that starts with these bytes (64 are enough) is meant as an engine, not as a model. */
+KILN_API int kiln_looks_like_engine(const void* data, size_t bytes);
+KILN_API void kiln_engine_free(kiln_engine* engine);
+
+/* Replaces the file in one step: after a failure, the old file is whole. */
+KILN_API kiln_status kiln_engine_save(const kiln_engine* engine, const char* path, kiln_error** error);
+/* Stores the file's size in `bytes`, and its content in `buffer` unless that is null. */
+KILN_API kiln_status kiln_engine_save_memory(const kiln_engine* engine, void* buffer, size_t capacity,
+                                             size_t* bytes, kiln_error** error);
+
+/* The target, inputs, outputs and steps, as docs/cli.md lists them. The text lasts as long as the engine. */
+KILN_API kiln_status kiln_engine_describe(const kiln_engine* engine, const char** json, kiln_error** error);
+
+/* Inputs and outputs are counted from 0, in the model's order. */
+KILN_API int32_t kiln_engine_input_count(const kiln_engine* engine);
+KILN_API int32_t kiln_engine_output_count(const kiln_engine* engine);
+KILN_API kiln_status kiln_engine_input_info(const kiln_engine* engine, int32_t input, kiln_tensor_info* info,
+                                            kiln_error** error);
+KILN_API kiln_status kiln_engine_output_info(const kiln_engine* engine, int32_t output,
+                                             kiln_tensor_info* info, kiln_error** error);
+
+/* ---- Contexts ----
+ * A context is the working memory for running an engine. One thread at a time may use it. Contexts of one
+ * engine on one device share its weights. */
+
+typedef struct kiln_context kiln_context;
+
+typedef struct kiln_context_options {
+  size_t size;
+  /* "cpu", "cuda" or "cuda:N". By default, or with "auto", the first of the kind that the engine is for. */
+  const char* device;
+  int64_t threads; /* On the CPU. By default, one for each core that the process may use. */
+} kiln_context_options;
+
+KILN_API kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_options* options,
+                                         kiln_context** context, kiln_error** error);
+KILN_API void kiln_context_free(kiln_context* context);
+
+/* A static input needs no call. */
+KILN_API kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input,
+                                                  const kiln_shape* shape, kiln_error** error);
+/* Needs every input's shape. */
+KILN_API kiln_status kiln_context_output_shape(const kiln_context* context, int32_t output, kiln_shape* shape,
+                                               kiln_error** error);
+
+/* Copy between the host and a tensor. `bytes` must be the tensor's size at the current shapes. */
+KILN_API kiln_status kiln_context_write_input(kiln_context* context, int32_t input, const void* data,
+                                              size_t bytes, kiln_error** error);
+KILN_API kiln_status kiln_context_read_output(kiln_context* context, int32_t output, void* data, size_t bytes,
+                                              kiln_error** error);
+
+/* Keep a tensor in the caller's memory on the context's device, which saves the copy. The memory must outlive
+ * every run that uses it, and be aligned to 16 bytes on a GPU. Null returns to the context's own memory. */
+KILN_API kiln_status kiln_context_bind_input(kiln_context* context, int32_t input, const void* address,
+                                             size_t capacity, kiln_error** error);
+KILN_API kiln_status kiln_context_bind_output(kiln_context* context, int32_t output, void* address,
+                                              size_t capacity, kiln_error** error);
+
+/* Starts a run, once every input is written or bound. `stream` is a cudaStream_t or CUstream of the GPU's
+ * primary context, or null for the default stream; the CPU ignores it. */
+KILN_API kiln_status kiln_context_enqueue(kiln_context* context, void* stream, kiln_error** error);
+/* Waits for the last run. Reading an output waits too. */
+KILN_API kiln_status kiln_context_synchronize(kiln_context* context, kiln_error** error);
+
+/* Runs `samples` times, and stores the device's time for each run, without transfers. An input that is
+ * neither written nor bound counts as zeros. */
+KILN_API kiln_status kiln_context_time(kiln_context* context, int32_t samples, double* microseconds,
+                                       kiln_error** error);
+
+/* ---- Importing ----
+ * A network is what an engine is built from: an imported model, or layers added one by one. One thread at a
+ * time may use it. Callbacks run on the calling thread, and their strings last until they return. */
+
+typedef struct kiln_network kiln_network;
+
+typedef enum kiln_severity KILN_INT32 { KILN_WARNING = 0, KILN_INFO = 1, KILN_VERBOSE = 2 } kiln_severity;
+
+typedef void (*kiln_log_callback)(void* user, kiln_severity severity, const char* message);
+
+typedef struct kiln_input_shapes {
+  const char* name; /* Null or empty stands for the only input. */
+  kiln_shape_range shapes;
+} kiln_input_shapes;
+
+typedef struct kiln_import_options {
+  size_t size;
+  /* Settle the dims that the model leaves open. An open leading dim that none settles is 1. */
+  const kiln_input_shapes* inputs;
+  size_t input_count;
+  kiln_log_callback log;
+  void* user;
+} kiln_import_options;
+
+KILN_API kiln_status kiln_network_import(const char* path, const kiln_import_options* options,
+                                         kiln_network** network, kiln_error** error);
+/* `folder` holds the model's side files. If it is null, a model that has any is refused. */
+KILN_API kiln_status kiln_network_import_memory(const void* data, size_t bytes, const char* folder,
+                                                const kiln_import_options* options, kiln_network** network,
+                                                kiln_error** error);
+KILN_API void kiln_network_free(kiln_network* network);
+
+/* Tells each input as a model file declares it: -1 for an open dim, and a null shape for an open rank. */
+typedef void (*kiln_input_callback)(void* user, const char* name, kiln_dtype dtype, const kiln_shape* shape);
+KILN_API kiln_status kiln_model_list_inputs(const char* path, kiln_input_callback callback, void* user,
+                                            kiln_error** error);
+
+/* ---- Building ---- */
+
+/* A permission: where there is no faster path for it, the build warns and keeps a wider one. */
+typedef enum kiln_precision KILN_INT32 {
+  KILN_PRECISION_FP32 = 0,
+  KILN_PRECISION_TF32 = 1,
+  KILN_PRECISION_FP16 = 2,
+  KILN_PRECISION_BF16 = 3,
+  KILN_PRECISION_INT8 = 4, /* It must quantize, which Kiln cannot do yet, so it is refused. */
+  KILN_PRECISION_FP8 = 5,
+  KILN_PRECISION_BEST = 6
+} kiln_precision;
+
+/* Returning 0 cancels the build. */
+typedef int (*kiln_progress_callback)(void* user, const char* phase, int64_t done, int64_t total);
+
+#define KILN_NO_WORKSPACE (-1)
+
+typedef struct kiln_build_options {
+  size_t size;
+  /* "cpu", "cuda" or "cuda:N". By default, or with "auto", the first GPU if it is usable, else the CPU. */
+  const char* device;
+  /* A GPU architecture such as "sm_90a", to build for without a GPU. */
+  const char* target;
+  kiln_precision precision;
+  /* If nonzero, the engine is kept in the cache folder, and an equal build returns it. */
+  int32_t cache_engine;
+  /* By default KILN_CACHE_DIR, else "kiln" in the user's cache folder. An empty string keeps no cache. */
+  const char* cache_folder;
+  /* The most scratch memory that one step may use, in bytes, or KILN_NO_WORKSPACE. By default 1 GiB. */
+  int64_t workspace_limit;
+  int64_t threads; /* What a CPU engine is tuned for. By default, as for a context. */
+  kiln_log_callback log;
+  kiln_progress_callback progress;
+  void* user;
+} kiln_build_options;
+
+KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,
+                                kiln_engine** engine, kiln_error** error);
+
+/* ---- Defining a network layer by layer ----
+ * Images are [N, C, ...] with one to three spatial axes. A negative axis counts from the end. A call that
+ * fails leaves the network usable. An imported network takes no more layers. */
+
+/* A tensor of one network. It needs no freeing. */
+typedef uint64_t kiln_tensor;
+#define KILN_NO_TENSOR ((kiln_tensor)0) /* For an absent bias or scale. */
+
+KILN_API kiln_status kiln_network_create(kiln_network** network, kiln_error** error);
+/* Names the layers added from now on, for messages and descriptions. */
+KILN_API kiln_status kiln_network_set_layer_name(kiln_network* network, const char* name, kiln_error** error);
+/* The name that it stores is empty. */
+KILN_API kiln_status kiln_network_tensor_info(const kiln_network* network, kiln_tensor tensor,
+                                              kiln_tensor_info* info, kiln_error** error);
+
+/* If `typical` and `max` have rank 0, the shape is static, and `min` gives it. */
+KILN_API kiln_status kiln_add_input(kiln_network* network, const char* name, kiln_dtype dtype,
+                                    const kiln_shape_range* shapes, kiln_tensor* result, kiln_error** error);
+KILN_API kiln_status kiln_add_constant(kiln_network* network, kiln_dtype dtype, const kiln_shape* shape,
+                                       const void* data, size_t bytes, kiln_tensor* result,
+                                       kiln_error** error);
+KILN_API kiln_status kiln_add_output(kiln_network* network, const char* name, kiln_tensor x,
+                                     kiln_error** error);
+
+/* Each array has an entry per spatial axis. A stride or dilation of 0 stands for 1. */
+typedef struct kiln_window {
+  size_t size;
+  int64_t strides[3], dilations[3], pads_before[3], pads_after[3];
+} kiln_window;
+
+/* Weights are [K, C / groups, window...], and the bias [K]. */
+KILN_API kiln_status kiln_add_convolution(kiln_network* network, kiln_tensor x, kiln_tensor weights,
+                                          kiln_tensor bias, const kiln_window* window, int64_t groups,
+                                          kiln_tensor* result, kiln_error** error);
+/* Weights are [C, K / groups, window...]. The pads crop the result. */
+KILN_API kiln_status kiln_add_transposed_convolution(kiln_network* network, kiln_tensor x,
+                                                     kiln_tensor weights, kiln_tensor bias,
+                                                     const kiln_window* window, int64_t groups,
+                                                     kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_pooling KILN_INT32 {
+  KILN_POOL_MAX = 0,
+  KILN_POOL_AVERAGE = 1,          /* Of the taps inside the image. */
+  KILN_POOL_AVERAGE_WITH_PADS = 2 /* The pads count as zeros. */
+} kiln_pooling;
+
+/* `extent` is the window's size on each spatial axis. */
+KILN_API kiln_status kiln_add_pooling(kiln_network* network, kiln_pooling kind, kiln_tensor x,
+                                      const kiln_shape* extent, const kiln_window* window,
+                                      kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_resampling KILN_INT32 {
+  KILN_RESIZE_NEAREST = 0,
+  KILN_RESIZE_LINEAR = 1,
+  KILN_RESIZE_CUBIC = 2
+} kiln_resampling;
+
+/* Resamples to the spatial `sizes`, as PyTorch's interpolate does without align_corners. */
+KILN_API kiln_status kiln_add_resize(kiln_network* network, kiln_resampling kind, kiln_tensor x,
+                                     const kiln_shape* sizes, kiln_tensor* result, kiln_error** error);
+
+/* x [..., K] times weights [N, K], plus the bias [N]. */
+KILN_API kiln_status kiln_add_fully_connected(kiln_network* network, kiln_tensor x, kiln_tensor weights,
+                                              kiln_tensor bias, kiln_tensor* result, kiln_error** error);
+/* NumPy's matmul. */
+KILN_API kiln_status kiln_add_matmul(kiln_network* network, kiln_tensor a, kiln_tensor b, kiln_tensor* result,
+                                     kiln_error** error);
+
+/* (x - mean) / sqrt(variance + epsilon) * scale + bias, each of them per channel. */
+KILN_API kiln_status kiln_add_batch_norm(kiln_network* network, kiln_tensor x, kiln_tensor scale,
+                                         kiln_tensor bias, kiln_tensor mean, kiln_tensor variance,
+                                         double epsilon, kiln_tensor* result, kiln_error** error);
+/* Normalizes over the axes from `first_axis` on. */
+KILN_API kiln_status kiln_add_layer_norm(kiln_network* network, kiln_tensor x, int64_t first_axis,
+                                         kiln_tensor scale, kiln_tensor bias, double epsilon,
+                                         kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_unary KILN_INT32 {
+  KILN_RELU = 0,
+  KILN_SIGMOID = 1,
+  KILN_TANH = 2,
+  KILN_SILU = 3,
+  KILN_GELU = 4,
+  KILN_HARD_SWISH = 5,
+  KILN_MISH = 6,
+  KILN_SOFTPLUS = 7,
+  KILN_NEG = 8,
+  KILN_ABS = 9,
+  KILN_SQRT = 10,
+  KILN_EXP = 11,
+  KILN_LOG = 12
+} kiln_unary;
+
+typedef enum kiln_binary KILN_INT32 {
+  KILN_ADD = 0,
+  KILN_SUB = 1,
+  KILN_MUL = 2,
+  KILN_DIV = 3,
+  KILN_POW = 4,
+  KILN_MIN = 5,
+  KILN_MAX = 6,
+  KILN_PRELU = 7 /* a where it is positive, else a * b: with a scalar b, a leaky ReLU. */
+} kiln_binary;
+
+KILN_API kiln_status kiln_add_unary(kiln_network* network, kiln_unary function, kiln_tensor x,
+                                    kiln_tensor* result, kiln_error** error);
+/* The operands have one type, and broadcast as in NumPy. */
+KILN_API kiln_status kiln_add_binary(kiln_network* network, kiln_binary function, kiln_tensor a,
+                                     kiln_tensor b, kiln_tensor* result, kiln_error** error);
+KILN_API kiln_status kiln_add_cast(kiln_network* network, kiln_tensor x, kiln_dtype dtype,
+                                   kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_reduction KILN_INT32 {
+  KILN_REDUCE_SUM = 0,
+  KILN_REDUCE_MEAN = 1,
+  KILN_REDUCE_PRODUCT = 2,
+  KILN_REDUCE_MAX = 3,
+  KILN_REDUCE_MIN = 4,
+  KILN_REDUCE_ARG_MAX = 5, /* These two take one axis, and give i64. */
+  KILN_REDUCE_ARG_MIN = 6
+} kiln_reduction;
+
+/* With `keep_axes` nonzero, the reduced axes stay, with size 1. */
+KILN_API kiln_status kiln_add_reduce(kiln_network* network, kiln_reduction kind, kiln_tensor x,
+                                     const kiln_shape* axes, int keep_axes, kiln_tensor* result,
+                                     kiln_error** error);
+KILN_API kiln_status kiln_add_softmax(kiln_network* network, kiln_tensor x, int64_t axis, kiln_tensor* result,
+                                      kiln_error** error);
+
+/* One size may be -1 to take the rest, and a 0 keeps x's size on that axis. */
+KILN_API kiln_status kiln_add_reshape(kiln_network* network, kiln_tensor x, const kiln_shape* shape,
+                                      kiln_tensor* result, kiln_error** error);
+/* Axis i of the result is axis order->dims[i] of x. */
+KILN_API kiln_status kiln_add_transpose(kiln_network* network, kiln_tensor x, const kiln_shape* order,
+                                        kiln_tensor* result, kiln_error** error);
+/* Python's x[start:end:step] along one axis. */
+KILN_API kiln_status kiln_add_slice(kiln_network* network, kiln_tensor x, int64_t axis, int64_t start,
+                                    int64_t end, int64_t step, kiln_tensor* result, kiln_error** error);
+KILN_API kiln_status kiln_add_concat(kiln_network* network, const kiln_tensor* parts, size_t count,
+                                     int64_t axis, kiln_tensor* result, kiln_error** error);
+/* Extends each axis with `value`. A negative amount crops. */
+KILN_API kiln_status kiln_add_pad(kiln_network* network, kiln_tensor x, const kiln_shape* before,
+                                  const kiln_shape* after, double value, kiln_tensor* result,
+                                  kiln_error** error);
+/* NumPy's take. */
+KILN_API kiln_status kiln_add_gather(kiln_network* network, kiln_tensor x, kiln_tensor indices, int64_t axis,
+                                     kiln_tensor* result, kiln_error** error);
+
+#ifdef __cplusplus
+}
+#endif
+#undef KILN_INT32
+
+#endif

@@ -1,0 +1,260 @@
+// Kiln's C++ interface: a header-only wrapper of kiln.h, which gives the contracts. It needs C++17.
+#pragma once
+
+#include <exception>
+#include <functional>
+#include <kiln/runtime.hpp>
+#include <optional>
+#include <string_view>
+#include <type_traits>
+
+namespace kiln {
+inline namespace v1 {
+
+// An exception that leaves a callback cancels the work, and reaches the caller.
+using Log = std::function<void(kiln_severity severity, std::string_view message)>;
+using Progress = std::function<bool(std::string_view phase, int64_t done, int64_t total)>;
+
+struct InputShapes {
+  std::string name;
+  ShapeRange shapes;
+};
+
+struct ImportOptions {
+  std::vector<InputShapes> inputs;
+  Log log;
+};
+
+struct BuildOptions {
+  std::string device = "auto";
+  std::optional<std::string> target;
+  kiln_precision precision = KILN_PRECISION_FP32;
+  bool cache_engine = false;
+  std::optional<std::string> cache_folder;
+  std::optional<int64_t> workspace_limit;  // Here 0 allows no workspace.
+  int threads = 0;
+  Log log;
+  Progress progress;
+};
+
+struct DeclaredInput {
+  std::string name;
+  DType dtype = KILN_F32;
+  std::optional<Shape> shape;
+};
+
+// Each list has an entry per spatial axis, or is empty for the default.
+struct Window {
+  Shape strides, dilations, pads_before, pads_after;
+};
+
+using Tensor = kiln_tensor;
+
+namespace detail {
+
+// Carries C++ callbacks through a C function, and their exceptions around it.
+struct Callbacks {
+  Log log;
+  Progress progress;
+  std::vector<DeclaredInput> inputs;
+  std::exception_ptr thrown;
+
+  template <class Body>
+  static bool shielded(void* user, Body body) noexcept {
+    Callbacks& self = *static_cast<Callbacks*>(user);
+    try {
+      return !self.thrown && body(self);
+    } catch (...) {
+      self.thrown = std::current_exception();
+      return false;
+    }
+  }
+
+  static void on_log(void* user, kiln_severity severity, const char* message) {
+    shielded(user, [&](Callbacks& self) {
+      if (self.log) self.log(severity, message);
+      return true;
+    });
+  }
+
+  static int on_progress(void* user, const char* phase, int64_t done, int64_t total) {
+    return shielded(user,
+                    [&](Callbacks& self) { return !self.progress || self.progress(phase, done, total); });
+  }
+
+  static void on_input(void* user, const char* name, DType dtype, const kiln_shape* shape) {
+    shielded(user, [&](Callbacks& self) {
+      self.inputs.push_back({name, dtype, shape ? std::optional(from_c(*shape)) : std::nullopt});
+      return true;
+    });
+  }
+
+  template <class Body>
+  auto around(Body body) {
+    try {
+      auto result = body();
+      if (!thrown) return result;
+    } catch (const Error&) {
+      if (!thrown) throw;
+    }
+    std::rethrow_exception(thrown);
+  }
+};
+
+inline kiln_shape_range to_c(const ShapeRange& range) {
+  return {to_c(range.min), to_c(range.typical), to_c(range.max)};
+}
+
+inline kiln_window to_c(const Window& window) {
+  auto result = sized<kiln_window>();
+  const auto copy = [](const Shape& from, auto& to) {
+    if (from.size() > std::size(to)) throw Error(KILN_INVALID_ARGUMENT, "A window has at most three axes.");
+    std::copy(from.begin(), from.end(), to);
+  };
+  copy(window.strides, result.strides);
+  copy(window.dilations, result.dilations);
+  copy(window.pads_before, result.pads_before);
+  copy(window.pads_after, result.pads_after);
+  return result;
+}
+
+// Holds a C struct for as long as the call that takes its address.
+template <class Struct>
+struct ByAddress {
+  Struct value;
+  operator const Struct*() const { return &value; }
+};
+
+// An argument as the C functions take it.
+template <class T>
+auto pass(const T& argument) {
+  if constexpr (std::is_class_v<T>) {
+    return ByAddress<decltype(to_c(argument))>{to_c(argument)};
+  } else {
+    return argument;
+  }
+}
+
+}  // namespace detail
+
+inline std::vector<DeclaredInput> list_model_inputs(const std::string& path) {
+  detail::Callbacks callbacks;
+  return callbacks.around([&] {
+    detail::call(kiln_model_list_inputs, path.c_str(), detail::Callbacks::on_input, &callbacks);
+    return callbacks.inputs;
+  });
+}
+
+class Network {
+ public:
+  Network() : Network(detail::get<kiln_network*>(kiln_network_create)) {}
+  explicit Network(kiln_network* adopted) : handle_(adopted) {}
+
+  static Network import_file(const std::string& path, const ImportOptions& options = {}) {
+    return import_with(options, kiln_network_import, path.c_str());
+  }
+  static Network import_memory(const void* data, size_t bytes, const std::string& folder = {},
+                               const ImportOptions& options = {}) {
+    return import_with(options, kiln_network_import_memory, data, bytes, folder.c_str());
+  }
+
+  Engine build(const BuildOptions& options = {}) const {
+    detail::Callbacks callbacks{options.log, options.progress, {}, {}};
+    auto given = detail::sized<kiln_build_options>();
+    given.device = options.device.c_str();
+    given.target = options.target ? options.target->c_str() : nullptr;
+    given.precision = options.precision;
+    given.cache_engine = options.cache_engine;
+    given.cache_folder = options.cache_folder ? options.cache_folder->c_str() : nullptr;
+    given.workspace_limit =
+        options.workspace_limit == 0 ? KILN_NO_WORKSPACE : options.workspace_limit.value_or(0);
+    given.threads = options.threads;
+    given.log = detail::Callbacks::on_log;
+    given.progress = detail::Callbacks::on_progress;
+    given.user = &callbacks;
+    return callbacks.around([&] { return Engine(detail::get<kiln_engine*>(kiln_build, get(), &given)); });
+  }
+
+  void set_layer_name(const std::string& name) {
+    detail::call(kiln_network_set_layer_name, get(), name.c_str());
+  }
+  TensorInfo info(Tensor x) const { return detail::get_info(kiln_network_tensor_info, get(), x); }
+
+  Tensor input(const std::string& name, DType dtype, const ShapeRange& shapes) {
+    return add(kiln_add_input, name.c_str(), dtype, shapes);
+  }
+  Tensor constant(const Array& array) {
+    return add(kiln_add_constant, array.dtype, array.shape, array.data.data(), array.data.size());
+  }
+  void output(const std::string& name, Tensor x) { detail::call(kiln_add_output, get(), name.c_str(), x); }
+
+  Tensor convolution(Tensor x, Tensor weights, Tensor bias, const Window& window = {}, int64_t groups = 1) {
+    return add(kiln_add_convolution, x, weights, bias, window, groups);
+  }
+  Tensor transposed_convolution(Tensor x, Tensor weights, Tensor bias, const Window& window = {},
+                                int64_t groups = 1) {
+    return add(kiln_add_transposed_convolution, x, weights, bias, window, groups);
+  }
+  Tensor pooling(kiln_pooling kind, Tensor x, const Shape& extent, const Window& window = {}) {
+    return add(kiln_add_pooling, kind, x, extent, window);
+  }
+  Tensor resize(kiln_resampling kind, Tensor x, const Shape& sizes) {
+    return add(kiln_add_resize, kind, x, sizes);
+  }
+  Tensor fully_connected(Tensor x, Tensor weights, Tensor bias) {
+    return add(kiln_add_fully_connected, x, weights, bias);
+  }
+  Tensor matmul(Tensor a, Tensor b) { return add(kiln_add_matmul, a, b); }
+  Tensor batch_norm(Tensor x, Tensor scale, Tensor bias, Tensor mean, Tensor variance, double epsilon) {
+    return add(kiln_add_batch_norm, x, scale, bias, mean, variance, epsilon);
+  }
+  Tensor layer_norm(Tensor x, int64_t first_axis, Tensor scale, Tensor bias, double epsilon) {
+    return add(kiln_add_layer_norm, x, first_axis, scale, bias, epsilon);
+  }
+  Tensor unary(kiln_unary function, Tensor x) { return add(kiln_add_unary, function, x); }
+  Tensor binary(kiln_binary function, Tensor a, Tensor b) { return add(kiln_add_binary, function, a, b); }
+  Tensor cast(Tensor x, DType dtype) { return add(kiln_add_cast, x, dtype); }
+  Tensor reduce(kiln_reduction kind, Tensor x, const Shape& axes, bool keep_axes) {
+    return add(kiln_add_reduce, kind, x, axes, keep_axes);
+  }
+  Tensor softmax(Tensor x, int64_t axis) { return add(kiln_add_softmax, x, axis); }
+  Tensor reshape(Tensor x, const Shape& shape) { return add(kiln_add_reshape, x, shape); }
+  Tensor transpose(Tensor x, const Shape& order) { return add(kiln_add_transpose, x, order); }
+  Tensor slice(Tensor x, int64_t axis, int64_t start, int64_t end, int64_t step = 1) {
+    return add(kiln_add_slice, x, axis, start, end, step);
+  }
+  Tensor concat(const std::vector<Tensor>& parts, int64_t axis) {
+    return add(kiln_add_concat, parts.data(), parts.size(), axis);
+  }
+  Tensor pad(Tensor x, const Shape& before, const Shape& after, double value = 0) {
+    return add(kiln_add_pad, x, before, after, value);
+  }
+  Tensor gather(Tensor x, Tensor indices, int64_t axis) { return add(kiln_add_gather, x, indices, axis); }
+
+  kiln_network* get() const { return handle_.get(); }
+
+ private:
+  template <class Function, class... Args>
+  static Network import_with(const ImportOptions& options, Function function, Args... args) {
+    detail::Callbacks callbacks{options.log, {}, {}, {}};
+    std::vector<kiln_input_shapes> inputs;
+    for (const InputShapes& input : options.inputs)
+      inputs.push_back({input.name.c_str(), detail::to_c(input.shapes)});
+    auto given = detail::sized<kiln_import_options>();
+    given.inputs = inputs.data();
+    given.input_count = inputs.size();
+    given.log = detail::Callbacks::on_log;
+    given.user = &callbacks;
+    return callbacks.around([&] { return Network(detail::get<kiln_network*>(function, args..., &given)); });
+  }
+
+  template <class Function, class... Args>
+  Tensor add(Function function, const Args&... args) {
+    return detail::get<Tensor>(function, get(), detail::pass(args)...);
+  }
+
+  detail::Handle<kiln_network, kiln_network_free> handle_;
+};
+
+}  // namespace v1
+}  // namespace kiln

@@ -1,0 +1,270 @@
+// The part of the C++ interface that needs only libkiln_runtime. kiln.h gives the contracts; here objects
+// free themselves, and failures throw kiln::Error. It needs C++17.
+#pragma once
+
+#include <kiln/kiln.h>
+
+#include <algorithm>
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace kiln {
+inline namespace v1 {
+
+class Error : public std::runtime_error {
+ public:
+  Error(kiln_status status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  kiln_status status() const { return status_; }
+
+ private:
+  kiln_status status_;
+};
+
+using DType = kiln_dtype;
+using Shape = std::vector<int64_t>;
+
+struct ShapeRange {
+  ShapeRange() = default;
+  ShapeRange(const Shape& fixed) : min(fixed), typical(fixed), max(fixed) {}
+  ShapeRange(Shape min, Shape typical, Shape max)
+      : min(std::move(min)), typical(std::move(typical)), max(std::move(max)) {}
+
+  Shape min, typical, max;
+};
+
+struct TensorInfo {
+  std::string name;
+  DType dtype = KILN_F32;
+  ShapeRange shapes;
+};
+
+namespace detail {
+
+template <class Object, void (*Free)(Object*)>
+struct Deleter {
+  void operator()(Object* object) const { Free(object); }
+};
+template <class Object, void (*Free)(Object*)>
+using Handle = std::unique_ptr<Object, Deleter<Object, Free>>;
+
+// Calls a C function, adding its last argument.
+template <class Function, class... Args>
+void call(Function function, Args... args) {
+  kiln_error* error = nullptr;
+  const kiln_status status = function(args..., &error);
+  const Handle<kiln_error, kiln_error_free> owner(error);
+  if (status != KILN_OK) throw Error(status, kiln_error_message(error));
+}
+
+// The same for a function that stores its result just before the error.
+template <class Result, class Function, class... Args>
+Result get(Function function, Args... args) {
+  Result result{};
+  call(function, args..., &result);
+  return result;
+}
+
+inline Shape from_c(const kiln_shape& shape) { return {shape.dims, shape.dims + shape.rank}; }
+
+// The library refuses a rank above the limit.
+inline kiln_shape to_c(const Shape& shape) {
+  kiln_shape result{};
+  result.rank = static_cast<int32_t>(shape.size());
+  std::copy_n(shape.begin(), std::min<size_t>(shape.size(), KILN_MAX_RANK), result.dims);
+  return result;
+}
+
+// A struct that begins with its size, with every field at its default.
+template <class Struct>
+Struct sized() {
+  Struct result{};
+  result.size = sizeof(result);
+  return result;
+}
+
+template <class Function, class... Args>
+TensorInfo get_info(Function function, Args... args) {
+  auto info = sized<kiln_tensor_info>();
+  call(function, args..., &info);
+  return {
+      info.name, info.dtype, {from_c(info.shapes.min), from_c(info.shapes.typical), from_c(info.shapes.max)}};
+}
+
+}  // namespace detail
+
+inline bool is_float(DType dtype) {
+  return dtype == KILN_F32 || dtype == KILN_F16 || dtype == KILN_BF16 || dtype == KILN_F64;
+}
+
+inline size_t byte_size(DType dtype, const Shape& shape) {
+  size_t bytes = kiln_dtype_size(dtype);
+  if (bytes == 0) throw Error(KILN_INVALID_ARGUMENT, "An array has an unknown element type.");
+  for (int64_t size : shape) {
+    if (size < 0 || (size > 0 && bytes > static_cast<size_t>(std::numeric_limits<ptrdiff_t>::max() / size))) {
+      throw Error(KILN_INVALID_ARGUMENT, "An array's shape is negative, or too large for any memory.");
+    }
+    bytes *= static_cast<size_t>(size);
+  }
+  return bytes;
+}
+
+// A dense row-major array on the host.
+struct Array {
+  Array(DType dtype, Shape sizes) : dtype(dtype), shape(std::move(sizes)), data(byte_size(dtype, shape)) {}
+
+  static Array of_floats(Shape shape, const std::vector<float>& values) {
+    Array array(KILN_F32, std::move(shape));
+    if (array.size() != values.size())
+      throw Error(KILN_INVALID_ARGUMENT, "The values do not fill the shape.");
+    detail::call(kiln_convert, values.data(), KILN_F32, array.data.data(), KILN_F32, values.size());
+    return array;
+  }
+
+  size_t size() const { return data.size() / byte_size(dtype, {}); }
+
+  Array converted(DType to) const {
+    Array array(to, shape);
+    detail::call(kiln_convert, data.data(), dtype, array.data.data(), to, std::min(size(), array.size()));
+    return array;
+  }
+
+  std::vector<float> to_floats() const {
+    std::vector<float> values(size());
+    detail::call(kiln_convert, data.data(), dtype, values.data(), KILN_F32, values.size());
+    return values;
+  }
+
+  DType dtype;
+  Shape shape;
+  std::vector<std::byte> data;
+};
+
+class Engine {
+ public:
+  explicit Engine(kiln_engine* adopted) : handle_(adopted) {}
+
+  static Engine load(const std::string& path) {
+    return Engine(detail::get<kiln_engine*>(kiln_engine_load, path.c_str()));
+  }
+  static Engine load_memory(const void* data, size_t bytes) {
+    return Engine(detail::get<kiln_engine*>(kiln_engine_load_memory, data, bytes));
+  }
+
+  void save(const std::string& path) const { detail::call(kiln_engine_save, get(), path.c_str()); }
+  std::vector<std::byte> save_memory() const {
+    std::vector<std::byte> file(detail::get<size_t>(kiln_engine_save_memory, get(), nullptr, size_t{0}));
+    detail::get<size_t>(kiln_engine_save_memory, get(), file.data(), file.size());
+    return file;
+  }
+
+  std::string describe() const { return detail::get<const char*>(kiln_engine_describe, get()); }
+  std::vector<TensorInfo> inputs() const { return list(kiln_engine_input_count, kiln_engine_input_info); }
+  std::vector<TensorInfo> outputs() const { return list(kiln_engine_output_count, kiln_engine_output_info); }
+
+  const kiln_engine* get() const { return handle_.get(); }
+
+ private:
+  template <class Count, class Info>
+  std::vector<TensorInfo> list(Count count, Info info) const {
+    std::vector<TensorInfo> tensors;
+    for (int32_t i = 0; i < count(get()); ++i) tensors.push_back(detail::get_info(info, get(), i));
+    return tensors;
+  }
+
+  detail::Handle<kiln_engine, kiln_engine_free> handle_;
+};
+
+struct ContextOptions {
+  std::string device = "auto";
+  int threads = 0;
+};
+
+class Context {
+ public:
+  explicit Context(const Engine& engine, const ContextOptions& options = {})
+      : inputs_(engine.inputs()), outputs_(engine.outputs()) {
+    auto given = detail::sized<kiln_context_options>();
+    given.device = options.device.c_str();
+    given.threads = options.threads;
+    handle_.reset(detail::get<kiln_context*>(kiln_context_create, engine.get(), &given));
+  }
+
+  // Sets, runs and reads everything.
+  std::vector<Array> run(const std::vector<Array>& inputs) {
+    write_inputs(inputs);
+    enqueue();
+    std::vector<Array> outputs;
+    for (int i = 0; i < static_cast<int>(outputs_.size()); ++i) outputs.push_back(read_output(i));
+    return outputs;
+  }
+
+  // Sets every input's shape and content.
+  void write_inputs(const std::vector<Array>& inputs) {
+    const int count = static_cast<int>(inputs.size());
+    if (inputs.size() != inputs_.size()) {
+      throw Error(KILN_INVALID_ARGUMENT, "The engine takes " + std::to_string(inputs_.size()) +
+                                             " inputs, but got " + std::to_string(count) + ".");
+    }
+    for (int i = 0; i < count; ++i) set_input_shape(i, inputs[i].shape);
+    for (int i = 0; i < count; ++i) {
+      if (inputs[i].dtype != inputs_[i].dtype) {
+        throw Error(KILN_INVALID_ARGUMENT, "The input '" + inputs_[i].name + "' takes " +
+                                               kiln_dtype_name(inputs_[i].dtype) + ", but got " +
+                                               kiln_dtype_name(inputs[i].dtype) + ".");
+      }
+      write_input(i, inputs[i].data.data(), inputs[i].data.size());
+    }
+  }
+
+  Array read_output(int output) {
+    const Shape shape = output_shape(output);
+    Array array(outputs_[output].dtype, shape);
+    read_output(output, array.data.data(), array.data.size());
+    return array;
+  }
+
+  void set_input_shape(int input, const Shape& shape) {
+    const kiln_shape given = detail::to_c(shape);
+    detail::call(kiln_context_set_input_shape, get(), input, &given);
+  }
+  Shape output_shape(int output) const {
+    return detail::from_c(detail::get<kiln_shape>(kiln_context_output_shape, get(), output));
+  }
+
+  void write_input(int input, const void* data, size_t bytes) {
+    detail::call(kiln_context_write_input, get(), input, data, bytes);
+  }
+  void read_output(int output, void* data, size_t bytes) {
+    detail::call(kiln_context_read_output, get(), output, data, bytes);
+  }
+  void bind_input(int input, const void* address, size_t capacity) {
+    detail::call(kiln_context_bind_input, get(), input, address, capacity);
+  }
+  void bind_output(int output, void* address, size_t capacity) {
+    detail::call(kiln_context_bind_output, get(), output, address, capacity);
+  }
+
+  void enqueue(void* stream = nullptr) { detail::call(kiln_context_enqueue, get(), stream); }
+  void synchronize() { detail::call(kiln_context_synchronize, get()); }
+
+  // In microseconds.
+  std::vector<double> time(int samples) {
+    std::vector<double> times(std::max(samples, 0));
+    detail::call(kiln_context_time, get(), samples, times.data());
+    return times;
+  }
+
+  kiln_context* get() const { return handle_.get(); }
+
+ private:
+  std::vector<TensorInfo> inputs_, outputs_;
+  detail::Handle<kiln_context, kiln_context_free> handle_;
+};
+
+}  // namespace v1
+}  // namespace kiln

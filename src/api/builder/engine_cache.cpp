@@ -1,0 +1,75 @@
+#include "api/builder/engine_cache.h"
+
+#include <dlfcn.h>
+
+#include <filesystem>
+
+#include "core/files.h"
+#include "core/hash.h"
+#include "plan/engine_file.h"
+
+namespace kiln::api {
+namespace {
+
+// A version number would miss the builds between releases.
+const std::string& library_digest() {
+  static const std::string value = [] {
+    Dl_info library{};
+    KILN_ASSERT(dladdr(reinterpret_cast<void*>(&library_digest), &library) != 0);
+    return digest(map_file(library.dli_fname).text());
+  }();
+  return value;
+}
+
+// The graph's text, and what that leaves out.
+std::string graph_key(const Graph& graph) {
+  std::string key = to_string(graph);
+  std::vector<std::string> contents;
+  for (const Value& value : graph.values)
+    contents.push_back(value.constant ? digest(value.constant->bytes().text()) : "");
+  for (const Node& node : graph.nodes) {
+    key += describe(node);
+    for (const ValueId operand : node.inputs) key += contents[operand];
+  }
+  for (const Terminal& output : graph.outputs) key += contents[output.value];
+  for (const Symbol& symbol : graph.symbols) {
+    key += fmt::format("\n{}={}:{}:{}", symbol.name, symbol.min, symbol.typical, symbol.max);
+  }
+  for (const Constraint& need : graph.constraints.list) {
+    key += fmt::format("\n{} {} {}", to_string(need.left),
+                       need.allows_greater ? ">=" : "==", to_string(need.right));
+  }
+  return key;
+}
+
+}  // namespace
+
+std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options) {
+  const Target& target = backend.target;
+  const std::string key = fmt::format(
+      "{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(), target.architecture, target.device_name,
+      target.processors, backend.timing_identity, backend.device ? "timed" : "estimated",
+      to_string(options.precision), options.workspace_limit, graph_key(graph));
+  return fmt::format("{}/engines/{}.engine", options.cache_folder, digest(key));
+}
+
+std::optional<Plan> load_cached_engine(const std::string& path) {
+  try {
+    return deserialize(map_file(path));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void store_cached_engine(const std::string& path, const Plan& plan, const BuildOptions& options) {
+  std::error_code reported_by_writing;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_by_writing);
+  try {
+    write_file(path, serialize(plan));
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::io) throw;
+    options.log(Severity::warning, fmt::format("The engine was not cached. {}", error.what()));
+  }
+}
+
+}  // namespace kiln::api

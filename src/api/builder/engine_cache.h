@@ -1,0 +1,20 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "builder/build.h"
+
+namespace kiln::api {
+
+// Where the engine of one build is kept. The name covers all that the engine depends on: the graph with its
+// weights, wherever they were read from, the options, the device and this very build of the library.
+std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options);
+
+// Nothing if the entry is missing or damaged.
+std::optional<Plan> load_cached_engine(const std::string& path);
+
+// A cache that cannot be written costs only time, so that is a warning.
+void store_cached_engine(const std::string& path, const Plan& plan, const BuildOptions& options);
+
+}  // namespace kiln::api

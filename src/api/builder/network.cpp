@@ -1,0 +1,101 @@
+#include "api/builder/network.h"
+
+#include <atomic>
+
+#include "api/runtime/boundary.h"
+#include "import/import.h"
+
+using namespace kiln;
+using namespace kiln::api;
+
+namespace {
+
+ImportOptions to_import_options(const kiln_import_options& given) {
+  ImportOptions options;
+  for (const kiln_input_shapes& input :
+       std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
+    options.shapes.push_back(to_shape_range(input.name, &input.shapes));
+  }
+  return options;
+}
+
+kiln_network* to_network(ImportedModel model, const kiln_import_options& given) {
+  for (const std::string& warning : model.warnings) {
+    if (given.log) given.log(given.user, KILN_WARNING, warning.c_str());
+  }
+  return new kiln_network(std::move(model.graph));
+}
+
+}  // namespace
+
+ShapeRange kiln::api::to_shape_range(const char* input, const kiln_shape_range* shapes) {
+  ShapeRange range{input ? input : "", to_ints(&required(shapes, "shapes")->min, "min"),
+                   to_ints(&shapes->typical, "typical"), to_ints(&shapes->max, "max")};
+  if (range.typical.empty() && range.max.empty()) range.typical = range.max = range.min;
+  return range;
+}
+
+kiln_network::kiln_network() {
+  static std::atomic<uint64_t> created = 0;
+  first_tensor_ = ++created << 32;
+}
+
+kiln_network::kiln_network(Graph imported) : imported_(std::move(imported)) {}
+
+compose::Composer& kiln_network::composer() {
+  if (imported_) fail(ErrorKind::unsupported, "An imported network cannot be changed.");
+  return composer_;
+}
+
+kiln_tensor kiln_network::hand_out(compose::Expr value) {
+  tensors_.push_back(value);
+  return first_tensor_ + tensors_.size() - 1;
+}
+
+compose::Expr kiln_network::operand(kiln_tensor tensor) const {
+  if (tensor == KILN_NO_TENSOR) fail(ErrorKind::invalid_argument, "A required operand is KILN_NO_TENSOR.");
+  if (tensor - first_tensor_ >= tensors_.size()) {
+    fail(ErrorKind::invalid_argument, "The tensor {:#x} does not belong to this network.", tensor);
+  }
+  return tensors_[tensor - first_tensor_];
+}
+
+compose::Expr kiln_network::optional_operand(kiln_tensor tensor) const {
+  return tensor == KILN_NO_TENSOR ? compose::Expr() : operand(tensor);
+}
+
+kiln_status kiln_network_create(kiln_network** network, kiln_error** error) {
+  return create(network, "network", error, [] { return new kiln_network; });
+}
+
+kiln_status kiln_network_import(const char* path, const kiln_import_options* options, kiln_network** network,
+                                kiln_error** error) {
+  return create(network, "network", error, [&] {
+    const kiln_import_options given = read_options(options);
+    return to_network(import_model(required(path, "path"), to_import_options(given)), given);
+  });
+}
+
+kiln_status kiln_network_import_memory(const void* data, size_t bytes, const char* folder,
+                                       const kiln_import_options* options, kiln_network** network,
+                                       kiln_error** error) {
+  return create(network, "network", error, [&] {
+    const kiln_import_options given = read_options(options);
+    const Bytes content = Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes));
+    return to_network(import_model(content, folder ? folder : "", to_import_options(given)), given);
+  });
+}
+
+void kiln_network_free(kiln_network* network) { delete network; }
+
+kiln_status kiln_network_set_layer_name(kiln_network* network, const char* name, kiln_error** error) {
+  return guarded(error, [&] { required(network, "network")->composer().set_layer(required(name, "name")); });
+}
+
+kiln_status kiln_network_tensor_info(const kiln_network* network, kiln_tensor tensor, kiln_tensor_info* info,
+                                     kiln_error** error) {
+  return guarded(error, [&] {
+    const compose::Expr value = required(network, "network")->operand(tensor);
+    store_info("", value.dtype(), value.shape(), info);
+  });
+}

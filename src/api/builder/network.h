@@ -1,0 +1,36 @@
+#pragma once
+
+#include <kiln/kiln.h>
+
+#include <optional>
+#include <vector>
+
+#include "compose/composer.h"
+#include "compose/inputs.h"
+
+// Either an imported model, which is complete, or a composer and the tensors handed out from it.
+struct kiln_network {
+ public:
+  kiln_network();
+  explicit kiln_network(kiln::Graph imported);
+
+  kiln::Graph graph() const { return imported_ ? *imported_ : composer_.finish(); }
+
+  kiln::compose::Composer& composer();  // Throws for an imported model.
+  kiln_tensor hand_out(kiln::compose::Expr value);
+  // Throw unless this network handed the tensor out. The second also takes KILN_NO_TENSOR.
+  kiln::compose::Expr operand(kiln_tensor tensor) const;
+  kiln::compose::Expr optional_operand(kiln_tensor tensor) const;
+
+ private:
+  std::optional<kiln::Graph> imported_;
+  kiln::compose::Composer composer_;
+  std::vector<kiln::compose::Expr> tensors_;
+  kiln_tensor first_tensor_ = 0;  // Unique to the network, so that another's tensors are refused.
+};
+
+namespace kiln::api {
+
+ShapeRange to_shape_range(const char* input, const kiln_shape_range* shapes);
+
+}  // namespace kiln::api

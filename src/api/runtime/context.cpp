@@ -1,0 +1,78 @@
+#include "runtime/context.h"
+
+#include <algorithm>
+
+#include "api/runtime/boundary.h"
+#include "api/runtime/engine.h"
+
+using namespace kiln::api;
+
+struct kiln_context : kiln::Context {
+  using Context::Context;
+};
+
+kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_options* options,
+                                kiln_context** context, kiln_error** error) {
+  return create(context, "context", error, [&] {
+    const kiln_context_options given = read_options(options);
+    return new kiln_context(
+        required(engine, "engine")->on_device(choose_device(given.device, given.threads)));
+  });
+}
+
+void kiln_context_free(kiln_context* context) { delete context; }
+
+kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input, const kiln_shape* shape,
+                                         kiln_error** error) {
+  return guarded(error,
+                 [&] { required(context, "context")->set_input_shape(input, to_ints(shape, "shape")); });
+}
+
+kiln_status kiln_context_output_shape(const kiln_context* context, int32_t output, kiln_shape* shape,
+                                      kiln_error** error) {
+  return guarded(
+      error, [&] { *required(shape, "shape") = to_c(required(context, "context")->output_shape(output)); });
+}
+
+kiln_status kiln_context_write_input(kiln_context* context, int32_t input, const void* data, size_t bytes,
+                                     kiln_error** error) {
+  return guarded(error, [&] {
+    required(context, "context")
+        ->write_input(input, required_unless_empty(data, bytes, "data"), to_size(bytes));
+  });
+}
+
+kiln_status kiln_context_read_output(kiln_context* context, int32_t output, void* data, size_t bytes,
+                                     kiln_error** error) {
+  return guarded(error, [&] {
+    required(context, "context")
+        ->read_output(output, required_unless_empty(data, bytes, "data"), to_size(bytes));
+  });
+}
+
+kiln_status kiln_context_bind_input(kiln_context* context, int32_t input, const void* address,
+                                    size_t capacity, kiln_error** error) {
+  return guarded(error, [&] { required(context, "context")->bind_input(input, address, to_size(capacity)); });
+}
+
+kiln_status kiln_context_bind_output(kiln_context* context, int32_t output, void* address, size_t capacity,
+                                     kiln_error** error) {
+  return guarded(error,
+                 [&] { required(context, "context")->bind_output(output, address, to_size(capacity)); });
+}
+
+kiln_status kiln_context_enqueue(kiln_context* context, void* stream, kiln_error** error) {
+  return guarded(error, [&] { required(context, "context")->enqueue(stream); });
+}
+
+kiln_status kiln_context_synchronize(kiln_context* context, kiln_error** error) {
+  return guarded(error, [&] { required(context, "context")->synchronize(); });
+}
+
+kiln_status kiln_context_time(kiln_context* context, int32_t samples, double* microseconds,
+                              kiln_error** error) {
+  return guarded(error, [&] {
+    required_unless_empty(microseconds, samples, "microseconds");
+    std::ranges::copy(required(context, "context")->time(samples), microseconds);
+  });
+}

@@ -1,0 +1,90 @@
+#include "api/runtime/describe.h"
+
+#include <nlohmann/json.hpp>
+
+#include "api/runtime/boundary.h"
+
+namespace kiln::api {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+std::string_view unit_name(Unit unit) {
+  switch (unit) {
+    case Unit::cpu_scalar: return "cpu_scalar";
+    case Unit::cpu_vector: return "cpu_vector";
+    case Unit::cuda_cores: return "cuda_cores";
+    case Unit::tensor_cores: return "tensor_cores";
+  }
+  return "unknown";
+}
+
+Json describe_target(const Target& target) {
+  Json json;
+  json["device"] = target.kind == DeviceKind::cpu ? "cpu" : "cuda";
+  json["architecture"] = target.architecture;
+  json["name"] = target.device_name;
+  json["processors"] = target.processors;
+  return json;
+}
+
+Json describe_ports(const std::vector<Port>& ports) {
+  Json list = Json::array();
+  for (const Port& port : ports) {
+    Json& json = list.emplace_back();
+    json["name"] = port.name;
+    json["dtype"] = to_string(port.dtype);
+    Json& shape = json["shape"] = Json::array();
+    for (const Dim& dim : port.shape) {
+      shape.push_back(dim.is_constant() ? Json(dim.constant()) : Json(to_string(dim)));
+    }
+    json["min"] = lower(port.shape);
+    json["typical"] = typical(port.shape);
+    json["max"] = upper(port.shape);
+  }
+  return list;
+}
+
+Json describe_step(const Step& step, const Plan& plan) {
+  const StepReport& report = step.report;
+  Json json;
+  json["operation"] = report.operation;
+  json["layers"] = report.layers;
+  json["precision"] = report.precision;
+  json["format"] = report.format;
+  json["tactic"] = report.tactic;
+  json["unit"] = unit_name(report.unit);
+  json["time_us"] = report.microseconds;
+  json["measured"] = report.measured;
+  if (step.launch) {
+    const Module& module = plan.modules.at(step.launch->module);
+    json["registers"] = module.registers;
+    json["spill_bytes"] = module.spill_bytes;
+    json["shared_bytes"] = step.launch->shared_bytes;
+  }
+  return json;
+}
+
+int64_t weight_bytes(const Plan& plan) {
+  int64_t total = 0;
+  for (const Buffer& buffer : plan.buffers) total += buffer.data.size();
+  return total;
+}
+
+}  // namespace
+
+std::string describe_as_json(const Plan& plan) {
+  Json json;
+  json["target"] = describe_target(plan.target);
+  json["precision"] = to_string(plan.precision);
+  json["inputs"] = describe_ports(plan.inputs);
+  json["outputs"] = describe_ports(plan.outputs);
+  json["weight_bytes"] = weight_bytes(plan);
+  json["arena_bytes"] = plan.arena_bytes;
+  Json& steps = json["steps"] = Json::array();
+  for (const Step& step : plan.steps) steps.push_back(describe_step(step, plan));
+  // Names come from the model, and need not be UTF-8.
+  return json.dump(2, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace kiln::api

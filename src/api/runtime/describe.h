@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "plan/plan.h"
+
+namespace kiln::api {
+
+// Scripts read this, so keys may be added, but never renamed or removed. docs/cli.md lists them.
+std::string describe_as_json(const Plan& plan);
+
+}  // namespace kiln::api

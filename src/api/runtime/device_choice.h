@@ -1,0 +1,23 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <optional>
+
+#include "plan/plan.h"
+
+namespace kiln::api {
+
+// The device that the caller's options ask for.
+struct DeviceChoice {
+  std::optional<DeviceKind> kind;  // Absent for "auto".
+  int ordinal = 0;
+  int threads = 0;
+
+  auto operator<=>(const DeviceChoice&) const = default;
+};
+
+// `name` is null, "auto", "cpu", "cuda" or "cuda:N".
+DeviceChoice choose_device(const char* name, int64_t threads);
+
+}  // namespace kiln::api

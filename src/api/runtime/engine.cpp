@@ -1,0 +1,119 @@
+#include "api/runtime/engine.h"
+
+#include <algorithm>
+
+#include "api/runtime/boundary.h"
+#include "api/runtime/describe.h"
+#include "core/files.h"
+#include "cpu/device/cpu_device.h"
+#include "cuda/device/cuda_device.h"
+#include "plan/engine_file.h"
+
+using namespace kiln;
+using namespace kiln::api;
+
+namespace {
+
+std::shared_ptr<Device> open_device_for(const Target& target, const DeviceChoice& choice) {
+  if (choice.kind != target.kind) {
+    fail(ErrorKind::invalid_engine, "The engine was built for {}, so it cannot run on {}; rebuild it there.",
+         target.kind == DeviceKind::cpu ? "the CPU" : target.architecture,
+         target.kind == DeviceKind::cpu ? "a GPU" : "the CPU");
+  }
+  if (target.kind == DeviceKind::cpu) return cpu::open_device(choice.threads);
+  return with_context(fmt::format("The engine needs an {} GPU", target.architecture),
+                      [&] { return cuda::open_device(choice.ordinal); });
+}
+
+void store_port_info(const std::vector<Port>& ports, int index, std::string_view kind,
+                     kiln_tensor_info* info) {
+  if (index < 0 || index >= ports.size()) {
+    fail(ErrorKind::invalid_argument, "There is no {} {}; the engine has {}.", kind, index, ports.size());
+  }
+  store_info(ports[index].name.c_str(), ports[index].dtype, ports[index].shape, info);
+}
+
+}  // namespace
+
+kiln_engine::kiln_engine(Plan plan) : plan_(std::make_shared<const Plan>(std::move(plan))) {}
+
+std::shared_ptr<const Engine> kiln_engine::on_device(DeviceChoice choice) const {
+  choice.kind = choice.kind.value_or(plan_->target.kind);
+  if (choice.kind != DeviceKind::cpu) choice.threads = 0;
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<const Engine>& loaded = loaded_[choice];
+  if (!loaded) loaded = std::make_shared<const Engine>(plan_, open_device_for(plan_->target, choice));
+  return loaded;
+}
+
+const std::string& kiln_engine::description() const {
+  const std::lock_guard lock(mutex_);
+  if (description_.empty()) description_ = describe_as_json(*plan_);
+  return description_;
+}
+
+kiln_status kiln_engine_load(const char* path, kiln_engine** engine, kiln_error** error) {
+  return create(engine, "engine", error, [&] {
+    const Bytes file = map_file(required(path, "path"));
+    return new kiln_engine(with_context(path, [&] { return deserialize(file); }));
+  });
+}
+
+kiln_status kiln_engine_load_memory(const void* data, size_t bytes, kiln_engine** engine,
+                                    kiln_error** error) {
+  return create(engine, "engine", error, [&] {
+    return new kiln_engine(
+        deserialize(Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes))));
+  });
+}
+
+int kiln_looks_like_engine(const void* data, size_t bytes) {
+  return data && looks_like_engine(Bytes(nullptr, data, bytes));
+}
+
+void kiln_engine_free(kiln_engine* engine) { delete engine; }
+
+kiln_status kiln_engine_save(const kiln_engine* engine, const char* path, kiln_error** error) {
+  return guarded(error,
+                 [&] { write_file(required(path, "path"), serialize(required(engine, "engine")->plan())); });
+}
+
+kiln_status kiln_engine_save_memory(const kiln_engine* engine, void* buffer, size_t capacity, size_t* bytes,
+                                    kiln_error** error) {
+  return guarded(error, [&] {
+    *required(bytes, "bytes") = 0;
+    const std::vector<Bytes> pieces = serialize(required(engine, "engine")->plan());
+    for (const Bytes& piece : pieces) *bytes += piece.size();
+    if (!buffer) return;
+    if (capacity < *bytes) {
+      fail(ErrorKind::invalid_argument, "The engine takes {} bytes, but the buffer has {}.", *bytes,
+           capacity);
+    }
+    auto* next = static_cast<std::byte*>(buffer);
+    for (const Bytes& piece : pieces) next = std::copy_n(piece.data(), piece.size(), next);
+  });
+}
+
+kiln_status kiln_engine_describe(const kiln_engine* engine, const char** json, kiln_error** error) {
+  return guarded(error, [&] { *required(json, "json") = required(engine, "engine")->description().c_str(); });
+}
+
+int32_t kiln_engine_input_count(const kiln_engine* engine) {
+  return engine ? engine->plan().inputs.size() : 0;
+}
+
+int32_t kiln_engine_output_count(const kiln_engine* engine) {
+  return engine ? engine->plan().outputs.size() : 0;
+}
+
+kiln_status kiln_engine_input_info(const kiln_engine* engine, int32_t input, kiln_tensor_info* info,
+                                   kiln_error** error) {
+  return guarded(error,
+                 [&] { store_port_info(required(engine, "engine")->plan().inputs, input, "input", info); });
+}
+
+kiln_status kiln_engine_output_info(const kiln_engine* engine, int32_t output, kiln_tensor_info* info,
+                                    kiln_error** error) {
+  return guarded(
+      error, [&] { store_port_info(required(engine, "engine")->plan().outputs, output, "output", info); });
+}

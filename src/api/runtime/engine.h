@@ -1,0 +1,27 @@
+#pragma once
+
+#include <kiln/kiln.h>
+
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "api/runtime/device_choice.h"
+#include "runtime/engine.h"
+
+// A plan, which is put on a device only when a context asks for that.
+struct kiln_engine {
+ public:
+  explicit kiln_engine(kiln::Plan plan);
+
+  const kiln::Plan& plan() const { return *plan_; }
+  std::shared_ptr<const kiln::Engine> on_device(kiln::api::DeviceChoice choice) const;
+  const std::string& description() const;
+
+ private:
+  std::shared_ptr<const kiln::Plan> plan_;
+  mutable std::mutex mutex_;
+  mutable std::map<kiln::api::DeviceChoice, std::shared_ptr<const kiln::Engine>> loaded_;
+  mutable std::string description_;
+};
