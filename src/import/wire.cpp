@@ -24,10 +24,12 @@ auto guarded(Body&& body) {
 }  // namespace
 
 bool WireReader::next() {
-  return unread_ = guarded([&] {
-           if (unread_) reader_.skip();
-           return reader_.next();
-         });
+  unread_ = guarded([&] {
+    if (unread_) reader_.skip();
+    return reader_.next();
+  });
+  field_ = reader_.tag();
+  return unread_;
 }
 
 void WireReader::take(pbf_wire_type type) {

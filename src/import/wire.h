@@ -15,7 +15,7 @@ class WireReader {
   explicit WireReader(std::string_view message) : reader_(message.data(), message.size()) {}
 
   bool next();  // Skips the current field if it was not read.
-  uint32_t field() const { return reader_.tag(); }
+  uint32_t field() const { return field_; }
 
   int64_t integer();
   float real();
@@ -29,6 +29,7 @@ class WireReader {
   void take(protozero::pbf_wire_type type);
 
   protozero::pbf_reader reader_;
+  uint32_t field_ = 0;  // protozero forgets it once the value is read.
   bool unread_ = false;
 };
 

@@ -96,6 +96,8 @@ Items Frame::dispatch(const NodeProto& node) {
 
   translation_.composer.set_layer(prefix_ + std::string(display_name(node)));
   Call call(*this, node, std::move(inputs), resolve_attributes(node));
+  if (opset_ < 7)
+    call.ignore({"broadcast", "consumed_inputs", "is_test"});  // What these allow is now the rule.
   Items results = op->lower(call);
   call.refuse_unread_attributes();
   return results;

@@ -14,11 +14,6 @@ int64_t checked_opset(const ModelProto& model, compose::Composer& composer) {
     if (std::ranges::none_of(model.graph.nodes, is_standard)) return kNewestOpset;
     fail(ErrorKind::invalid_model, "The model does not say which opset it uses. The file may be cut short.");
   }
-  if (*model.opset < kOldestOpset) {
-    fail(ErrorKind::unsupported,
-         "The model uses opset {}, and the oldest supported is {}. Upgrade it with onnx.version_converter.",
-         *model.opset, kOldestOpset);
-  }
   if (*model.opset > kNewestOpset) {
     composer.warn(fmt::format("The model uses opset {}; its operators are read as in opset {}.", *model.opset,
                               kNewestOpset));

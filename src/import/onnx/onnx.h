@@ -7,7 +7,7 @@
 
 namespace kiln::onnx {
 
-inline constexpr int64_t kOldestOpset = 7, kNewestOpset = 29;
+inline constexpr int64_t kNewestOpset = 29;
 
 // Adds the model's inputs, nodes and outputs. Its weights stay where they lie, in `content` or a side file.
 void import_onnx(const Bytes& content, const std::string& folder, const ImportOptions& options,

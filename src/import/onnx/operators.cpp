@@ -32,6 +32,9 @@ const std::vector<Omission>& omitted_operators() {
       {"Text processing is not supported.",
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
       {"Images must be decoded before they reach the model.", {"ImageDecoder"}},
+      {"The operator is not implemented.",
+       {"BitCast", "DequantizePacked", "LinearAttention", "LogCumSumExp", "MaxRoiPool", "MelWeightMatrix",
+        "Pack", "Unpack"}},
   };
   return omissions;
 }

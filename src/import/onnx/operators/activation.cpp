@@ -18,6 +18,12 @@ Expr swish(Call& call) {
   return alpha == 1 ? silu(call[0]) : call[0] * sigmoid(call[0] * alpha);
 }
 
+// Before opset 7, a vector of slopes runs along the channels.
+Expr parametric_relu(Call& call) {
+  const bool is_per_channel = call.opset() < 7 && call[1].rank() == 1 && call[0].rank() > 1;
+  return leaky_relu(call[0], is_per_channel ? along_axis(call[1], 1, call[0].rank()) : call[1]);
+}
+
 Expr celu(Call& call) {
   const float alpha = call.real("alpha", 1);
   return relu(call[0]) + minimum((exp(call[0] / alpha) - 1) * alpha, 0);
@@ -59,7 +65,7 @@ Family activation_operators() {
           {
               {"Relu", [](Call& call) { return relu(call[0]); }},
               {"LeakyRelu", [](Call& call) { return leaky_relu(call[0], call.real("alpha", 0.01f)); }},
-              {"PRelu", [](Call& call) { return leaky_relu(call[0], call[1]); }},
+              {"PRelu", parametric_relu},
               {"ThresholdedRelu",
                [](Call& call) { return where(less(call.real("alpha", 1), call[0]), call[0], 0); }},
               {"Elu", [](Call& call) { return elu(call[0], call.real("alpha", 1)); }},
