@@ -49,6 +49,8 @@ class Composer {
 
   // Names the model's layer that the nodes added from now on come from.
   void set_layer(std::string name) { layer_ = std::move(name); }
+  // A value is named after its layer, unless this gives it the model's own name for it.
+  void name_value(Expr value, std::string name) { graph_.values[value.id()].name = std::move(name); }
 
   Dim add_symbol(Symbol symbol) { return graph_.add_symbol(std::move(symbol)); }
   Expr input(std::string name, const TensorType& type);  // Throws if the name is taken.

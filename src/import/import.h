@@ -10,6 +10,9 @@ namespace kiln {
 
 struct ImportOptions {
   std::vector<ShapeRange> shapes;
+  std::string weights;          // The path of a Caffe or Darknet definition's weights.
+  bool random_weights = false;  // Builds such a definition without them, for timing.
+  bool uff_nchw = false;        // A UFF model's image inputs have their channels on axis 1, not last.
 };
 
 struct ImportedModel {

@@ -6,8 +6,8 @@
 #include <unordered_set>
 
 #include "import/onnx/call.h"
-#include "import/onnx/refusals.h"
 #include "import/onnx/tensors.h"
+#include "import/refusals.h"
 
 namespace kiln::onnx {
 

@@ -76,7 +76,7 @@ void import_onnx(const Bytes& content, const std::string& folder, const ImportOp
   bind_inputs(frame, options.shapes);
   frame.lower_nodes();
   add_outputs(frame);
-  translation.refusals.throw_if_any();
+  translation.refusals.throw_if_any("docs/operators.md");
 }
 
 }  // namespace kiln::onnx

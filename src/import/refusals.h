@@ -5,18 +5,18 @@
 #include <string_view>
 #include <vector>
 
-namespace kiln::onnx {
+namespace kiln {
 
 // Collects what a model needs and Kiln lacks, so that the user learns all of it from one message.
 class Refusals {
  public:
-  // `kind` is an operator, "input" or "output".
+  // `kind` is an operator or a type of layer, "input" or "output".
   void add(const std::string& kind, std::string_view name, const std::string& reason);
   bool empty() const { return names_.empty(); }
-  void throw_if_any() const;
+  void throw_if_any(std::string_view page) const;  // `page` documents what is supported.
 
  private:
-  std::map<std::pair<std::string, std::string>, std::vector<std::string_view>> names_;  // By kind and reason.
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> names_;  // By kind and reason.
 };
 
-}  // namespace kiln::onnx
+}  // namespace kiln

@@ -1,0 +1,97 @@
+#include "import/caffe/caffe.h"
+
+#include <algorithm>
+
+#include "core/files.h"
+#include "import/caffe/layer.h"
+#include "import/refusals.h"
+
+namespace kiln::caffe {
+namespace {
+
+const LayerKind* find_layer_kind(std::string_view type) {
+  const std::string key = type_key(type);
+  for (const auto family : {spatial_layers(), arithmetic_layers(), shape_layers(), product_layers()}) {
+    const auto found =
+        std::ranges::find_if(family, [&](const LayerKind& kind) { return type_key(kind.type) == key; });
+    if (found != family.end()) return &*found;
+  }
+  return nullptr;
+}
+
+bool leaves_results_alone(std::string_view setting) {
+  constexpr std::string_view kSettings[] = {"engine", "force_nd_im2col", "moving_average_fraction",
+                                            "stable_prod_grad", "debug_info"};
+  return setting.ends_with("filler") || setting.starts_with("cudnn_") ||
+         std::ranges::count(kSettings, setting) > 0;
+}
+
+// Forks add settings to the standard layers. To ignore one would give wrong results in silence.
+void check_settings_were_read(const NetLayer& layer, compose::Composer& composer) {
+  for (const Message& block : layer.definition->fields) {
+    if (!block.name.ends_with("_param")) continue;
+    for (const Message& setting : block.fields) {
+      if (setting.was_read || leaves_results_alone(setting.name)) continue;
+      if (block.was_read)
+        fail(ErrorKind::unsupported, "The setting '{}' of '{}' is not implemented.", setting.name,
+             block.name);
+      composer.warn(fmt::format("The '{}' of a {} layer was ignored.", block.name, layer.type));
+    }
+  }
+}
+
+Tops convert_layer(const NetLayer& definition, const std::vector<Expr>& bottoms, compose::Composer& composer,
+                   WeightSource& weights) {
+  const LayerKind& kind = *find_layer_kind(definition.type);
+  if (std::ssize(bottoms) > kind.max_bottoms)
+    fail(ErrorKind::invalid_model, "It has {} bottoms, and takes at most {}.", bottoms.size(),
+         kind.max_bottoms);
+  composer.set_layer(definition.name);
+  Layer layer(definition, bottoms, composer, weights);
+  Tops tops = kind.convert(layer);
+  check_settings_were_read(definition, composer);
+  layer.check_all_blobs_read();
+  if (tops.size() != definition.tops.size())
+    fail(ErrorKind::invalid_model, "It has {} tops, but makes {}.", definition.tops.size(), tops.size());
+  return tops;
+}
+
+StoredBlobs read_weights(const std::string& path) {
+  if (path.empty()) return {};
+  const Bytes content = map_file(path);
+  return with_context(path, [&] { return parse_caffemodel(content); });
+}
+
+}  // namespace
+
+void import_caffe(std::string_view prototxt, const ImportOptions& options, compose::Composer& composer) {
+  const Message root = parse_prototxt(prototxt);
+  const Net net = select_inference_net(root);
+  for (const std::string& warning : net.warnings) composer.warn(warning);
+  Refusals refusals;
+  for (const NetLayer& layer : net.layers) {
+    if (find_layer_kind(layer.type) == nullptr)
+      refusals.add(layer.type, layer.name, "This kind of layer is not implemented.");
+  }
+  refusals.throw_if_any("docs/caffe.md");
+
+  WeightSource weights{options, read_weights(options.weights)};
+  std::vector<Expr> blobs(net.blob_names.size());
+  const std::vector<Expr> inputs =
+      compose::add_inputs(composer, net.inputs, options.shapes, compose::FixedDims::overridable);
+  for (size_t i = 0; i < inputs.size(); ++i) blobs[net.input_blobs[i]] = inputs[i];
+  for (const NetLayer& layer : net.layers) {
+    std::vector<Expr> bottoms;
+    for (const BlobId bottom : layer.bottoms) bottoms.push_back(blobs[bottom]);
+    const auto first_new_value = static_cast<ValueId>(composer.graph().values.size());
+    const Tops tops =
+        with_context(describe(layer), [&] { return convert_layer(layer, bottoms, composer, weights); });
+    for (size_t i = 0; i < tops.size(); ++i) {
+      blobs[layer.tops[i]] = tops[i];
+      if (tops[i].id() >= first_new_value) composer.name_value(tops[i], net.blob_names[layer.tops[i]]);
+    }
+  }
+  for (const BlobId output : net.outputs) composer.output(net.blob_names[output], blobs[output]);
+}
+
+}  // namespace kiln::caffe

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+#include "compose/composer.h"
+#include "import/import.h"
+
+namespace kiln::caffe {
+
+// Adds the network of a prototxt, as Caffe runs it in the TEST phase.
+void import_caffe(std::string_view prototxt, const ImportOptions& options, compose::Composer& composer);
+
+}  // namespace kiln::caffe

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/tensor.h"
+#include "import/caffe/prototxt.h"
+
+namespace kiln::caffe {
+
+// Each layer's blobs, in f32, by the layer's name.
+using StoredBlobs = std::map<std::string, std::vector<Tensor>>;
+
+// Reads a caffemodel of any of Caffe's three generations of layer messages.
+StoredBlobs parse_caffemodel(const Bytes& content);
+
+// A blob that is written out in a prototxt.
+Tensor blob_from_text(const Message& blob);
+
+}  // namespace kiln::caffe

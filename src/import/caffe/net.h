@@ -1,0 +1,40 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "compose/inputs.h"
+#include "import/caffe/prototxt.h"
+
+namespace kiln::caffe {
+
+// A layer that works in place makes a new blob with the old one's name, so blobs go by their index.
+using BlobId = int;
+
+struct NetLayer {
+  const Message* definition;
+  std::string name, type;
+  std::vector<BlobId> bottoms, tops;
+};
+
+// What inference needs of a prototxt.
+struct Net {
+  std::vector<std::string> blob_names;
+  std::vector<compose::DeclaredInput> inputs;
+  std::vector<BlobId> input_blobs, outputs;
+  std::vector<NetLayer> layers;
+  std::vector<std::string> warnings;
+};
+
+// Keeps the TEST phase, turns data layers into inputs, and drops what only scores the results.
+// The outputs are the blobs that no layer then reads. `root` must outlive the result.
+Net select_inference_net(const Message& root);
+
+Ints dummy_data_shape(const Message& parameters, size_t top);
+
+// The same for both spellings of a type, "InnerProduct" and V1's INNER_PRODUCT.
+std::string type_key(std::string_view type);
+
+std::string describe(const NetLayer& layer);
+
+}  // namespace kiln::caffe

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/shape.h"
+
+namespace kiln::darknet {
+
+// One "[type]" of a cfg file, with the "key=value" lines below it. A malformed value throws `invalid_model`.
+struct Section {
+  std::string type;  // In lower case.
+  int line = 0;
+  std::map<std::string, std::string, std::less<>> options;
+
+  bool has(std::string_view key) const { return options.contains(key); }
+  std::string text(std::string_view key, std::string_view fallback) const;
+  double real(std::string_view key, double fallback) const;
+  int64_t integer(std::string_view key, int64_t fallback) const;
+  int64_t positive(std::string_view key, int64_t fallback) const;
+  Ints integers(std::string_view key) const;  // At least one, with commas between them.
+};
+
+struct Cfg {
+  std::vector<Section> sections;
+  std::vector<std::string> warnings;
+};
+
+// As in Darknet, blanks mean nothing, a key's first value counts, and a line that sets nothing is skipped.
+Cfg parse_cfg(std::string_view content);
+
+}  // namespace kiln::darknet

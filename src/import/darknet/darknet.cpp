@@ -1,0 +1,82 @@
+#include "import/darknet/darknet.h"
+
+#include <algorithm>
+
+#include "import/darknet/layers.h"
+#include "import/refusals.h"
+
+namespace kiln::darknet {
+namespace {
+
+void refuse_unsupported(std::span<const Section> sections) {
+  Refusals refusals;
+  for (const Section& section : sections) {
+    const auto refuse = [&](const std::string& reason) {
+      refusals.add("[" + section.type + "]", fmt::format("line {}", section.line), reason);
+    };
+    const LayerKind* kind = find_layer_kind(section.type);
+    if (kind == nullptr) {
+      refuse("This kind of layer is not implemented.");
+      continue;
+    }
+    for (const std::string_view option : kind->refused_options) {
+      if (section.text(option, "0") != "0")
+        refuse(fmt::format("The option '{}' is not implemented.", option));
+    }
+    if (const std::string activation = section.text("activation", "linear");
+        !is_known_activation(activation)) {
+      refuse(fmt::format("The activation '{}' is not implemented.", activation));
+    }
+  }
+  refusals.throw_if_any("docs/darknet.md");
+}
+
+// The cfg's own "batch" is that of training.
+Result add_input(const Section& net, const ImportOptions& options, compose::Composer& composer) {
+  std::vector<compose::DeclaredDim> dims = {{1}};
+  with_context(fmt::format("[{}] on line {}", net.type, net.line), [&] {
+    for (const char* key : {"channels", "height", "width"})
+      dims.push_back({net.has(key) ? net.positive(key, 1) : -1});
+  });
+  const Result input{compose::add_inputs(composer, {{"input", DType::f32, dims}}, options.shapes,
+                                         compose::FixedDims::overridable)[0],
+                     "000_net"};
+  composer.name_value(input.value, input.name);
+  return input;
+}
+
+}  // namespace
+
+void import_darknet(std::string_view cfg, const ImportOptions& options, compose::Composer& composer) {
+  const auto [sections, warnings] = parse_cfg(cfg);
+  if (sections.empty() || (sections[0].type != "net" && sections[0].type != "network")) {
+    fail(ErrorKind::invalid_model, "A Darknet cfg must begin with a [net] section.");
+  }
+  if (sections.size() == 1) fail(ErrorKind::invalid_model, "There are no layers after [net].");
+  for (const std::string& warning : warnings) composer.warn(warning);
+  const auto layers = std::span(sections).subspan(1);
+  refuse_unsupported(layers);
+
+  Weights weights(composer, options);
+  const Result input = add_input(sections[0], options, composer);
+  std::vector<Result> results, outputs;
+  for (const Section& section : layers) {
+    const std::string description =
+        fmt::format("layer {} ([{}] on line {})", results.size(), section.type, section.line);
+    Layer layer{section, description, composer, weights, results.empty() ? input : results.back(), results};
+    with_context(description, [&] {
+      layer.begin_stage("");
+      if (const auto convert = find_layer_kind(section.type)->convert) {
+        layer.result.value = convert(layer);
+      } else if (std::ranges::find(outputs, layer.previous.name, &Result::name) == outputs.end()) {
+        outputs.push_back({layer.input(), layer.previous.name});
+      }
+    });
+    results.push_back(layer.result);
+  }
+  weights.finish();
+  if (outputs.empty()) outputs.push_back(results.back());
+  for (const Result& output : outputs) composer.output(output.name, output.value);
+}
+
+}  // namespace kiln::darknet

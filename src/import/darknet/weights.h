@@ -1,0 +1,34 @@
+#pragma once
+
+#include <string>
+
+#include "import/import.h"
+#include "import/random_weights.h"
+
+namespace kiln::darknet {
+
+// A weights file: a header, then every layer's floats in the cfg's order, with nothing to tell them apart.
+class Weights {
+ public:
+  Weights(compose::Composer& composer, const ImportOptions& options);
+
+  // The next array, for the layer of that description. Past the end of the file it is a stand-in, so that
+  // `finish` can tell how long the file should have been.
+  compose::Expr next(const std::string& layer, const Ints& shape, WeightRole role);
+  // Throws unless the layers took exactly the whole file.
+  void finish() const;
+
+  // The earliest files store a connected layer's weights as [inputs, outputs].
+  bool is_transposed() const { return is_transposed_; }
+
+ private:
+  compose::Composer& composer_;
+  const ImportOptions& options_;
+  RandomWeights random_;
+  Bytes file_;
+  int64_t position_ = 0;
+  bool is_transposed_ = false;
+  std::string last_layer_;  // The last that began within the file.
+};
+
+}  // namespace kiln::darknet

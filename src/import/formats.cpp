@@ -1,0 +1,51 @@
+#include "import/formats.h"
+
+#include <algorithm>
+
+#include "core/error.h"
+#include "import/text.h"
+
+namespace kiln {
+namespace {
+
+// The text from its first character that is neither blank nor in a comment.
+std::string opening_text(std::string_view content) {
+  const std::string text = decode_text(content.substr(0, 1 << 16));
+  size_t at = text.find_first_not_of(" \t\n");
+  while (at != std::string::npos && (text[at] == '#' || text[at] == ';'))
+    at = text.find_first_not_of(" \t\n", text.find('\n', at));
+  return at == std::string::npos ? "" : to_lower(text.substr(at, 64));
+}
+
+bool opens_prototxt(std::string_view opening) {
+  constexpr std::string_view kFields[] = {"name",      "layer",       "layers", "input",
+                                          "input_dim", "input_shape", "state",  "force_backward"};
+  return std::ranges::count(kFields, opening.substr(0, opening.find_first_of(" \t\n:{"))) > 0;
+}
+
+// The version, then field 2 as an integer. In ONNX, field 2 is a string.
+bool opens_uff(std::string_view content) {
+  return content.size() > 2 && content[0] == '\x08' && content[2] == '\x10';
+}
+
+}  // namespace
+
+ModelFormat detect_format(std::string_view content, std::string_view path) {
+  const std::string opening = opening_text(content), name = to_lower(path);
+  if (opening.starts_with("[net")) return ModelFormat::darknet;
+  if (opens_prototxt(opening)) return ModelFormat::caffe;
+  if (name.ends_with(".caffemodel") || name.ends_with(".weights")) {
+    fail(ErrorKind::invalid_argument,
+         "This file holds only weights. Pass the {} file as the model, and this one with --weights.",
+         name.ends_with(".weights") ? ".cfg" : ".prototxt");
+  }
+  if (opening.starts_with("version: 1\ndescriptor")) {
+    fail(ErrorKind::unsupported,
+         "This is the text dump of a UFF file, which leaves out the weights. Pass the .uff file.");
+  }
+  if (opens_uff(content)) return ModelFormat::uff;
+  if (name.ends_with(".cfg")) return ModelFormat::darknet;
+  return name.ends_with(".prototxt") ? ModelFormat::caffe : ModelFormat::onnx;
+}
+
+}  // namespace kiln

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string_view>
+
+namespace kiln {
+
+enum class ModelFormat { onnx, caffe, darknet, uff };
+
+// Goes by the content, then by the extension of `path`, which may be empty. What shows no other format is
+// taken for ONNX, which has no signature. Throws for a weights file, saying how to pass one.
+ModelFormat detect_format(std::string_view content, std::string_view path);
+
+}  // namespace kiln

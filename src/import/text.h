@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// What the text formats share. None of it depends on the locale.
+namespace kiln {
+
+// A file as any editor saved it, in UTF-8 with "\n" line ends, plain spaces and no byte order mark.
+std::string decode_text(std::string_view content);
+
+std::string to_lower(std::string_view text);
+
+// These take the whole text, or nothing. A whole number may be spelled as "2.0".
+std::optional<double> parse_real(std::string_view text);
+std::optional<int32_t> parse_integer(std::string_view text);
+
+}  // namespace kiln

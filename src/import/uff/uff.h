@@ -1,0 +1,12 @@
+#pragma once
+
+#include "compose/composer.h"
+#include "import/import.h"
+
+namespace kiln::uff {
+
+// Adds the nodes that the marked outputs need. Without any mark, the outputs are the nodes that nothing
+// reads.
+void import_uff(const Bytes& content, const ImportOptions& options, compose::Composer& composer);
+
+}  // namespace kiln::uff
