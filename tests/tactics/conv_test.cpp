@@ -1,0 +1,173 @@
+#include "ops/conv.h"
+
+#include <cmath>
+
+#include "ops/pool.h"
+#include "tactics/epilogues.h"
+
+namespace kiln::test {
+namespace {
+
+struct ConvSpec {
+  Shape input;
+  int64_t filters;
+  Ints size;
+  Tail tail = Tail::none;
+  Ints strides, dilations;  // 1 if empty.
+  Shape before, after;      // Half the window if empty.
+  int64_t groups = 1;
+  bool variable_weights = false;
+};
+
+Case conv_case(const ConvSpec& spec, Case test = {}) {
+  ops::Conv conv{ops::Window::of_size(spec.size), spec.groups};
+  ops::Window& window = conv.window;
+  if (!spec.strides.empty()) window.strides = spec.strides;
+  if (!spec.dilations.empty()) window.dilations = spec.dilations;
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    window.pads_before[axis] = spec.before.empty() ? window.reach(axis) / 2 : spec.before[axis];
+    window.pads_after[axis] = spec.after.empty() ? window.reach(axis) / 2 : spec.after[axis];
+  }
+  Ints weights = {spec.filters, spec.input[1].constant() / spec.groups};
+  weights.insert(weights.end(), spec.size.begin(), spec.size.end());
+  const float scale = std::sqrt(3.0f * spec.filters / std::max<int64_t>(element_count(weights), 1));
+  std::vector<ValueId> operands = {test.input(spec.input), spec.variable_weights
+                                                               ? test.input(to_shape(weights))
+                                                               : test.constant(weights, scale)};
+  Constraints ignored;
+  const Shape shape = conv.infer(test.graph.types(operands), ignored)[0].shape;
+  conv.epilogue = add_epilogue(test, spec.tail, shape, 1, operands);
+  test.name = fmt::format("conv {} to {} {} groups={} {}", to_string(spec.input), spec.filters,
+                          to_string(window), spec.groups, tail_name(spec.tail));
+  return test.node(conv, operands);
+}
+
+Case then_max_pool(Case test, int64_t size, int64_t pad) {
+  test.name += fmt::format(", then max pool {}", size);
+  return test.node(ops::Pool{.window = {{size, size}, {2, 2}, {1, 1}, {pad, pad}, {pad, pad}}},
+                   {test.result()});
+}
+
+TEST_P(Tactics, PointwiseConv) {
+  check(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}));
+  check(conv_case({{1, 256, 13, 13}, 255, {1, 1}, Tail::bias}));
+  check(conv_case({{3, 16, 7, 5}, 100, {1, 1}, Tail::relu6}));
+  check(conv_case({{2, 72, 11, 3}, 24, {1, 1}, Tail::relu_residual}));
+  check(conv_case({{2, 128, 15, 13}, 64, {1, 1}, Tail::none, {2, 2}}));
+  check(conv_case({{5, 24, 1, 1}, 5, {1, 1}, Tail::swish}));
+  check(conv_case({{3, 32, 9, 7}, 32, {1, 1}, Tail::image_scale}));
+  check(conv_case({{1, 8, 5, 7}, 16, {1, 1}, Tail::bias, {}, {}, {1, 2}, {2, 0}}));
+}
+
+TEST_P(Tactics, Conv3x3) {
+  check(conv_case({{2, 64, 13, 11}, 64, {3, 3}, Tail::relu}));
+  check(conv_case({{1, 16, 19, 21}, 32, {3, 3}, Tail::leaky}));
+  check(conv_case({{3, 32, 9, 9}, 100, {3, 3}, Tail::residual_relu}));
+  check(conv_case({{1, 128, 11, 9}, 256, {3, 3}, Tail::swish, {2, 2}}));
+  check(conv_case({{2, 24, 10, 7}, 5, {3, 3}, Tail::masked}));
+  check(conv_case({{1, 72, 8, 9}, 24, {3, 3}, Tail::none, {}, {}, {0, 0}, {0, 0}}));
+  check(conv_case({{2, 8, 17, 3}, 16, {3, 3}, Tail::image_scale}));
+}
+
+TEST_P(Tactics, ConvOfFewChannels) {
+  check(conv_case({{2, 3, 33, 37}, 64, {7, 7}, Tail::relu, {2, 2}}));
+  check(conv_case({{2, 3, 32, 40}, 32, {3, 3}, Tail::relu6, {2, 2}}));
+  check(conv_case({{1, 3, 21, 135}, 16, {3, 3}, Tail::leaky}));
+  check(conv_case({{3, 1, 15, 15}, 5, {5, 5}, Tail::bias}));
+  check(conv_case({{1, 4, 17, 19}, 24, {3, 3}, Tail::residual_relu, {1, 2}, {2, 1}}));
+  check(conv_case({{2, 3, 29, 31}, 100, {4, 4}, Tail::none, {4, 4}, {}, {0, 0}, {0, 0}}));
+}
+
+TEST_P(Tactics, ConvWindows) {
+  check(conv_case({{1, 32, 11, 13}, 24, {5, 5}, Tail::relu}));
+  check(conv_case({{2, 16, 9, 8}, 16, {7, 7}, Tail::bias, {3, 2}}));
+  check(conv_case({{2, 64, 7, 17}, 32, {1, 7}, Tail::relu}));
+  check(conv_case({{1, 32, 13, 15}, 64, {3, 3}, Tail::bias, {}, {2, 3}}));
+  check(conv_case({{2, 64, 12, 14}, 32, {3, 3}, Tail::relu6, {2, 2}, {}, {0, 0}, {1, 1}}));
+  check(conv_case({{1, 16, 5, 6}, 16, {2, 3}, Tail::bias, {}, {}, {4, 0}, {1, 5}}));
+  check(conv_case({{2, 32, 5, 5}, 16, {3, 3}, Tail::bias, {}, {18, 18}}));
+  check(conv_case({{1, 8, 25, 41}, 16, {3, 3}, Tail::none, {9, 11}}));
+  check(conv_case({{3, 16, 5, 5}, 100, {5, 5}, Tail::relu, {}, {}, {0, 0}, {0, 0}}));
+}
+
+TEST_P(Tactics, GroupedConv) {
+  check(
+      conv_case({.input = {2, 128, 7, 9}, .filters = 256, .size = {3, 3}, .tail = Tail::relu, .groups = 2}));
+  check(conv_case(
+      {.input = {1, 128, 9, 11}, .filters = 128, .size = {3, 3}, .tail = Tail::relu, .groups = 32}));
+  check(conv_case(
+      {.input = {2, 72, 7, 5}, .filters = 24, .size = {1, 1}, .tail = Tail::residual_relu, .groups = 3}));
+  check(conv_case({.input = {1, 15, 9, 9}, .filters = 35, .size = {3, 3}, .strides = {2, 2}, .groups = 5}));
+}
+
+TEST_P(Tactics, DepthwiseConv) {
+  const auto depthwise = [](ConvSpec spec) {
+    spec.groups = spec.input[1].constant();
+    check(conv_case(spec));
+  };
+  depthwise({{2, 32, 15, 17}, 32, {3, 3}, Tail::relu6});
+  depthwise({{1, 72, 14, 13}, 72, {3, 3}, Tail::swish, {2, 2}});
+  depthwise({{2, 24, 9, 11}, 24, {5, 5}, Tail::residual_relu, {}, {2, 1}});
+  depthwise({{1, 58, 7, 7}, 58, {7, 7}, Tail::image_scale});
+  depthwise({{3, 3, 11, 9}, 3, {3, 3}, Tail::none, {2, 2}, {}, {0, 0}, {1, 1}});
+  depthwise({{1, 256, 3, 21}, 256, {1, 7}, Tail::bias});
+  depthwise({{2, 8, 9, 7}, 24, {3, 3}, Tail::relu});
+  depthwise({{1, 16, 5, 4, 7}, 16, {3, 3, 3}, Tail::leaky});
+}
+
+TEST_P(Tactics, ConvOfVolumes) {
+  check(conv_case({{2, 16, 5, 6, 7}, 24, {3, 3, 3}, Tail::relu}));
+  check(conv_case({{1, 3, 7, 9, 8}, 16, {3, 5, 1}, Tail::residual_relu, {2, 1, 2}, {1, 2, 1}}));
+  check(conv_case({{1, 64, 3, 5, 3}, 32, {1, 1, 1}, Tail::bias}));
+}
+
+TEST_P(Tactics, DeepConvOfFewPixels) {
+  check(conv_case({{1, 512, 7, 7}, 128, {3, 3}, Tail::relu}));
+  check(conv_case({{1, 2048, 7, 7}, 100, {1, 1}, Tail::residual_relu}));
+  check(conv_case({{2, 256, 5, 3}, 255, {3, 3}, Tail::leaky}));
+}
+
+// More tiles of 128 pixels than two waves on a large GPU, so that a persistent kernel loops.
+TEST_P(Tactics, ConvOfManyPixels) {
+  check(conv_case({{3, 16, 109, 107}, 16, {3, 3}, Tail::residual_relu}));
+  check(conv_case({{5, 64, 83, 85}, 24, {1, 1}, Tail::relu}));
+  check(conv_case({{2, 3, 131, 136}, 16, {3, 3}, Tail::leaky}));
+}
+
+TEST_P(Tactics, ConvThenMaxPool) {
+  check(then_max_pool(conv_case({{2, 3, 36, 72}, 16, {3, 3}, Tail::leaky}), 2, 0));
+  check(then_max_pool(conv_case({{1, 3, 19, 35}, 32, {3, 3}, Tail::swish}), 2, 0));
+  check(then_max_pool(conv_case({{2, 16, 26, 38}, 32, {3, 3}, Tail::leaky}), 2, 0));
+  check(then_max_pool(conv_case({{3, 32, 13, 21}, 64, {3, 3}, Tail::relu}), 2, 0));
+  check(then_max_pool(conv_case({{2, 64, 18, 14}, 128, {3, 3}, Tail::bias}), 2, 0));
+  check(then_max_pool(conv_case({{2, 3, 64, 96}, 64, {7, 7}, Tail::relu, {2, 2}}), 3, 1));
+  check(then_max_pool(conv_case({{1, 3, 45, 53}, 64, {7, 7}, Tail::bias, {2, 2}}), 3, 1));
+}
+
+TEST_P(Tactics, ConvOfDynamicShape) {
+  Case dynamic;
+  const Dim batch = dynamic.graph.add_symbol({"batch", 0, 2, 5}),
+            height = dynamic.graph.add_symbol({"height", 3, 16, 40});
+  dynamic.runs = {{1, 3}, {5, 11}, {3, 38}, {0, 7}};
+  check(conv_case({{batch, 64, height, 9}, 64, {3, 3}, Tail::residual_relu}, dynamic));
+  check(conv_case({{batch, 32, height, 7}, 100, {1, 1}, Tail::image_scale}, dynamic));
+  check(conv_case({{batch, 3, height, 24}, 32, {7, 7}, Tail::relu, {2, 2}}, dynamic));
+  check(conv_case({.input = {batch, 24, height, 9}, .filters = 24, .size = {3, 3}, .groups = 24}, dynamic));
+  check(then_max_pool(conv_case({{batch, 16, height, 20}, 32, {3, 3}, Tail::leaky}, dynamic), 2, 0));
+  const Dim same_padding = height - floor_div(height, 2) * 2;
+  check(conv_case({{batch, 16, height, 8}, 24, {3, 3}, Tail::bias, {2, 2}, {}, {same_padding, 0}, {1, 1}},
+                  dynamic));
+}
+
+TEST_P(Tactics, UnusualConv) {
+  check(conv_case(
+      {.input = {2, 16, 7, 9}, .filters = 24, .size = {3, 3}, .tail = Tail::relu, .variable_weights = true}));
+  check(conv_case(
+      {.input = {1, 8, 9, 9}, .filters = 8, .size = {4, 4}, .groups = 8, .variable_weights = true}));
+  check(conv_case({{0, 16, 5, 5}, 16, {3, 3}, Tail::bias}));
+  check(conv_case({{1, 0, 5, 5}, 16, {3, 3}, Tail::bias}));
+  check(conv_case({{1, 1, 7, 5}, 1, {3, 3}, Tail::bias}));
+}
+
+}  // namespace
+}  // namespace kiln::test

@@ -1,0 +1,225 @@
+#include "tactics/harness.h"
+
+#include <cstdlib>
+#include <map>
+
+#include "builder/modules.h"
+#include "core/files.h"
+#include "cpu/tactics/cpu_backend.h"
+#include "cuda/device/cuda_device.h"
+#include "cuda/tactics/cuda_backend.h"
+#include "ir/evaluate.h"
+#include "support/tensors.h"
+#include "tactics/bench.h"
+
+namespace kiln::test {
+namespace {
+
+constexpr int kFailuresShownPerCase = 12;
+
+std::string setting(const char* name) {
+  const char* value = std::getenv(name);
+  return value ? value : "";
+}
+
+bool is_selected(const char* filter, const std::string& name) {
+  return name.find(setting(filter)) != std::string::npos;
+}
+
+std::vector<Candidate> thinned(std::vector<Candidate> all) {
+  std::erase_if(all,
+                [](const Candidate& candidate) { return !is_selected("KILN_TEST_TACTIC", candidate.name); });
+  const size_t limit = std::strtoul(setting("KILN_TEST_CANDIDATES").c_str(), nullptr, 10);
+  if (limit == 0 || all.size() <= limit) return all;
+  static size_t turn = 0;  // Each problem takes other candidates than the one before.
+  std::vector<Candidate> kept;
+  for (size_t i = 0; i < limit; ++i) kept.push_back(all[(turn + i * all.size() / limit) % all.size()]);
+  ++turn;
+  return kept;
+}
+
+struct Subject {
+  Backend backend;
+  std::map<std::string, int64_t> runs;  // Of each family.
+};
+
+// Keeps the backends between tests, and at the end accounts for every family.
+class Subjects : public ::testing::Environment {
+ public:
+  Subject& named(const std::string& name) {
+    if (!subjects_.contains(name)) {
+      subjects_[name] = {name == "cpu" ? cpu::make_backend() : cuda::make_backend(0, default_cache_folder())};
+    }
+    return subjects_[name];
+  }
+
+  void TearDown() override {
+    for (auto& [name, subject] : subjects_) {
+      for (const Tactic& tactic : subject.backend.tactics) {
+        const int64_t runs = subject.runs[tactic.family];
+        fmt::print("{} {}: {} candidates run\n", name, tactic.family, runs);
+        EXPECT_TRUE(runs > 0 || !ran_everything(name)) << "No case exercises the family " << tactic.family;
+      }
+    }
+    subjects_.clear();
+  }
+
+ private:
+  static bool ran_everything(const std::string& backend) {
+    const ::testing::TestSuite& suite = *::testing::UnitTest::GetInstance()->GetTestSuite(0);
+    for (int i = 0; i < suite.total_test_count(); ++i) {
+      const ::testing::TestInfo& test = *suite.GetTestInfo(i);
+      if (std::string_view(test.name()).ends_with(backend) && !test.should_run()) return false;
+    }
+    return setting("KILN_TEST_CASE").empty() && setting("KILN_TEST_TACTIC").empty();
+  }
+
+  std::map<std::string, Subject> subjects_;
+};
+
+Subjects& subjects = *static_cast<Subjects*>(::testing::AddGlobalTestEnvironment(new Subjects));
+
+class Examination {
+ public:
+  Examination(const Case& test, Subject& subject) : case_(test), subject_(subject), graph_(test.graph) {
+    graph_.outputs = {{"result", test.result()}};
+    variants_ = variants_of(graph_, subject.backend);
+  }
+
+  void run() {
+    std::vector<std::vector<Entry>> entries;
+    for (const Variant& variant : variants_) entries.push_back(entries_for(variant));
+    std::vector<const Draft*> drafts;
+    for (const std::vector<Entry>& group : entries) {
+      for (const Entry& entry : group) drafts.push_back(&entry.draft);
+    }
+    modules_.prepare(drafts);
+    for (const Ints& symbols : case_.runs) {
+      for (size_t i = 0; i < variants_.size(); ++i) examine(variants_[i], entries[i], symbols);
+    }
+    EXPECT_EQ(failures_, 0) << "In the case " << case_.name;
+  }
+
+ private:
+  struct Entry {
+    std::string family, name;
+    Draft draft;
+  };
+  struct Reference {
+    std::vector<Tensor> inputs;
+    Tensor output;
+  };
+
+  void report(const Variant& variant, const std::string& candidate, const std::string& fault) {
+    if (++failures_ > kFailuresShownPerCase) return;
+    fmt::print("FAILED {} | {} | {} | {}\n", case_.name, variant.name, candidate, fault);
+  }
+
+  std::vector<Entry> entries_for(const Variant& variant) {
+    const Problem& problem = variant.problem;
+    const size_t nodes = problem.graph.nodes.size();
+    std::vector<Entry> entries;
+    bool has_general = false;
+    for (const Tactic& tactic : subject_.backend.tactics) {
+      if (nodes > 1 && !(tactic.fusable && tactic.fusable(problem.graph.nodes) == nodes)) continue;
+      const std::vector<Candidate> candidates = tactic.candidates(problem);
+      has_general |= tactic.general && !candidates.empty() && candidates[0].workspace_bytes == 0;
+      for (const Candidate& candidate : thinned(candidates)) {
+        const auto is_namesake = [&](const Entry& entry) { return entry.name == candidate.name; };
+        if (std::any_of(entries.begin(), entries.end(), is_namesake))
+          report(variant, candidate.name, "listed twice");
+        try {
+          entries.push_back(
+              {tactic.family, candidate.name, draft_of(problem, candidate, subject_.backend, derived_)});
+        } catch (const Error& error) {
+          report(variant, candidate.name, error.what());
+        }
+      }
+    }
+    if (nodes == 1 && !has_general) report(variant, "none", "no general tactic takes it without a workspace");
+    return entries;
+  }
+
+  const Reference& reference_for(const Ints& symbols, bool is_narrow) {
+    const auto [found, is_new] = references_.try_emplace({symbols, is_narrow});
+    Reference& reference = found->second;
+    if (!is_new) return reference;
+    for (const Tensor& input : case_.input_values(symbols)) {
+      reference.inputs.push_back(is_narrow ? made_narrow(input) : input);
+    }
+    reference.output = graph_.inputs.empty() ? evaluate(graph_, graph_.nodes[0], {}, symbols)[0]
+                                             : evaluate(is_narrow ? with_narrow_constants(graph_) : graph_,
+                                                        reference.inputs)[0];
+    return reference;
+  }
+
+  void examine(const Variant& variant, const std::vector<Entry>& entries, const Ints& symbols) {
+    if (entries.empty()) return;
+    const Reference& reference = reference_for(symbols, variant.is_narrow);
+    Bench bench(variant, subject_.backend.device, symbols, reference.inputs, reference.output);
+    for (const Entry& entry : entries) {
+      ++subject_.runs[entry.family];
+      std::string fault;
+      try {
+        fault = bench.fault_of(modules_.link(entry.draft));
+      } catch (const Error& error) {
+        fault = error.what();
+      }
+      if (!fault.empty())
+        report(variant, entry.name + (symbols.empty() ? "" : " at " + to_string(symbols)), fault);
+    }
+  }
+
+  const Case& case_;
+  Subject& subject_;
+  Graph graph_;
+  std::vector<Variant> variants_;
+  DerivedConstants derived_;
+  const BuildOptions options_;
+  const Reporter reporter_{options_};
+  ModuleStore modules_{subject_.backend, reporter_};
+  std::map<std::pair<Ints, bool>, Reference> references_;
+  int failures_ = 0;
+};
+
+}  // namespace
+
+ValueId Case::input(const Shape& shape, DType dtype) {
+  given_inputs.emplace_back();
+  return graph.add_input(fmt::format("x{}", graph.inputs.size()), {dtype, shape});
+}
+
+ValueId Case::input(const Tensor& values) {
+  const ValueId value = input(to_shape(values.shape()), values.dtype());
+  given_inputs.back() = values;
+  return value;
+}
+
+ValueId Case::constant(const Ints& shape, float scale) {
+  return graph.add_constant(random_tensor(shape, 100 + graph.values.size(), scale));
+}
+
+Case& Case::node(Op op, std::vector<ValueId> operands) {
+  graph.add_node(std::move(op), std::move(operands));
+  return *this;
+}
+
+std::vector<Tensor> Case::input_values(const Ints& symbols) const {
+  std::vector<Tensor> values = random_inputs(graph, symbols);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = given_inputs[i].value_or(values[i]);
+  return values;
+}
+
+void Tactics::SetUp() {
+  std::string why_none;
+  if (GetParam() == "cuda" && cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+}
+
+void Tactics::check(const Case& test) {
+  if (is_selected("KILN_TEST_CASE", test.name)) Examination(test, subjects.named(GetParam())).run();
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Tactics, ::testing::Values("cpu", "cuda"),
+                         [](const auto& backend) { return backend.param; });
+
+}  // namespace kiln::test

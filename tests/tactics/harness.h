@@ -1,0 +1,45 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace kiln::test {
+
+// A small graph, and the sizes to run it at. Its output is the last node's.
+struct Case {
+  Case(std::string description = {}) : name(std::move(description)) {}
+
+  ValueId input(const Shape& shape, DType dtype = DType::f32);  // Random.
+  ValueId input(const Tensor& values);
+  ValueId constant(const Ints& shape, float scale = 1);  // Random.
+  Case& node(Op op, std::vector<ValueId> operands);
+  ValueId result() const { return graph.nodes.back().outputs[0]; }
+
+  // For each input.
+  std::vector<Tensor> input_values(const Ints& symbols) const;
+
+  std::string name;
+  Graph graph;
+  std::vector<Ints> runs = {{}};  // The symbols' values for each run.
+  std::vector<std::optional<Tensor>> given_inputs;
+};
+
+// Its parameter names the backend: "cpu" or "cuda".
+//
+// KILN_TEST_CANDIDATES=N runs at most N candidates of a family for each problem, spread evenly.
+// KILN_TEST_CASE=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, and the candidates, whose names hold
+// TEXT.
+class Tactics : public ::testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override;
+
+  // Forces every candidate of every tactic on the case, in each precision, storage type and layout, and
+  // compares it with the reference.
+  static void check(const Case& test);
+};
+
+}  // namespace kiln::test
