@@ -7,6 +7,10 @@
 
 namespace kiln::cuda {
 
+// What kernels are compiled for on a GPU of this compute capability (major * 10 + minor): "sm_86". Hopper's
+// is "sm_90a", which adds wgmma.
+std::string architecture_name(int capability);
+
 // The GPUs that the driver reports. If there are none, `why_none` receives the reason.
 int device_count(std::string* why_none = nullptr);
 

@@ -1,0 +1,15 @@
+#include "core/shared_library.h"
+
+#include <dlfcn.h>
+
+namespace kiln {
+
+std::optional<SharedLibrary> SharedLibrary::open(const std::string& name, std::string& why_not) {
+  if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return SharedLibrary(name, handle);
+  why_not = dlerror();
+  return std::nullopt;
+}
+
+void* SharedLibrary::address_of(const char* symbol) const { return dlsym(handle_, symbol); }
+
+}  // namespace kiln

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "runtime/device.h"
+
+namespace kiln::cuda {
+
+// The one struct that a kernel takes. 4 KiB is the most that every driver passes.
+struct alignas(64) ArgumentBlock {
+  std::array<std::byte, 4096> bytes;
+};
+
+// Fills `block` with a GPU step's arguments, at these addresses and sizes.
+void pack_arguments(const Step& step, const Binding& binding, ArgumentBlock& block);
+
+}  // namespace kiln::cuda

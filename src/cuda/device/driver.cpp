@@ -1,0 +1,67 @@
+#include "cuda/device/driver.h"
+
+#include "core/error.h"
+#include "core/shared_library.h"
+
+namespace kiln::cuda {
+namespace {
+
+const char* reason(const Driver& api, int status) {
+  const char* text = nullptr;
+  api.get_error_string(status, &text);
+  return text ? text : "unknown error";
+}
+
+Driver open_driver() {
+  std::string why_not;
+  const std::optional<SharedLibrary> library = SharedLibrary::open("libcuda.so.1", why_not);
+  if (!library) fail(ErrorKind::device, "The NVIDIA driver is not installed ({}).", why_not);
+  Driver api;
+  with_context("Kiln needs an NVIDIA driver for CUDA 12 or later", [&] {
+#define KILN_LOAD(member, symbol, parameters) library->require(#symbol, api.member);
+    KILN_DRIVER_FUNCTIONS(KILN_LOAD)
+#undef KILN_LOAD
+  });
+  if (const int status = api.init(0)) {
+    fail(ErrorKind::device, "The NVIDIA driver did not start: {} (CUDA error {}).", reason(api, status),
+         status);
+  }
+  api.get_version(&api.version);
+  return api;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  static const Driver api = open_driver();
+  return api;
+}
+
+void check(int status, std::string_view action) {
+  if (status == 0) return;
+  fail(status == kOutOfMemory ? ErrorKind::out_of_memory : ErrorKind::device,
+       "{} failed: {} (CUDA error {}).", action, reason(driver(), status), status);
+}
+
+ContextScope::ContextScope(void* context) { check(driver().context_push(context), "Selecting the GPU"); }
+
+ContextScope::~ContextScope() { driver().context_pop(nullptr); }
+
+Handle own(void* context, void* object, int (*release)(void*)) {
+  return {object, [context, release](void* owned) {
+            // While the process exits, the driver may be gone already, and with it the object.
+            if (driver().context_push(context) != 0) return;
+            release(owned);
+            driver().context_pop(nullptr);
+          }};
+}
+
+Handle make_stream(void* context) {
+  constexpr unsigned kNonBlocking = 1;
+  const ContextScope scope(context);
+  void* stream = nullptr;
+  check(driver().stream_create(&stream, kNonBlocking), "Creating a stream");
+  return own(context, stream, driver().stream_destroy);
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,106 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+
+namespace kiln::cuda {
+
+// The part of the CUDA driver's interface that Kiln uses, declared here so that building needs no toolkit.
+// Handles and device addresses are all `void*`.
+
+struct LaunchAttribute {
+  enum Id : int { cluster_size = 4, dependent_launch = 6 };
+  Id id;
+  alignas(8) unsigned value[16];
+};
+
+struct LaunchConfig {
+  unsigned grid[3], block[3], shared_bytes;
+  void* stream;
+  LaunchAttribute* attributes;
+  unsigned attribute_count;
+};
+
+enum class DeviceAttribute : int { multiprocessors = 16, major = 75, minor = 76 };
+enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveout_percent = 9 };
+
+// As X(member, exported symbol, parameters). Each returns a status for `check`.
+// clang-format off
+#define KILN_DRIVER_FUNCTIONS(X)                                                                     \
+  X(init, cuInit, (unsigned))                                                                        \
+  X(get_version, cuDriverGetVersion, (int*))                                                         \
+  X(get_error_string, cuGetErrorString, (int, const char**))                                         \
+  X(device_count, cuDeviceGetCount, (int*))                                                          \
+  X(device_get, cuDeviceGet, (int*, int))                                                            \
+  X(device_name, cuDeviceGetName, (char*, int, int))                                                 \
+  X(device_attribute, cuDeviceGetAttribute, (int*, DeviceAttribute, int))                            \
+  X(context_retain, cuDevicePrimaryCtxRetain, (void**, int))                                         \
+  X(context_push, cuCtxPushCurrent_v2, (void*))                                                      \
+  X(context_pop, cuCtxPopCurrent_v2, (void**))                                                       \
+  X(memory_info, cuMemGetInfo_v2, (size_t*, size_t*))                                                \
+  X(memory_allocate, cuMemAlloc_v2, (void**, size_t))                                                \
+  X(memory_free, cuMemFree_v2, (void*))                                                              \
+  X(upload, cuMemcpyHtoDAsync_v2, (void*, const void*, size_t, void*))                               \
+  X(download, cuMemcpyDtoHAsync_v2, (void*, const void*, size_t, void*))                             \
+  X(copy, cuMemcpyDtoDAsync_v2, (void*, const void*, size_t, void*))                                 \
+  X(fill, cuMemsetD8Async, (void*, unsigned char, size_t, void*))                                    \
+  X(module_load, cuModuleLoadData, (void**, const void*))                                            \
+  X(module_unload, cuModuleUnload, (void*))                                                          \
+  X(module_function, cuModuleGetFunction, (void**, void*, const char*))                              \
+  X(function_set, cuFuncSetAttribute, (void*, FunctionAttribute, int))                               \
+  X(launch, cuLaunchKernelEx, (const LaunchConfig*, void*, void**, void**))                          \
+  X(stream_create, cuStreamCreate, (void**, unsigned))                                               \
+  X(stream_destroy, cuStreamDestroy_v2, (void*))                                                     \
+  X(stream_synchronize, cuStreamSynchronize, (void*))                                                \
+  X(stream_is_capturing, cuStreamIsCapturing, (void*, int*))                                         \
+  X(capture_begin, cuStreamBeginCapture_v2, (void*, int))                                            \
+  X(capture_end, cuStreamEndCapture, (void*, void**))                                                \
+  X(graph_instantiate, cuGraphInstantiateWithFlags, (void**, void*, unsigned long long))             \
+  X(graph_destroy, cuGraphDestroy, (void*))                                                          \
+  X(graph_launch, cuGraphLaunch, (void*, void*))                                                     \
+  X(graph_executable_destroy, cuGraphExecDestroy, (void*))                                           \
+  X(event_create, cuEventCreate, (void**, unsigned))                                                 \
+  X(event_destroy, cuEventDestroy_v2, (void*))                                                       \
+  X(event_record, cuEventRecord, (void*, void*))                                                     \
+  X(event_elapsed, cuEventElapsedTime, (float*, void*, void*))                                       \
+  X(encode_tiled_map, cuTensorMapEncodeTiled,                                                        \
+    (void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*, const unsigned*, \
+     int, int, int, int))                                                                            \
+  X(encode_im2col_map, cuTensorMapEncodeIm2col,                                                      \
+    (void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const int*, const int*, unsigned, \
+     unsigned, const unsigned*, int, int, int, int))
+// clang-format on
+
+struct Driver {
+#define KILN_MEMBER(member, symbol, parameters) int(*member) parameters = nullptr;
+  KILN_DRIVER_FUNCTIONS(KILN_MEMBER)
+#undef KILN_MEMBER
+  int version = 0;  // 12030 for CUDA 12.3.
+};
+
+// Opens and starts the driver on first use. Throws `device`, with the reason, if that fails.
+const Driver& driver();
+
+inline constexpr int kOutOfMemory = 2;
+
+// Throws `out_of_memory` or `device` for a failed call: "`action` failed: the driver's reason."
+void check(int status, std::string_view action);
+
+// Makes a context current for a scope, and then restores the caller's.
+class ContextScope {
+ public:
+  explicit ContextScope(void* context);
+  ContextScope(const ContextScope&) = delete;
+  ~ContextScope();
+};
+
+// An object of the driver, which is released in its context when the last copy goes.
+using Handle = std::shared_ptr<void>;
+Handle own(void* context, void* object, int (*release)(void*));
+
+// A stream that does not synchronize with the default one.
+Handle make_stream(void* context);
+
+}  // namespace kiln::cuda

@@ -1,0 +1,196 @@
+#include "cuda/device/executable.h"
+
+#include <algorithm>
+#include <list>
+
+#include "cuda/device/arguments.h"
+#include "cuda/device/driver.h"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr size_t kRememberedBindings = 16;
+constexpr int kDependentLaunchInGraphsSince = 12030;
+
+class CudaExecutable final : public Executable {
+ public:
+  CudaExecutable(void* context, std::shared_ptr<const Plan> plan)
+      : context_(context), plan_(std::move(plan)) {
+    const ContextScope scope(context_);
+    for (const Module& module : plan_->modules) {
+      void* loaded = nullptr;
+      check(driver().module_load(&loaded, module.code.data()),
+            "Loading a kernel (a driver older than the NVRTC that built it cannot)");
+      modules_.push_back(own(context_, loaded, driver().module_unload));
+    }
+    for (const Step& step : plan_->steps) kernels_.push_back(find_kernel(step));
+  }
+
+  std::unique_ptr<Runner> make_runner() const override;
+
+  void* context() const { return context_; }
+
+  // The context must be current.
+  void launch_steps(const Binding& binding, void* stream) const {
+    for (const Kernel& kernel : kernels_) launch(kernel, binding, stream);
+  }
+
+ private:
+  struct Kernel {
+    const Step& step;
+    const Launch& launch;
+    void* function = nullptr;
+  };
+
+  Kernel find_kernel(const Step& step) const {
+    if (!step.launch) fail(ErrorKind::invalid_engine, "The step '{}' is not for a GPU.", step.kernel);
+    Kernel kernel{step, *step.launch};
+    check(
+        driver().module_function(&kernel.function, modules_[kernel.launch.module].get(), step.kernel.c_str()),
+        "Finding the kernel " + step.kernel);
+    if (kernel.launch.shared_bytes > 0) {
+      check(driver().function_set(kernel.function, FunctionAttribute::max_dynamic_shared_bytes,
+                                  kernel.launch.shared_bytes),
+            "Reserving shared memory");
+      // Kernels can overlap on a multiprocessor only if they divide its memory between L1 and shared alike.
+      check(driver().function_set(kernel.function, FunctionAttribute::shared_carveout_percent, 100),
+            "Reserving shared memory");
+    }
+    return kernel;
+  }
+
+  static void launch(const Kernel& kernel, const Binding& binding, void* stream) {
+    const Launch& launch = kernel.launch;
+    LaunchAttribute attributes[2] = {};
+    LaunchConfig config{.block = {static_cast<unsigned>(launch.threads), 1, 1},
+                        .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
+                        .stream = stream,
+                        .attributes = attributes};
+    for (int axis = 0; axis < 3; ++axis) {
+      const int64_t blocks = launch.grid[axis].evaluate(binding.symbols);
+      if (blocks <= 0) return;
+      config.grid[axis] = static_cast<unsigned>(blocks);
+    }
+    if (launch.cluster > 1) {
+      attributes[config.attribute_count++] = {LaunchAttribute::cluster_size,
+                                              {static_cast<unsigned>(launch.cluster), 1, 1}};
+    }
+    if (launch.waits_for_predecessor && driver().version >= kDependentLaunchInGraphsSince) {
+      attributes[config.attribute_count++] = {LaunchAttribute::dependent_launch, {1}};
+    }
+    ArgumentBlock block;
+    pack_arguments(kernel.step, binding, block);
+    void* arguments[] = {&block};
+    if (const int status = driver().launch(&config, kernel.function, arguments, nullptr)) {
+      check(status, "Launching " + kernel.step.report.tactic);
+    }
+  }
+
+  void* context_;
+  std::shared_ptr<const Plan> plan_;
+  std::vector<Handle> modules_;
+  std::vector<Kernel> kernels_;
+};
+
+class CudaRunner final : public Runner {
+ public:
+  explicit CudaRunner(const CudaExecutable& executable)
+      : executable_(executable), context_(executable.context()) {}
+
+  // A binding gets its graph when it comes a second time, so addresses that always change cost no capture.
+  void enqueue(const Binding& binding, void* stream) override {
+    const ContextScope scope(context_);
+    int capturing = 0;
+    check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
+    if (capturing || !remember(binding)) return executable_.launch_steps(binding, stream);
+    Handle& graph = recent_.front().graph;
+    if (!graph) graph = capture(binding, 1);
+    check(driver().graph_launch(graph.get(), stream), "Launching the engine");
+  }
+
+  void synchronize(void* stream) override {
+    const ContextScope scope(context_);
+    check(driver().stream_synchronize(stream), "Running on the GPU");
+  }
+
+  std::vector<double> time(const Binding& binding, int samples, int repeats) override {
+    const ContextScope scope(context_);
+    const Handle graph = capture(binding, repeats);
+    std::vector<Handle> events;
+    for (int i = 0; i <= samples; ++i) {
+      void* event = nullptr;
+      check(driver().event_create(&event, 0), "Creating an event");
+      events.push_back(own(context_, event, driver().event_destroy));
+    }
+    // The run before the first event is the warm-up.
+    for (const Handle& event : events) {
+      check(driver().graph_launch(graph.get(), own_stream()), "Launching the engine");
+      check(driver().event_record(event.get(), own_stream()), "Recording an event");
+    }
+    synchronize(own_stream());
+    std::vector<double> microseconds;
+    for (int i = 0; i < samples; ++i) {
+      float milliseconds = 0;
+      check(driver().event_elapsed(&milliseconds, events[i].get(), events[i + 1].get()),
+            "Reading the GPU's clock");
+      microseconds.push_back(1e3 * milliseconds / repeats);
+    }
+    return microseconds;
+  }
+
+ private:
+  struct Recent {
+    Binding binding;
+    Handle graph;
+  };
+
+  // Moves the binding to the front of the recent ones, and returns whether it was among them.
+  bool remember(const Binding& binding) {
+    const auto found = std::find_if(recent_.begin(), recent_.end(),
+                                    [&](const Recent& one) { return one.binding == binding; });
+    if (found != recent_.end()) {
+      recent_.splice(recent_.begin(), recent_, found);
+      return true;
+    }
+    if (recent_.size() == kRememberedBindings) recent_.pop_back();
+    recent_.push_front({binding});
+    return false;
+  }
+
+  void* own_stream() {
+    if (!stream_) stream_ = make_stream(context_);
+    return stream_.get();
+  }
+
+  Handle capture(const Binding& binding, int repeats) {
+    constexpr int kRelaxedCapture = 2;  // Other threads go on allocating and synchronizing meanwhile.
+    check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
+    void* graph = nullptr;
+    try {
+      for (int i = 0; i < repeats; ++i) executable_.launch_steps(binding, own_stream());
+    } catch (const Error&) {
+      if (driver().capture_end(own_stream(), &graph) == 0) driver().graph_destroy(graph);
+      throw;
+    }
+    check(driver().capture_end(own_stream(), &graph), "Capturing a graph");
+    const Handle definition = own(context_, graph, driver().graph_destroy);
+    void* instance = nullptr;
+    check(driver().graph_instantiate(&instance, graph, 0), "Instantiating a graph");
+    return own(context_, instance, driver().graph_executable_destroy);
+  }
+
+  const CudaExecutable& executable_;
+  void* context_;
+  Handle stream_;
+  std::list<Recent> recent_;
+};
+
+std::unique_ptr<Runner> CudaExecutable::make_runner() const { return std::make_unique<CudaRunner>(*this); }
+
+}  // namespace
+
+std::unique_ptr<Executable> load_executable(void* context, std::shared_ptr<const Plan> plan) {
+  return std::make_unique<CudaExecutable>(context, std::move(plan));
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,82 @@
+#include "cuda/jit/compiler.h"
+
+#include <cstring>
+#include <filesystem>
+
+#include "core/files.h"
+#include "core/hash.h"
+#include "cuda/jit/embedded.h"
+#include "cuda/jit/nvrtc.h"
+
+namespace kiln::cuda {
+namespace {
+
+// Follows the cubin in a cache entry, so that the file is still one that cuobjdump reads.
+struct Trailer {
+  uint64_t checksum;
+  int32_t registers, spill_bytes;
+};
+
+std::optional<Module> read_entry(const std::string& path) {
+  Bytes file;
+  try {
+    file = map_file(path);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+  if (file.size() <= sizeof(Trailer)) return std::nullopt;
+  const Bytes code = Bytes::copy_of(file.data(), file.size() - sizeof(Trailer));
+  Trailer trailer{};
+  std::memcpy(&trailer, file.data() + code.size(), sizeof(trailer));
+  if (trailer.checksum != checksum({&code, 1})) return std::nullopt;
+  return Module{code, trailer.registers, trailer.spill_bytes};
+}
+
+void write_entry(const std::string& path, const Module& module) {
+  const Trailer trailer{checksum({&module.code, 1}), module.registers, module.spill_bytes};
+  const Bytes pieces[] = {module.code, Bytes::copy_of(&trailer, sizeof(trailer))};
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  try {
+    write_file(path, pieces);
+  } catch (const Error&) {
+    return;
+  }
+}
+
+class CachingCompiler final : public Compiler {
+ public:
+  CachingCompiler(std::string architecture, std::string folder)
+      : architecture_(std::move(architecture)),
+        folder_(std::move(folder)),
+        identity_(fmt::format("{} {} {}\n", architecture_, nvrtc_version(), embedded_files_digest())) {}
+
+  Module compile(const std::string& source) const override {
+    if (folder_.empty()) return compile_to_cubin(source, architecture_);
+    const std::string path = fmt::format("{}/kernels/{}.cubin", folder_, digest(identity_ + source));
+    if (std::optional<Module> cached = read_entry(path)) return *cached;
+    Module module = compile_to_cubin(source, architecture_);
+    write_entry(path, module);
+    return module;
+  }
+
+ private:
+  std::string architecture_, folder_, identity_;
+};
+
+}  // namespace
+
+const std::string& embedded_files_digest() {
+  static const std::string result = [] {
+    std::string all;
+    for (const EmbeddedFile& file : embedded_files()) all.append(file.name).append(file.text);
+    return digest(all);
+  }();
+  return result;
+}
+
+std::shared_ptr<Compiler> make_compiler(const std::string& architecture, const std::string& cache_folder) {
+  return std::make_shared<CachingCompiler>(architecture, cache_folder);
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,139 @@
+#include "cuda/jit/nvrtc.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <memory>
+#include <vector>
+
+#include "core/shared_library.h"
+#include "cuda/jit/embedded.h"
+
+namespace kiln::cuda {
+namespace {
+
+struct Nvrtc {
+  int (*get_version)(int*, int*);
+  int (*architecture_count)(int*);
+  int (*architectures)(int*);
+  int (*create)(void**, const char*, const char*, int, const char* const*, const char* const*);
+  int (*destroy)(void**);
+  int (*compile)(void*, int, const char* const*);
+  int (*log_size)(void*, size_t*);
+  int (*log)(void*, char*);
+  int (*cubin_size)(void*, size_t*);
+  int (*cubin)(void*, void*);
+  int version;
+};
+
+std::vector<std::string> search_list() {
+  if (const char* chosen = std::getenv("KILN_NVRTC"); chosen && *chosen) return {chosen};
+  std::vector<std::string> folders = {""};
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/lib64/");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64/");
+  std::vector<std::string> paths;
+  for (const std::string& folder : folders) {
+    for (const int major : {13, 12}) paths.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
+  }
+  return paths;
+}
+
+Nvrtc bind_functions(const SharedLibrary& library, const std::string& path) {
+  Nvrtc api{};
+  library.require("nvrtcVersion", api.get_version);
+  library.require("nvrtcGetNumSupportedArchs", api.architecture_count);
+  library.require("nvrtcGetSupportedArchs", api.architectures);
+  library.require("nvrtcCreateProgram", api.create);
+  library.require("nvrtcDestroyProgram", api.destroy);
+  library.require("nvrtcCompileProgram", api.compile);
+  library.require("nvrtcGetProgramLogSize", api.log_size);
+  library.require("nvrtcGetProgramLog", api.log);
+  library.require("nvrtcGetCUBINSize", api.cubin_size);
+  library.require("nvrtcGetCUBIN", api.cubin);
+  int major = 0, minor = 0;
+  api.get_version(&major, &minor);
+  if (major < 12)
+    fail(ErrorKind::device, "{} is NVRTC {}.{}, and Kiln needs 12 or later.", path, major, minor);
+  api.version = 100 * major + minor;
+
+  // NVRTC opens its second half by bare name, which fails in a folder that is off the loader's path.
+  if (const size_t slash = path.rfind('/'); slash != std::string::npos) {
+    std::string ignored;
+    SharedLibrary::open(fmt::format("{}/libnvrtc-builtins.so.{}.{}", path.substr(0, slash), major, minor),
+                        ignored);
+  }
+  return api;
+}
+
+Nvrtc open_nvrtc() {
+  std::string why_not;
+  for (const std::string& path : search_list()) {
+    if (const auto library = SharedLibrary::open(path, why_not)) return bind_functions(*library, path);
+  }
+  fail(ErrorKind::device,
+       "Building for a GPU needs NVRTC 12 or 13, which was not found ({}). Install the CUDA toolkit, or run "
+       "`pip install nvidia-cuda-nvrtc` and set KILN_NVRTC to its libnvrtc.so.13.",
+       why_not);
+}
+
+const Nvrtc& nvrtc() {
+  static const Nvrtc api = open_nvrtc();
+  return api;
+}
+
+// The number in front of `phrase` in ptxas's report.
+int reported(const std::string& log, std::string_view phrase) {
+  const size_t end = log.find(phrase);
+  if (end == std::string::npos || end == 0) return 0;
+  return std::atoi(log.c_str() + log.rfind(' ', end - 1) + 1);
+}
+
+}  // namespace
+
+int nvrtc_version() { return nvrtc().version; }
+
+void require_nvrtc_support(int capability) {
+  int count = 0;
+  nvrtc().architecture_count(&count);
+  std::vector<int> known(count);
+  nvrtc().architectures(known.data());
+  if (std::find(known.begin(), known.end(), capability) != known.end()) return;
+  fail(ErrorKind::unsupported, "NVRTC {}.{} cannot compile for sm_{}. Set KILN_NVRTC to {} one.",
+       nvrtc_version() / 100, nvrtc_version() % 100, capability,
+       capability < known.front() ? "an older" : "a newer");
+}
+
+Module compile_to_cubin(const std::string& source, const std::string& architecture) {
+  const Nvrtc& api = nvrtc();
+  std::vector<const char*> names, texts;
+  for (const EmbeddedFile& file : embedded_files()) {
+    names.push_back(file.name);
+    texts.push_back(file.text);
+  }
+  void* program = nullptr;
+  if (api.create(&program, source.c_str(), "kernel.cu", static_cast<int>(names.size()), texts.data(),
+                 names.data())) {
+    fail(ErrorKind::out_of_memory, "NVRTC could not create a program.");
+  }
+  const std::unique_ptr<void*, decltype(api.destroy)> owner(&program, api.destroy);
+
+  const std::string target = "--gpu-architecture=" + architecture;
+  std::vector<const char*> options = {target.c_str(), "--std=c++20", "--device-as-default-execution-space",
+                                      "--ptxas-options=-v"};
+  if (api.version >= 1209) options.push_back("--no-cache");  // A hit in its own cache has no report.
+  const int status = api.compile(program, static_cast<int>(options.size()), options.data());
+
+  size_t size = 0;
+  api.log_size(program, &size);
+  std::string log(size, '\0');
+  api.log(program, log.data());
+  if (status != 0) fail(ErrorKind::unsupported, "NVRTC could not compile a kernel:\n{}", log.c_str());
+
+  api.cubin_size(program, &size);
+  Module module{Bytes::zeros(size), reported(log, " registers"), reported(log, " bytes spill stores")};
+  api.cubin(program, module.code.mutable_data());
+  return module;
+}
+
+}  // namespace kiln::cuda

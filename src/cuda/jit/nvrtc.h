@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "plan/plan.h"
+
+namespace kiln::cuda {
+
+// NVRTC is opened on first use: from KILN_NVRTC if that is set, and else from the loader's path, CUDA_HOME,
+// CUDA_PATH or /usr/local/cuda. These functions throw `device`, saying how to get it, if it is in none.
+
+int nvrtc_version();  // 1208 for 12.8.
+
+// Throws `unsupported` if this NVRTC does not know the architecture.
+void require_nvrtc_support(int capability);
+
+// Compiles source that may include the embedded files. Throws `unsupported`, with NVRTC's log, on an error.
+Module compile_to_cubin(const std::string& source, const std::string& architecture);
+
+}  // namespace kiln::cuda

@@ -1,0 +1,15 @@
+// Tracks: y, x without the gathered axis, the index.
+#pragma once
+
+KILN_KERNEL(gather) {
+  release_next_kernel();
+  await_previous_kernel();
+  if (global_thread() >= a.runs) return;
+  const auto place = locate(a, global_thread());
+  long long index = a.indices.data[place.at[2]];
+  if (index < 0) index += a.axis_size;
+  index = index < 0 ? 0 : lesser<long long>(index, a.axis_size - 1);
+  Value values[kWidth];
+  load(a.x, place.at[1] + Index(index) * a.axis_stride, a.x_step, place.count, values);
+  store(a.y, place.at[0], a.y_step, place.count, values);
+}

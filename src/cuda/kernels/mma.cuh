@@ -1,0 +1,58 @@
+// The warp-level tensor core instructions, and the moves between their fragments and shared memory.
+#pragma once
+
+inline u32 shared_address(const void* pointer) { return u32(__cvta_generic_to_shared(pointer)); }
+
+// sums[16 x 8] += left[16 x 16] * right[16 x 8], in halves with FP32 sums. Lane l holds rows l / 4 and l / 4
+// + 8 of columns 2 * (l % 4) and the next.
+inline void mma_halves(float (&sums)[4], const u32 (&left)[4], u32 right_low, u32 right_high) {
+#if __CUDA_ARCH__ >= 800
+  asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9},"
+      " {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_low), "r"(right_high));
+#else
+#pragma unroll
+  for (int i = 0; i < 2; ++i) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(left[2 * i]), "r"(left[2 * i + 1]), "r"(i == 0 ? right_low : right_high));
+  }
+#endif
+}
+
+// Four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.
+inline void load_matrices(u32 address, u32 (&words)[4]) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(address)
+               : "memory");
+}
+
+inline void store_matrices(u32 address, const u32 (&words)[4]) {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%4], {%0, %1, %2, %3};" ::"r"(words[0]),
+               "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(address)
+               : "memory");
+#else
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const u32 row = __shfl_sync(~0u, address, 8 * i + threadIdx.x % 32 / 4);
+    asm volatile("st.shared.b32 [%0], %1;" ::"r"(row + threadIdx.x % 4 * 4), "r"(words[i]) : "memory");
+  }
+#endif
+}
+
+// The larger of each pair of halves; a NaN on either side gives NaN.
+inline u32 max_halves(u32 x, u32 y) {
+#if __CUDA_ARCH__ >= 800
+  u32 larger;
+  asm("max.NaN.f16x2 %0, %1, %2;" : "=r"(larger) : "r"(x), "r"(y));
+  return larger;
+#else
+  float left[2], right[2];
+  unpack_halves(x, left);
+  unpack_halves(y, right);
+  return pack_halves(scalar_max(left[0], right[0]), scalar_max(left[1], right[1]));
+#endif
+}

@@ -1,0 +1,165 @@
+// A network's first convolution, of at most four channels, with its epilogue and the max pooling after it.
+// It reads any layout and writes NHWC halves. For each tile, a block
+//   1. turns the input patch into pixels of four halves in shared memory,
+//   2. convolves on tensor cores, four taps to an instruction, into a tile of halves in shared memory,
+//   3. pools that tile. Without pooling, the window is one pixel.
+// The next patch travels to registers during 2 and 3.
+#pragma once
+
+#include "cuda/kernels/epilogue.cuh"
+#include "cuda/kernels/mma.cuh"
+
+constexpr int kPatchPixels = kPatchHeight * kPatchWidth;
+constexpr int kPixelsPerThread = (kPatchPixels + kThreads - 1) / kThreads;
+constexpr int kTaps = Args{}.window(0) * Args{}.window(1);
+constexpr int kSteps = (kTaps + 3) / 4;
+
+struct Tile {
+  Index image, top, left;  // In the pooled result.
+  Index conv_top, conv_left;
+};
+
+inline Tile tile_at(const Args& a, UnsignedIndex index) {
+  const Index top = index / a.tiles_across % a.tiles_down * kTileHeight,
+              left = index % a.tiles_across * kTileWidth;
+  return {Index(index / a.tiles_across / a.tiles_down), top, left, top * a.pool_stride(0) - a.pool_pad(0),
+          left * a.pool_stride(1) - a.pool_pad(1)};
+}
+
+struct Patch {
+  decltype(Args::x)::Element values[kPixelsPerThread][4];
+
+  void read(const Args& a, const Tile& tile) {
+    const Index top = tile.conv_top * a.stride(0) - a.pad(0), left = tile.conv_left * a.stride(1) - a.pad(1);
+#pragma unroll
+    for (int i = 0; i < kPixelsPerThread; ++i) {
+      const u32 pixel = threadIdx.x + i * kThreads;
+      const Index h = top + pixel / kPatchWidth, w = left + pixel % kPatchWidth;
+      const bool inside = pixel < kPatchPixels && is_inside(h, a.x_size(0)) && is_inside(w, a.x_size(1));
+      const auto* at = a.x.data + (tile.image * a.x_image_stride + h * a.x_stride(0) + w * a.x_stride(1));
+#pragma unroll
+      for (int c = 0; c < 4; ++c) {
+        values[i][c] = {};
+        if (c < kChannels && inside) values[i][c] = at[c * a.x_channel_stride];
+      }
+    }
+  }
+
+  void share(uint2* pixels) const {
+#pragma unroll
+    for (int i = 0; i < kPixelsPerThread; ++i) {
+      const u32 pixel = threadIdx.x + i * kThreads;
+      if (pixel >= kPatchPixels) break;
+      pixels[pixel / kPatchWidth * kPatchPitch + pixel % kPatchWidth] = {
+          pack_halves(widen(values[i][0]), widen(values[i][1])),
+          pack_halves(widen(values[i][2]), widen(values[i][3]))};
+    }
+  }
+};
+
+// Convolves kStack * 16 pixels of the tile, from `first` on.
+inline void convolve(const Args& a, int first, const uint2* pixels, const uint4* weights,
+                     const float* constants, char* conv_tile) {
+  const int lane = threadIdx.x % 32;
+  const uint2* corners[kStack][2];
+#pragma unroll
+  for (int i = 0; i < 2 * kStack; ++i) {
+    const u32 pixel = lesser(first + 8 * i + lane / 4, kConvHeight * kConvWidth - 1);
+    corners[i / 2][i % 2] =
+        pixels + pixel / kConvWidth * a.stride(0) * kPatchPitch + pixel % kConvWidth * a.stride(1);
+  }
+  float sums[kStack][kColumns / 8][4] = {};
+#pragma unroll
+  for (int step = 0; step < kSteps; ++step) {
+    // Taps beyond the window have zero weights.
+    const u32 tap = lesser(4 * step + lane % 4, kTaps - 1);
+    const int offset = tap / a.window(1) * a.dilation(0) * kPatchPitch + tap % a.window(1) * a.dilation(1);
+    u32 left[kStack][4];
+#pragma unroll
+    for (int m = 0; m < kStack; ++m) {
+      const uint2 upper = corners[m][0][offset], lower = corners[m][1][offset];
+      left[m][0] = upper.x, left[m][1] = lower.x, left[m][2] = upper.y, left[m][3] = lower.y;
+    }
+#pragma unroll
+    for (int n = 0; n < kColumns / 16; ++n) {
+      const uint4 right = weights[(step * (kColumns / 16) + n) * 32 + lane];
+#pragma unroll
+      for (int m = 0; m < kStack; ++m) {
+        mma_halves(sums[m][2 * n], left[m], right.x, right.y);
+        mma_halves(sums[m][2 * n + 1], left[m], right.z, right.w);
+      }
+    }
+  }
+#pragma unroll
+  for (int n = 0; n < kColumns / 16; ++n) {
+    const ColumnValues<2> pairs[2] = {staged_column_pair<kColumns>(constants, 16 * n + lane % 4 * 2),
+                                      staged_column_pair<kColumns>(constants, 16 * n + 8 + lane % 4 * 2)};
+#pragma unroll
+    for (int m = 0; m < kStack; ++m) {
+      u32 words[4];
+#pragma unroll
+      for (int i = 0; i < 4; ++i) {
+        float pair[2] = {sums[m][2 * n + i / 2][i % 2 * 2], sums[m][2 * n + i / 2][i % 2 * 2 + 1]};
+        finish(a, 0, 0, 2, pairs[i / 2].of, nullptr, pair);
+        words[i] = pack_halves(pair[0], pair[1]);
+      }
+      store_matrices(
+          shared_address(conv_tile) + (first + 16 * m + lane % 16) * kConvPitch + 32 * n + lane / 16 * 16,
+          words);
+    }
+  }
+}
+
+inline void pool_and_store(const Args& a, const Tile& tile, const char* conv_tile) {
+  constexpr u32 kRuns = (Args::columns + 7) / 8, kNegativeInfinities = 0xFC00FC00;
+  constexpr int kItems = kTileHeight * kTileWidth * kRuns;
+#pragma unroll
+  for (int first = 0; first < kItems; first += kThreads) {
+    const u32 item = first + threadIdx.x;
+    const int run = item % kRuns, down = item / kRuns / kTileWidth, across = item / kRuns % kTileWidth;
+    if (item >= kItems || tile.top + down >= a.y_size(0) || tile.left + across >= a.y_size(1)) continue;
+    uint4 largest = {kNegativeInfinities, kNegativeInfinities, kNegativeInfinities, kNegativeInfinities};
+#pragma unroll
+    for (int tap = 0; tap < a.pool_window(0) * a.pool_window(1); ++tap) {
+      const int h = down * a.pool_stride(0) + tap / a.pool_window(1),
+                w = across * a.pool_stride(1) + tap % a.pool_window(1);
+      if (kPoolOverhangs &&
+          !(is_inside(tile.conv_top + h, a.conv_size(0)) && is_inside(tile.conv_left + w, a.conv_size(1)))) {
+        continue;
+      }
+      const uint4 next = *(const uint4*)(conv_tile + (h * kConvWidth + w) * kConvPitch + 16 * run);
+      largest = !kPoolOverhangs && tap == 0
+                    ? next
+                    : uint4{max_halves(largest.x, next.x), max_halves(largest.y, next.y),
+                            max_halves(largest.z, next.z), max_halves(largest.w, next.w)};
+    }
+    const Index row = (tile.image * a.y_size(0) + tile.top + down) * a.y_size(1) + tile.left + across;
+    put(a.y, y_row(a, row).at[0] + 8 * run, 1, columns_present<8>(8 * run, a.columns),
+        *(const Run<half, 8>*)&largest);
+  }
+}
+
+KILN_KERNEL(stem) {
+  extern __shared__ __align__(16) char shared[];
+  uint4* weights = (uint4*)shared;
+  uint2* pixels = (uint2*)(shared + kPatchAt);
+  float* constants = (float*)(shared + kConstantsAt);
+  char* conv_tile = shared + kConvTileAt;
+
+  release_next_kernel();
+  for (int i = threadIdx.x; i < kSteps * kColumns * 2; i += kThreads)
+    weights[i] = ((const uint4*)a.weights.data)[i];
+  stage_column_values<kColumns>(a, 0, kThreads, constants);
+  await_previous_kernel();
+
+  Patch patch;
+  patch.read(a, tile_at(a, blockIdx.x));
+  for (Index index = blockIdx.x; index < a.tiles; index += gridDim.x) {
+    patch.share(pixels);
+    __syncthreads();
+    if (index + gridDim.x < a.tiles) patch.read(a, tile_at(a, index + gridDim.x));
+    convolve(a, threadIdx.x / 32 * kStack * 16, pixels, weights, constants, conv_tile);
+    __syncthreads();
+    pool_and_store(a, tile_at(a, index), conv_tile);
+  }
+}

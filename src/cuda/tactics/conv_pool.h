@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "builder/problem.h"
+#include "ops/conv.h"
+#include "ops/pool.h"
+
+namespace kiln::cuda {
+
+// For Tactic::fusable: 2 if the nodes start with a 2-D convolution and a max pooling of it, else 0.
+inline int conv_then_max_pool(std::span<const Node> nodes) {
+  if (nodes.size() < 2) return 0;
+  const auto* conv = nodes[0].op.as<ops::Conv>();
+  const auto* pool = nodes[1].op.as<ops::Pool>();
+  const bool matches = conv && pool && conv->window.rank() == 2 && pool->kind == ops::Pool::Kind::max &&
+                       nodes[1].inputs[0] == nodes[0].outputs[0];
+  return matches ? 2 : 0;
+}
+
+// The pooling of such a problem, if nothing else reads the convolution's result.
+inline const ops::Pool* fused_pool(const Problem& problem) {
+  const Graph& graph = problem.graph;
+  const bool matches =
+      graph.nodes.size() == 2 && graph.outputs.size() == 1 && conv_then_max_pool(graph.nodes);
+  return matches ? graph.nodes[1].op.as<ops::Pool>() : nullptr;
+}
+
+}  // namespace kiln::cuda

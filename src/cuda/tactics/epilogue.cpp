@@ -1,0 +1,108 @@
+#include "cuda/tactics/epilogue.h"
+
+#include <algorithm>
+
+#include "cuda/tactics/program_code.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+
+namespace kiln::cuda {
+namespace {
+
+constexpr int kWidestTile = 256, kLongestRun = 8;
+
+// One f32 for each column, and zeros for a tile more.
+BufferView column_constant(Emitter& emitter, ValueId value, int64_t columns) {
+  const Tensor& source = *emitter.problem().graph.constant(value);
+  return emitter.derived(value, fmt::format("padded columns {}", columns), [&] {
+    const Tensor wide = source.converted(DType::f32);
+    Tensor padded(DType::f32, {columns + kWidestTile});
+    for (int64_t i = 0; i < columns; ++i)
+      padded.mutable_values<float>()[i] = wide.values<float>()[i % wide.size()];
+    return padded;
+  });
+}
+
+}  // namespace
+
+Epilogue::Epilogue(const Problem& problem)
+    : problem_(problem), shape_(problem.graph.type(problem.node().outputs[0]).shape) {
+  const auto* conv = problem.node().op.as<ops::Conv>();
+  program_ = conv ? &conv->epilogue : &problem.node().op.as<ops::MatMul>()->epilogue;
+  column_axis_ = conv ? 1 : static_cast<int>(shape_.size()) - 1;
+  for (int operand = 2; operand < problem.node().inputs.size(); ++operand) {
+    const Tensor* constant = problem.graph.constant(problem.input(operand));
+    const bool is_per_column = constant && compute_type(constant->dtype()) == DType::f32 &&
+                               constant->size() == constant->shape()[column_axis_] &&
+                               shape_[column_axis_].is_constant();
+    (is_per_column ? column_operands_ : other_operands_).push_back(operand);
+  }
+}
+
+double Epilogue::instructions() const {
+  return instruction_count(*program_) + 2.0 * static_cast<double>(other_operands_.size());
+}
+
+std::optional<int> Epilogue::residual() const {
+  for (const int operand : other_operands_) {
+    const Layout& layout = problem_.input_layout(operand);
+    if (layout.shape == shape_ && compute_type(layout.dtype) == DType::f32) return operand;
+  }
+  return std::nullopt;
+}
+
+void Epilogue::write_rows(KernelWriter& kernel, std::string_view name, const Layout& layout) const {
+  kernel.sizes({{fmt::format("{}_step", name), layout.strides[column_axis_]}});
+  kernel.walk(fmt::format("{}_row", name),
+              Walk{layout.shape, {layout.strides}}.without_axis(column_axis_).simplified());
+}
+
+void Epilogue::write_result(KernelWriter& kernel) const {
+  const Layout& y = problem_.output_layout();
+  kernel.output("y", kernel.emitter().view(problem_.output()), run_alignment(y, column_axis_, kLongestRun));
+  write_rows(kernel, "y", y);
+}
+
+void Epilogue::write_operand(KernelWriter& kernel, std::string_view name, int operand) const {
+  const Layout layout = broadcast_layout(problem_.input_layout(operand), shape_);
+  kernel.input(name, kernel.emitter().view(problem_.input(operand)),
+               run_alignment(layout, column_axis_, kLongestRun));
+  write_rows(kernel, name, layout);
+}
+
+void Epilogue::write(KernelWriter& kernel, int64_t column_multiple, std::optional<int> residual) const {
+  kernel.constants({{"kColumnOperands", column_operand_count()},
+                    {"kColumnMultiple", column_multiple},
+                    {"kHasResidual", residual.has_value()}});
+  // The program's operand 0 is the sum, and its operand i is the node's i + 1.
+  std::vector<std::string> operands(problem_.node().inputs.size() - 1, "sums[i]");
+  std::string choice, loads;
+  for (int i = 0; i < column_operand_count(); ++i) {
+    const ValueId value = problem_.input(column_operands_[i]);
+    kernel.input(fmt::format("column{}", i),
+                 column_constant(kernel.emitter(), value, shape_[column_axis_].constant()), 4);
+    choice += fmt::format("i == {0} ? a.column{0} : ", i);
+    operands[column_operands_[i] - 1] = fmt::format("columns[{}][i]", i);
+  }
+  for (const int operand : other_operands_) {
+    const std::string name = operand == residual ? "residual" : fmt::format("operand{}", operand);
+    operands[operand - 1] = name + "[i]";
+    if (operand == residual) continue;
+    write_operand(kernel, name, operand);
+    loads += fmt::format(
+        "  {0} {1}[V];\n  load(a.{1}, {1}_row(a, row).at[0] + column * a.{1}_step, a.{1}_step, count, "
+        "{1});\n",
+        type_name(compute_type(problem_.input_layout(operand).dtype)), name);
+  }
+  kernel.define(fmt::format(
+      "inline Tensor<float, 4> column_operand(const Args& a, int i) {{ return {}Tensor<float, 4>(); }}",
+      choice));
+  kernel.define(
+      fmt::format("template <int V>\ninline void finish(const Args& a, Index row, Index column, int count, "
+                  "const float (*columns)[V],\n"
+                  "                   const float* residual, float (&sums)[V]) {{\n{}#pragma unroll\n  for "
+                  "(int i = 0; i < V; ++i) {{\n{}  }}\n}}",
+                  loads, program_code(*program_, operands, "sums[i]", problem_.output_layout().dtype)));
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "builder/tactic.h"
+#include "cuda/tactics/gpu.h"
+
+namespace kiln::cuda {
+
+// General tactics, on CUDA cores.
+Tactic pointwise_tactic(const Gpu& gpu);
+Tactic dim_values_tactic(const Gpu& gpu);
+Tactic gather_tactic(const Gpu& gpu);
+Tactic pad_tactic(const Gpu& gpu);
+Tactic resize_tactic(const Gpu& gpu);
+Tactic pool_tactic(const Gpu& gpu);
+Tactic reduce_tactic(const Gpu& gpu);
+Tactic softmax_tactic(const Gpu& gpu);
+Tactic tiled_product_tactic(const Gpu& gpu);
+
+Tactic depthwise_tactic(const Gpu& gpu);
+Tactic stem_tactic(const Gpu& gpu);
+Tactic wgmma_tactic(const Gpu& gpu);
+
+// Has each wgmma step fetch the next one's weights into L2.
+void prefetch_weights(Plan& plan);
+
+}  // namespace kiln::cuda
