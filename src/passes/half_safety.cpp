@@ -65,12 +65,8 @@ class Analysis {
   void run() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) note_uses(*node);
     for (ValueId value = 0; value < graph_.values.size(); ++value) {
-      const Tensor* tensor = graph_.constant(value);
-      if (!tensor) continue;
-      const double largest = largest_finite(*tensor);
-      ranges_[value] = overflows(largest) ? Range::unbounded : Range::constant;
-      result_.out_of_range[value] = overflows(largest) || underflows(largest);
-      result_.needs_f32[value] = result_.out_of_range[value] || indexes_[value];
+      if (const Tensor* tensor = graph_.constant(value))
+        ranges_[value] = range_of_constant(largest_finite(*tensor));
     }
     for (const Node& node : graph_.nodes) estimate_results(node);
   }
@@ -108,9 +104,20 @@ class Analysis {
       if (estimate.amplified && summed_[value]) estimate.range = Range::unbounded;
       ranges_[value] = estimate.range;
       amplified_[value] = estimate.amplified;
-      result_.out_of_range[value] = estimate.range == Range::unbounded;
-      result_.needs_f32[value] = needs_f32 || indexes_[value] || estimate.range == Range::unbounded ||
-                                 estimate.range == Range::statistic;
+      const bool is_in_range = estimate.range == Range::constant || estimate.range == Range::ordinary;
+      result_.needs_f32_storage[value] = needs_f32 || indexes_[value] || !is_in_range;
+    }
+    if (is_product(node.op)) judge_factors(node);
+  }
+
+  // Tiny factors do no harm where the epilogue adds something larger to their sum, as after a layer scale.
+  void judge_factors(const Node& product) {
+    const ValueId result = product.outputs[0];
+    for (const ValueId factor : std::span(product.inputs).first(kFactorCount)) {
+      if (ranges_[factor] == Range::unbounded ||
+          (ranges_[factor] == Range::tiny && ranges_[result] != Range::ordinary)) {
+        result_.needs_f32_factors[result] = result_.needs_f32_storage[result] = true;
+      }
     }
   }
 
@@ -120,7 +127,8 @@ class Analysis {
     for (const ValueId value : node.inputs) {
       if (is_float(graph_.type(value).dtype)) estimate.range = std::max(estimate.range, ranges_[value]);
     }
-    if (const auto* pad = node.op.as<ops::Pad>(); pad && overflows(pad->value)) return {Range::unbounded};
+    if (const auto* pad = node.op.as<ops::Pad>(); pad && range_of_constant(pad->value) == Range::unbounded)
+      return {Range::unbounded};
     const auto* reduce = node.op.as<ops::Reduce>();
     if (reduce && reduce->kind == ops::Reduce::Kind::product) return {Range::unbounded};
     if (reduce && reduce->kind == ops::Reduce::Kind::sum) {
@@ -137,23 +145,23 @@ class Analysis {
     std::vector<Estimate> estimates;
     for (const Instruction& instruction : program.code()) {
       const bool is_input = instruction.op == ScalarOp::input;
-      estimates.push_back(is_input ? estimate_input(node, operand_read(node, instruction), needs_f32)
+      estimates.push_back(is_input ? estimate_input(node, operand_read(node, instruction))
                                    : estimate_instruction(program, instruction, estimates));
-      const bool is_float_literal = instruction.op == ScalarOp::constant && is_float(instruction.type);
-      if (is_float_literal && overflows(instruction.real)) needs_f32 = true;
+      if (instruction.op == ScalarOp::constant && estimates.back().range == Range::unbounded)
+        needs_f32 = true;
     }
     return estimates.back();
   }
 
-  Estimate estimate_input(const Node& node, ValueId value, bool& needs_f32) const {
+  Estimate estimate_input(const Node& node, ValueId value) const {
     if (value >= 0) return {ranges_[value], amplified_[value]};
-    // A product's sum. Its weights decide its range; another factor is not followed further than its result.
+    // A product's sum. A large activation is not followed through it, or it would widen the whole network.
     for (const ValueId factor : std::span(node.inputs).first(kFactorCount)) {
-      if (!result_.out_of_range[factor]) continue;
-      if (graph_.constant(factor)) return {Range::unbounded};
-      needs_f32 = true;
+      if (graph_.constant(factor) && ranges_[factor] != Range::constant) return {ranges_[factor]};
     }
-    return {};
+    const bool has_tiny_factor =
+        ranges_[node.inputs[0]] == Range::tiny || ranges_[node.inputs[1]] == Range::tiny;
+    return {has_tiny_factor ? Range::tiny : Range::ordinary};
   }
 
   const Graph& graph_;
@@ -165,7 +173,7 @@ class Analysis {
 }  // namespace
 
 HalfSafety::HalfSafety(const Graph& graph)
-    : needs_f32(graph.values.size()), out_of_range(graph.values.size()) {
+    : needs_f32_storage(graph.values.size()), needs_f32_factors(graph.values.size()) {
   Analysis(graph, *this).run();
 }
 

@@ -11,8 +11,9 @@ namespace kiln::passes {
 struct HalfSafety {
   explicit HalfSafety(const Graph& graph);
 
-  std::vector<bool> needs_f32;     // For each value: its storage.
-  std::vector<bool> out_of_range;  // For each value: a product must not round it to f16 either.
+  // Both have an entry for each value that a node gives.
+  std::vector<bool> needs_f32_storage;
+  std::vector<bool> needs_f32_factors;  // The product that gives it must not round its factors to f16.
 };
 
 }  // namespace kiln::passes

@@ -16,35 +16,43 @@ struct Argument {
   double literal;  // NaN unless it is one, so that every test of it fails.
 };
 
-Estimate estimate_root(Range of) { return {of == Range::unbounded ? Range::statistic : of}; }
+Estimate estimate_root(Range of) {
+  return {of == Range::unbounded || of == Range::tiny ? Range::statistic : of};
+}
 
 Estimate estimate_product(Argument a, Argument b, Estimate mix) {
-  const auto is_extreme = [](double factor) { return overflows(factor) || underflows(factor); };
-  if (is_extreme(a.literal) || is_extreme(b.literal)) return {Range::unbounded};
-  const bool normalizes = std::min(a.range, b.range) == Range::statistic && mix.range == Range::unbounded;
+  const Range least = std::min(a.range, b.range);
+  if (mix.range != Range::unbounded)
+    return a.range == Range::tiny || b.range == Range::tiny ? Estimate{Range::tiny} : mix;
+  const bool normalizes = least == Range::statistic && std::isnan(a.literal) && std::isnan(b.literal);
   return normalizes ? Estimate() : mix;
 }
 
 Estimate estimate_quotient(Argument a, Argument b, Estimate mix) {
-  if (!std::isnan(b.literal)) return estimate_product(a, {b.range, 1 / b.literal}, mix);
+  if (!std::isnan(b.literal)) {
+    const Range inverse = range_of_constant(1 / b.literal);
+    return estimate_product(a, {inverse, 1 / b.literal}, {std::max(a.range, inverse), mix.amplified});
+  }
+  if (b.range == Range::tiny) return {Range::unbounded};
   const bool normalizes = b.range == Range::unbounded || b.range == Range::statistic;
-  if (!normalizes) return mix;
+  if (!normalizes) return estimate_product(a, b, mix);
   return {a.range < Range::ordinary ? Range::statistic : Range::ordinary};
 }
 
 }  // namespace
 
-bool overflows(double value) { return std::isfinite(value) && std::abs(value) > kHalfMax; }
-
-bool underflows(double value) { return value != 0 && std::abs(value) < kHalfSmallestNormal; }
+Range range_of_constant(double largest) {
+  const double size = std::abs(largest);
+  if (size == 0 || !std::isfinite(size)) return Range::constant;
+  return size > kHalfMax ? Range::unbounded : size < kHalfSmallestNormal ? Range::tiny : Range::constant;
+}
 
 bool is_wide_integer(DType dtype) { return !is_float(dtype) && size_of(dtype) > 1; }
 
 Estimate estimate_instruction(const Program& program, const Instruction& instruction,
                               std::span<const Estimate> earlier) {
   if (!is_float(instruction.type)) return {Range::constant};
-  if (instruction.op == ScalarOp::constant)
-    return {overflows(instruction.real) ? Range::unbounded : Range::constant};
+  if (instruction.op == ScalarOp::constant) return {range_of_constant(instruction.real)};
 
   const std::span<const int> args = arguments(instruction);
   Estimate mix{Range::constant};

@@ -10,6 +10,7 @@ namespace kiln::passes {
 // What is known of a value's size. A mix of several has the last of their ranges.
 enum class Range {
   constant,   // In range, and neutral in a mix.
+  tiny,       // Perhaps below f16's normal numbers. That stops mattering once something larger is added.
   statistic,  // A root, logarithm or reciprocal of something unbounded: what a normalization scales by.
   ordinary,
   unbounded,
@@ -20,8 +21,9 @@ struct Estimate {
   bool amplified = false;  // A power or an exponential, which is out of range in the terms of a sum.
 };
 
-bool overflows(double value);       // False for infinities, which f16 has.
-bool underflows(double value);      // Not zero, but below f16's normal numbers.
+// Of a constant with that largest element. Infinities are in range, since f16 has them.
+Range range_of_constant(double largest);
+
 bool is_wide_integer(DType dtype);  // Not all of its values are exact in f16.
 
 // For any instruction but an input. `earlier` has the estimates of those before it.

@@ -94,7 +94,7 @@ class StorageChooser {
   void join_operands(Node& node) {
     const ValueId result = node.outputs[0];
     for (ValueId& operand : node.inputs) {
-      if (graph_.constant(operand)) operand = own_constant(operand);
+      if (graph_.constant(operand)) operand = own_constant(operand, needs_f32_[result]);
     }
     if (!groups_.demand(result) && operands_disagree(node)) groups_.demand(result) = DType::f32;
     for (ValueId& operand : node.inputs) {
@@ -107,9 +107,9 @@ class StorageChooser {
   }
 
   // The constant may be narrowed with its group, which its other readers must not see.
-  ValueId own_constant(ValueId shared) {
+  ValueId own_constant(ValueId shared, bool needs_f32) {
     const ValueId copy = graph_.add_constant(*graph_.constant(shared), graph_.values[shared].name);
-    if (needs_f32_[shared]) groups_.demand(copy) = DType::f32;
+    if (needs_f32) groups_.demand(copy) = DType::f32;
     return copy;
   }
 
@@ -135,11 +135,10 @@ void assign_precision(Graph& graph, Precision precision) {
       precision == Precision::fp16 ? std::optional(HalfSafety(graph)) : std::nullopt;
   for (Node& node : graph.nodes) {
     if (!is_product(node.op)) continue;
-    const bool is_unsafe =
-        safety && (safety->out_of_range[node.inputs[0]] || safety->out_of_range[node.inputs[1]]);
+    const bool is_unsafe = safety && safety->needs_f32_factors[node.outputs[0]];
     node.op = with_precision(node.op, is_unsafe ? Precision::fp32 : precision);
   }
-  StorageChooser(graph, safety ? safety->needs_f32 : std::vector<bool>(graph.values.size(), true))
+  StorageChooser(graph, safety ? safety->needs_f32_storage : std::vector<bool>(graph.values.size(), true))
       .run(safety ? DType::f16 : DType::f32);
   remove_dead_code(graph);
 }

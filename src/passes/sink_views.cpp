@@ -28,6 +28,20 @@ bool ends_product(const Rewriter& rewriter, ValueId value, int depth = kSearchDe
          });
 }
 
+template <class Step>
+bool has_step(const Op& op) {
+  const auto* view = op.as<ops::View>();
+  return view && std::ranges::any_of(view->steps, [](const ops::ViewStep& step) {
+           return std::holds_alternative<Step>(step);
+         });
+}
+
+// True if a transpose that is moved up to this node cancels there, or has no axes left to move.
+bool absorbs_transpose(const Node& node) {
+  if (const auto* reduce = node.op.as<ops::Reduce>()) return reduce->axes.size() > 1;
+  return has_step<ops::Transpose>(node.op);
+}
+
 // The op that does on a transpose's operand what `op` does on its result.
 std::optional<Op> before_transpose(const Op& op, const Ints& order) {
   if (op.as<ops::Pointwise>()) return op;
@@ -45,6 +59,21 @@ std::optional<Op> before_transpose(const Op& op, const Ints& order) {
     return ops::Reduce{reduce->kind, axes, reduce->last_index};
   }
   return std::nullopt;
+}
+
+// For each value, whether moving a transpose past its node leads to one that absorbs it.
+std::vector<bool> find_absorbed_paths(const Graph& graph) {
+  std::vector<bool> leads_there(graph.values.size());
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    const ValueId result = node->outputs[0];
+    if (absorbs_transpose(*node)) leads_there[result] = true;
+    const bool passes_it_on = absorbs_transpose(*node) ||
+                              (node->op.as<ops::View>() && !has_step<ops::Reshape>(node->op)) ||
+                              before_transpose(node->op, ops::identity_order(graph.type(result).rank()));
+    if (!leads_there[result] || !passes_it_on) continue;
+    for (const ValueId value : node->inputs) leads_there[value] = true;
+  }
+  return leads_there;
 }
 
 // The shape that broadcasts against `before` as `operand` does against its reshaped form, `after`.
@@ -74,8 +103,8 @@ class Sinking {
     rest_.steps.pop_back();
   }
 
-  Replacement run() {
-    const std::optional<Op> op = moved_op();
+  Replacement run(bool leads_to_absorber) {
+    const std::optional<Op> op = moved_op(leads_to_absorber);
     if (!op) return std::nullopt;
     std::vector<ViewChain> chains;
     for (const ValueId operand : node_.inputs) {
@@ -95,13 +124,16 @@ class Sinking {
   const ops::Transpose* transpose() const { return std::get_if<ops::Transpose>(&step_); }
   bool is_pointwise() const { return node_.op.as<ops::Pointwise>() != nullptr; }
 
-  std::optional<Op> moved_op() const {
+  std::optional<Op> moved_op(bool leads_to_absorber) const {
     if (is_pointwise() && after_ != rewriter_.shape(node_.outputs[0])) return std::nullopt;
-    if (transpose()) return before_transpose(node_.op, transpose()->order);
-    // A reshape is moved only to let the node fuse with what is before it.
     const Node* source = rewriter_.producer(rest_.source);
-    const bool could_fuse = source && program_of(source->op) && rest_.steps.size() <= 1;
-    if (is_pointwise() && could_fuse && std::holds_alternative<ops::Reshape>(step_)) return node_.op;
+    const bool could_fuse = is_pointwise() && source && program_of(source->op) && rest_.steps.size() <= 1;
+    if (transpose()) {
+      return could_fuse || leads_to_absorber ? before_transpose(node_.op, transpose()->order) : std::nullopt;
+    }
+    // After a Reduce, a reshape is often what is left of a transpose.
+    const bool follows_reduce = is_pointwise() && source && source->op.as<ops::Reduce>();
+    if ((could_fuse || follows_reduce) && std::holds_alternative<ops::Reshape>(step_)) return node_.op;
     return std::nullopt;
   }
 
@@ -133,17 +165,23 @@ class Sinking {
   ViewChain rest_;  // The anchor without its last step.
 };
 
-Replacement sink_view(Rewriter& rewriter, const Node& node) {
+Replacement sink_view(Rewriter& rewriter, const Node& node, bool leads_to_absorber) {
   for (const ValueId operand : node.inputs) {
     const ViewChain anchor(rewriter, operand);
     if (anchor.steps.empty()) continue;
-    if (const Replacement result = Sinking(rewriter, node, anchor).run()) return result;
+    if (const Replacement result = Sinking(rewriter, node, anchor).run(leads_to_absorber)) return result;
   }
   return std::nullopt;
 }
 
 }  // namespace
 
-void sink_views(Graph& graph) { rewrite(graph, {merge_view, sink_view}); }
+void sink_views(Graph& graph) {
+  const std::vector<bool> absorbed = find_absorbed_paths(graph);
+  rewrite(graph, {merge_view, [&](Rewriter& rewriter, const Node& node) {
+                    const ValueId result = node.outputs[0];
+                    return sink_view(rewriter, node, result < absorbed.size() && absorbed[result]);
+                  }});
+}
 
 }  // namespace kiln::passes

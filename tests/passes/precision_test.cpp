@@ -74,6 +74,23 @@ TEST_F(Precisions, WeightsOutsideF16KeepTheirLayerWide) {
   EXPECT_EQ(stored(large), DType::f32);
 }
 
+TEST_F(Precisions, TinyValuesStayWideUntilSomethingLargerIsAdded) {
+  const ValueId tiny = apply(mul, dense(x, 32), 1e-7), restored = apply(mul, tiny, 1e7);
+  const ValueId swamped = apply(add, {tiny, x}), next = dense(swamped, 2);
+  output(restored);
+  output(next);
+  assigned();
+  EXPECT_EQ(stored(tiny), DType::f32);
+  EXPECT_EQ(stored(swamped), DType::f16);
+  EXPECT_EQ(arithmetic(next), Precision::fp16);
+}
+
+TEST_F(Precisions, ALayerScaleBeforeAResidualCostsNoFp16Arithmetic) {
+  output(dense(apply(add, {apply(mul, {dense(x, 32), random_constant({1, 32}, 1e-6)}), x}), 2));
+  EXPECT_EQ(optimized(Precision::fp16), "matmul matmul");
+  for (const Node& node : result.nodes) EXPECT_EQ(arithmetic(node.outputs[0]), Precision::fp16);
+}
+
 TEST_F(Precisions, AMaskStaysWideUpToItsSoftmax) {
   const ValueId mask = apply(mul, apply(relu, {input({4, 1})}), -1e9), scores = apply(add, {x, mask});
   const ValueId weights = add_node(ops::Softmax{1}, {scores});

@@ -82,6 +82,18 @@ TEST_F(Views, AReshapeStaysWhereABroadcastWouldNotSurviveIt) {
   EXPECT_EQ(after(passes::sink_views), "matmul view pointwise");
 }
 
+TEST_F(Views, ATransposeStaysWhereMovingItGainsNothing) {
+  output(dense(apply(relu, {to_nhwc(input({2, 3, 4, 5}))}), 2));
+  EXPECT_EQ(after(passes::sink_views), "view pointwise matmul");
+}
+
+TEST_F(Views, ANormalizationOverChannelsLosesAllItsViews) {
+  const ValueId x = to_nhwc(input({2, 3, 4, 5}));
+  const ValueId squares = add_node(ops::Reduce{ops::Reduce::Kind::mean, {3}}, {apply(mul, {x, x})});
+  output(to_nchw(apply(div, {x, apply(sqrt, {squares})})));
+  EXPECT_EQ(optimized(), "pointwise reduce pointwise pointwise");
+}
+
 TEST_F(Views, ATransposeIsNotMovedOntoAProduct) {
   output(apply(add, {conv(input({1, 2, 3, 5}), 4), to_nchw(input({1, 3, 5, 4}))}));
   EXPECT_EQ(optimized(), "view conv");

@@ -56,10 +56,11 @@ class Generator {
   }
 
   ValueId add_input() {
-    Shape shape = {size_or_symbol("batch", 1, 3), channel_count(), size_or_symbol("height", 4, 9),
-                   between(1, 9)};
-    if (one_in(10)) shape.emplace_back(between(2, 3));
-    if (one_in(8)) shape.resize(between(1, 3));
+    const int axes = one_in(8) ? between(1, 3) : one_in(10) ? 5 : 4;
+    Shape shape = {size_or_symbol("batch", 1, 3)};
+    if (axes > 1) shape.emplace_back(channel_count());
+    if (axes > 2) shape.push_back(size_or_symbol("height", 4, 9));
+    while (shape.size() < axes) shape.emplace_back(between(1, axes == 4 ? 9 : 4));
     if (one_in(12)) return g_.apply(ScalarOp::mul, g_.cast(g_.input(shape, DType::u8), DType::f32), 0.25f);
     return one_in(10) ? g_.cast(g_.input(shape, DType::f16), DType::f32) : g_.input(shape);
   }
