@@ -38,3 +38,5 @@ kiln_tests(cuda kiln_cuda_tactics)
 kiln_tests(tactics kiln_cpu_tactics kiln_cuda_tactics)
 # It visits every element of every operand, for every candidate.
 set_source_files_properties(tactics/bench.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
+add_test(NAME tactics_portable COMMAND tactics_tests --gtest_filter=*/cpu:-*ManyPixels*)
+set_tests_properties(tactics_portable PROPERTIES ENVIRONMENT KILN_TEST_PORTABLE=1)

@@ -1,5 +1,7 @@
 #include "tactics/harness.h"
 
+#include <hwy/targets.h>
+
 #include <cstdlib>
 #include <map>
 
@@ -46,6 +48,10 @@ struct Subject {
 // Keeps the backends between tests, and at the end accounts for every family.
 class Subjects : public ::testing::Environment {
  public:
+  void SetUp() override {
+    if (!setting("KILN_TEST_PORTABLE").empty()) hwy::DisableTargets(~(HWY_EMU128 | HWY_SCALAR));
+  }
+
   Subject& named(const std::string& name) {
     if (!subjects_.contains(name)) {
       subjects_[name] = {name == "cpu" ? cpu::make_backend() : cuda::make_backend(0, default_cache_folder())};
@@ -57,7 +63,7 @@ class Subjects : public ::testing::Environment {
     for (auto& [name, subject] : subjects_) {
       for (const Tactic& tactic : subject.backend.tactics) {
         const int64_t runs = subject.runs[tactic.family];
-        fmt::print("{} {}: {} candidates run\n", name, tactic.family, runs);
+        fmt::print("{}, {}: {} candidates run\n", subject.backend.target.device_name, tactic.family, runs);
         EXPECT_TRUE(runs > 0 || !ran_everything(name)) << "No case exercises the family " << tactic.family;
       }
     }
@@ -66,10 +72,13 @@ class Subjects : public ::testing::Environment {
 
  private:
   static bool ran_everything(const std::string& backend) {
-    const ::testing::TestSuite& suite = *::testing::UnitTest::GetInstance()->GetTestSuite(0);
-    for (int i = 0; i < suite.total_test_count(); ++i) {
-      const ::testing::TestInfo& test = *suite.GetTestInfo(i);
-      if (std::string_view(test.name()).ends_with(backend) && !test.should_run()) return false;
+    const ::testing::UnitTest& program = *::testing::UnitTest::GetInstance();
+    for (int i = 0; i < program.total_test_suite_count(); ++i) {
+      const ::testing::TestSuite& suite = *program.GetTestSuite(i);
+      for (int j = 0; j < suite.total_test_count(); ++j) {
+        const ::testing::TestInfo& test = *suite.GetTestInfo(j);
+        if (std::string_view(test.name()).ends_with(backend) && !test.should_run()) return false;
+      }
     }
     return setting("KILN_TEST_CASE").empty() && setting("KILN_TEST_TACTIC").empty();
   }

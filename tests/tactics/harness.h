@@ -33,6 +33,7 @@ struct Case {
 // KILN_TEST_CANDIDATES=N runs at most N candidates of a family for each problem, spread evenly.
 // KILN_TEST_CASE=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, and the candidates, whose names hold
 // TEXT.
+// KILN_TEST_PORTABLE=1 makes the CPU use the code for processors without vectors.
 class Tactics : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
