@@ -36,7 +36,8 @@ void require_winners(const std::vector<Contest*>& contests) {
 // Returns true if that changed some contest.
 bool advance(Tuner& tuner, const std::vector<Contest*>& contests) {
   require_winners(contests);
-  return tuner.time(contests) || tuner.reject_wrong_winners(contests);
+  return tuner.time(contests) || tuner.reject_wrong_winners(contests) ||
+         tuner.reject_spilling_winners(contests);
 }
 
 Route tune(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner) {

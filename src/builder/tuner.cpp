@@ -170,6 +170,31 @@ bool Tuner::reject_wrong_winners(std::span<Contest* const> contests) {
   return rejected;
 }
 
+bool Tuner::reject_spilling_winners(std::span<Contest* const> contests) {
+  if (!backend_.compiler) return false;
+  std::vector<Entry> entries;
+  for (Contest* contest : distinct(contests)) {
+    const auto is_left = [](const Contender& contender) { return contender.failure.empty(); };
+    Contender* winner = contest->winner();
+    if (winner->timing || std::ranges::count_if(contest->contenders, is_left) == 1) continue;
+    DerivedConstants derived;
+    entries.push_back({winner, draft_of(contest->problem, winner->candidate, backend_, derived)});
+  }
+  std::vector<const Draft*> drafts;
+  for (const Entry& entry : entries) drafts.push_back(&entry.draft);
+  modules_.prepare(drafts);
+
+  bool rejected = false;
+  for (const auto& [winner, draft] : entries) {
+    for (const Module& module : modules_.link(draft).modules) {
+      if (module.spill_bytes == 0) continue;
+      winner->failure = "it spills registers.";
+      rejected = true;
+    }
+  }
+  return rejected;
+}
+
 void Tuner::save_timings() {
   try {
     cache_.save();

@@ -22,6 +22,9 @@ class Tuner {
   // Compares each winner's output with the general tactic's. Returns true if one was wrong and dropped out.
   bool reject_wrong_winners(std::span<Contest* const> contests);
 
+  // The cost model cannot foresee spilled registers. Returns true if an untimed winner had some and gave way.
+  bool reject_spilling_winners(std::span<Contest* const> contests);
+
   // Writes the timing cache. A failure is a warning, since the engine is sound without it.
   void save_timings();
 

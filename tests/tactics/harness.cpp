@@ -4,6 +4,7 @@
 
 #include <cstdlib>
 #include <map>
+#include <random>
 
 #include "builder/modules.h"
 #include "core/files.h"
@@ -28,16 +29,31 @@ bool is_selected(const char* filter, const std::string& name) {
   return name.find(setting(filter)) != std::string::npos;
 }
 
+// The same pseudo-random share of the problems in every run.
+bool is_passed_over() {
+  static std::minstd_rand random;
+  const size_t one_in = std::strtoul(setting("KILN_TEST_ONE_IN").c_str(), nullptr, 10);
+  return one_in > 1 && random() % one_in != 0;
+}
+
 std::vector<Candidate> thinned(std::vector<Candidate> all) {
   std::erase_if(all,
                 [](const Candidate& candidate) { return !is_selected("KILN_TEST_TACTIC", candidate.name); });
   const size_t limit = std::strtoul(setting("KILN_TEST_CANDIDATES").c_str(), nullptr, 10);
+  if (all.empty() || is_passed_over()) return {};
   if (limit == 0 || all.size() <= limit) return all;
   static size_t turn = 0;  // Each problem takes other candidates than the one before.
   std::vector<Candidate> kept;
   for (size_t i = 0; i < limit; ++i) kept.push_back(all[(turn + i * all.size() / limit) % all.size()]);
-  ++turn;
+  turn += 37;
   return kept;
+}
+
+Backend backend_named(const std::string& name) {
+  if (name == "cpu") return cpu::make_backend();
+  const std::string target = setting("KILN_TEST_TARGET");
+  return target.empty() ? cuda::make_backend(0, default_cache_folder())
+                        : cuda::make_offline_backend(target, default_cache_folder());
 }
 
 struct Subject {
@@ -53,9 +69,7 @@ class Subjects : public ::testing::Environment {
   }
 
   Subject& named(const std::string& name) {
-    if (!subjects_.contains(name)) {
-      subjects_[name] = {name == "cpu" ? cpu::make_backend() : cuda::make_backend(0, default_cache_folder())};
-    }
+    if (!subjects_.contains(name)) subjects_[name] = {backend_named(name)};
     return subjects_[name];
   }
 
@@ -80,7 +94,7 @@ class Subjects : public ::testing::Environment {
         if (std::string_view(test.name()).ends_with(backend) && !test.should_run()) return false;
       }
     }
-    return setting("KILN_TEST_CASE").empty() && setting("KILN_TEST_TACTIC").empty();
+    return (setting("KILN_TEST_CASE") + setting("KILN_TEST_TACTIC") + setting("KILN_TEST_TARGET")).empty();
   }
 
   std::map<std::string, Subject> subjects_;
@@ -162,8 +176,19 @@ class Examination {
     return reference;
   }
 
+  void examine_code(const Variant& variant, const std::vector<Entry>& entries) {
+    for (const Entry& entry : entries) {
+      try {
+        modules_.link(entry.draft);
+      } catch (const Error& error) {
+        report(variant, entry.name, error.what());
+      }
+    }
+  }
+
   void examine(const Variant& variant, const std::vector<Entry>& entries, const Ints& symbols) {
     if (entries.empty()) return;
+    if (!subject_.backend.device) return examine_code(variant, entries);
     const Reference& reference = reference_for(symbols, variant.is_narrow);
     Bench bench(variant, subject_.backend.device, symbols, reference.inputs, reference.output);
     for (const Entry& entry : entries) {
@@ -221,7 +246,8 @@ std::vector<Tensor> Case::input_values(const Ints& symbols) const {
 
 void Tactics::SetUp() {
   std::string why_none;
-  if (GetParam() == "cuda" && cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+  const bool needs_gpu = GetParam() == "cuda" && setting("KILN_TEST_TARGET").empty();
+  if (needs_gpu && cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
 }
 
 void Tactics::check(const Case& test) {
