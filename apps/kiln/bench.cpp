@@ -64,7 +64,7 @@ void bench_command(const Arguments& arguments) {
   }
   const Engine engine = Engine::load(arguments.source);
   Context context = open_context(engine, arguments);
-  const std::vector<Array> inputs = random_inputs(engine, arguments.shapes);
+  const std::vector<Array> inputs = random_inputs(engine, arguments.model.inputs);
   context.write_inputs(inputs);
   const double estimate = warm_up(context);
   const Timing timing{

@@ -8,10 +8,10 @@
 namespace kiln::cli {
 
 void build_command(const Arguments& arguments) {
-  check_output_path(arguments.output, {arguments.source, arguments.weights, arguments.calibration});
+  check_output_path(arguments.output, {arguments.source, arguments.model.weights, arguments.calibration});
   if (is_engine_file(arguments.source)) fail("'{}' is an engine already, not a model.", arguments.source);
   const auto start = std::chrono::steady_clock::now();
-  const Engine engine = build_engine(arguments, arguments.shapes, EngineCache::ignore);
+  const Engine engine = build_engine(arguments, arguments.model, EngineCache::ignore);
   engine.save(arguments.output);
   const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
   fmt::print("Built {} in {:.1f} s: {}.\n", arguments.output, elapsed.count(), summarize(engine));

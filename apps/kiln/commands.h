@@ -11,9 +11,9 @@ struct Arguments {
   std::string source;  // The model or the engine.
   std::string output;
   std::vector<std::string> inputs;
-  std::vector<InputShapes> shapes;
+  ImportOptions model;
   BuildOptions build;
-  std::string weights, calibration;
+  std::string calibration;
   std::vector<std::string> model_flags;  // Those given that have no meaning for a built engine.
   int runs = 0;                          // 0 leaves the number to `bench`.
   bool json = false, verbose = false;

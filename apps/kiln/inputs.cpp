@@ -21,14 +21,18 @@ InputFile parse_input_file(const std::string& value) {
   return {value.substr(0, equals), value.substr(equals + 1)};
 }
 
+std::vector<double> to_doubles(const Array& array) {
+  std::vector<double> values(array.size());
+  kiln_convert(array.data.data(), array.dtype, values.data(), KILN_F64, values.size(), nullptr);
+  return values;
+}
+
 // Rounding to a float type is what the user expects; any other change of a value would be a wrong answer.
 Array with_type(Array array, const DeclaredInput& input) {
   if (array.dtype == input.dtype) return array;
   const char *from = kiln_dtype_name(array.dtype), *to = kiln_dtype_name(input.dtype);
   Array converted = array.converted(input.dtype);
-  if (!is_float(input.dtype) &&
-      (converted.to_floats() != array.to_floats() ||
-       (!is_float(array.dtype) && converted.converted(array.dtype).data != array.data))) {
+  if (!is_float(input.dtype) && to_doubles(converted) != to_doubles(array)) {
     fail("The input '{}' takes {}, which cannot hold the values of this {} array.", input.name, to, from);
   }
   tell("note", fmt::format("The array for '{}' is converted from {} to {}.", input.name, from, to));

@@ -6,7 +6,7 @@ namespace kiln::cli {
 void inspect_command(const Arguments& arguments) {
   const Engine engine = is_engine_file(arguments.source)
                             ? load_engine(arguments)
-                            : build_engine(arguments, arguments.shapes, EngineCache::use);
+                            : build_engine(arguments, arguments.model, EngineCache::use);
   print_description(engine, arguments.json);
 }
 

@@ -20,7 +20,7 @@ CLI::Option* add_parsed(CLI::App& command, const char* flag, Field& field, Parse
 
 CLI::Option* add_shapes(CLI::App& command, Arguments& arguments, const char* help) {
   const auto parse = [&arguments](const std::vector<std::string>& values) {
-    for (const std::string& value : values) arguments.shapes.push_back(parse_shapes(value));
+    for (const std::string& value : values) arguments.model.inputs.push_back(parse_shapes(value));
   };
   return command.add_option_function<std::vector<std::string>>("--shape", parse, help)
       ->allow_extra_args(false)
@@ -51,8 +51,13 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
       add_parsed(command, "--workspace", build.workspace_limit, parse_byte_count,
                  "Most scratch memory for one step, in MiB or with a unit (default: 1GiB)")
           ->type_name("SIZE"),
-      // Scripts may pass these. They stay out of the help until Caffe, Darknet and int8 give them a use.
-      command.add_option("--weights", arguments.weights)->group(""),
+      command.add_option("--weights", arguments.model.weights, "A Caffe or Darknet model's weights")
+          ->type_name("FILE"),
+      command.add_flag("--random-weights", arguments.model.random_weights,
+                       "Build a Caffe or Darknet model without weights, for timing"),
+      command.add_flag("--uff-nchw", arguments.model.uff_nchw,
+                       "Give a UFF model's image inputs channels first"),
+      // Scripts may pass this. It stays out of the help until int8 gives it a use.
       command.add_option("--calib", arguments.calibration)->group("")};
 }
 

@@ -22,19 +22,19 @@ Job prepare_engine(const Arguments& arguments, const std::vector<InputFile>& fil
 
 // An input's shapes come from --shape, else from its array.
 Job prepare_model(const Arguments& arguments, const std::vector<InputFile>& files) {
-  std::vector<DeclaredInput> declared = list_model_inputs(arguments.source);
-  std::vector<InputShapes> shapes = arguments.shapes;
+  std::vector<DeclaredInput> declared = list_model_inputs(arguments.source, arguments.model);
+  ImportOptions model = arguments.model;
   std::vector<bool> has_shapes(declared.size());
-  for (const InputShapes& given : shapes) {
+  for (const InputShapes& given : model.inputs) {
     const int input = require_input(declared, given.name);
     has_shapes[input] = true;
     declared[input].shape = as_declared(given.shapes);
   }
   std::vector<Array> inputs = read_inputs(files, declared);
   for (size_t i = 0; i < declared.size(); ++i) {
-    if (!has_shapes[i]) shapes.push_back({declared[i].name, inputs[i].shape});
+    if (!has_shapes[i]) model.inputs.push_back({declared[i].name, inputs[i].shape});
   }
-  return {build_engine(arguments, shapes, EngineCache::use), std::move(inputs)};
+  return {build_engine(arguments, std::move(model), EngineCache::use), std::move(inputs)};
 }
 
 // The first few values.
@@ -51,7 +51,7 @@ std::string preview(const Array& array) {
 
 void run_command(const Arguments& arguments) {
   const std::vector<InputFile> files = parse_input_files(arguments.inputs);
-  std::vector<std::string> sources = {arguments.source};
+  std::vector<std::string> sources = {arguments.source, arguments.model.weights};
   for (const InputFile& file : files) sources.push_back(file.path);
   if (!arguments.output.empty()) check_output_path(arguments.output, sources);
 

@@ -23,10 +23,7 @@ Engine load_engine(const Arguments& arguments) {
   return engine;
 }
 
-Engine build_engine(const Arguments& arguments, const std::vector<InputShapes>& shapes, EngineCache cache) {
-  if (!arguments.weights.empty()) {
-    fail("--weights is for Caffe and Darknet models, which Kiln cannot read yet. An ONNX model needs none.");
-  }
+Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache cache) {
   if (!arguments.calibration.empty() && arguments.build.precision != KILN_PRECISION_INT8) {
     tell("warning", "--calib has no effect, since nothing is quantized.");
   }
@@ -42,7 +39,8 @@ Engine build_engine(const Arguments& arguments, const std::vector<InputShapes>& 
     bar.show(phase, done, total);
     return true;
   };
-  return Network::import_file(arguments.source, {shapes, options.log}).build(options);
+  model.log = options.log;
+  return Network::import_file(arguments.source, model).build(options);
 }
 
 Context open_context(const Engine& engine, const Arguments& arguments) {

@@ -14,7 +14,7 @@ Engine load_engine(const Arguments& arguments);
 enum class EngineCache { ignore, use };
 
 // Imports and builds, with messages and a progress bar.
-Engine build_engine(const Arguments& arguments, const std::vector<InputShapes>& shapes, EngineCache cache);
+Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache cache);
 
 Context open_context(const Engine& engine, const Arguments& arguments);
 

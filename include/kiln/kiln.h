@@ -197,13 +197,18 @@ typedef struct kiln_input_shapes {
 
 typedef struct kiln_import_options {
   size_t size;
-  /* Settle the dims that the model leaves open. An open leading dim that none settles is 1. */
+  /* Settle the dims that the model leaves open; an open leading dim that none settles is 1. They also
+   * override the sizes in a Caffe, Darknet or UFF file. */
   const kiln_input_shapes* inputs;
   size_t input_count;
+  const char* weights;    /* The path of a Caffe or Darknet definition's weights. */
+  int32_t random_weights; /* If nonzero, such a definition gets random weights instead, for timing. */
+  int32_t uff_nchw;       /* If nonzero, a UFF model's image inputs have their channels on axis 1. */
   kiln_log_callback log;
   void* user;
 } kiln_import_options;
 
+/* Reads an ONNX model, a Caffe prototxt, a Darknet cfg or a UFF model, told apart by content. */
 KILN_API kiln_status kiln_network_import(const char* path, const kiln_import_options* options,
                                          kiln_network** network, kiln_error** error);
 /* `folder` holds the model's side files. If it is null, a model that has any is refused. */
@@ -214,8 +219,8 @@ KILN_API void kiln_network_free(kiln_network* network);
 
 /* Tells each input as a model file declares it: -1 for an open dim, and a null shape for an open rank. */
 typedef void (*kiln_input_callback)(void* user, const char* name, kiln_dtype dtype, const kiln_shape* shape);
-KILN_API kiln_status kiln_model_list_inputs(const char* path, kiln_input_callback callback, void* user,
-                                            kiln_error** error);
+KILN_API kiln_status kiln_model_list_inputs(const char* path, const kiln_import_options* options,
+                                            kiln_input_callback callback, void* user, kiln_error** error);
 
 /* ---- Building ---- */
 

@@ -22,6 +22,8 @@ struct InputShapes {
 
 struct ImportOptions {
   std::vector<InputShapes> inputs;
+  std::string weights;
+  bool random_weights = false, uff_nchw = false;
   Log log;
 };
 
@@ -135,14 +137,32 @@ auto pass(const T& argument) {
   }
 }
 
+// Returns what `body(given, callbacks)` does, where `given` is the options as the C functions take them.
+template <class Body>
+auto with_import_options(const ImportOptions& options, Body body) {
+  Callbacks callbacks{options.log, {}, {}, {}};
+  std::vector<kiln_input_shapes> inputs;
+  for (const InputShapes& input : options.inputs) inputs.push_back({input.name.c_str(), to_c(input.shapes)});
+  auto given = sized<kiln_import_options>();
+  given.inputs = inputs.data();
+  given.input_count = inputs.size();
+  given.weights = options.weights.c_str();
+  given.random_weights = options.random_weights;
+  given.uff_nchw = options.uff_nchw;
+  given.log = Callbacks::on_log;
+  given.user = &callbacks;
+  return callbacks.around([&] { return body(&given, callbacks); });
+}
+
 }  // namespace detail
 
-inline std::vector<DeclaredInput> list_model_inputs(const std::string& path) {
-  detail::Callbacks callbacks;
-  return callbacks.around([&] {
-    detail::call(kiln_model_list_inputs, path.c_str(), detail::Callbacks::on_input, &callbacks);
-    return callbacks.inputs;
-  });
+inline std::vector<DeclaredInput> list_model_inputs(const std::string& path,
+                                                    const ImportOptions& options = {}) {
+  return detail::with_import_options(
+      options, [&](const kiln_import_options* given, detail::Callbacks& callbacks) {
+        detail::call(kiln_model_list_inputs, path.c_str(), given, detail::Callbacks::on_input, &callbacks);
+        return callbacks.inputs;
+      });
 }
 
 class Network {
@@ -236,16 +256,9 @@ class Network {
  private:
   template <class Function, class... Args>
   static Network import_with(const ImportOptions& options, Function function, Args... args) {
-    detail::Callbacks callbacks{options.log, {}, {}, {}};
-    std::vector<kiln_input_shapes> inputs;
-    for (const InputShapes& input : options.inputs)
-      inputs.push_back({input.name.c_str(), detail::to_c(input.shapes)});
-    auto given = detail::sized<kiln_import_options>();
-    given.inputs = inputs.data();
-    given.input_count = inputs.size();
-    given.log = detail::Callbacks::on_log;
-    given.user = &callbacks;
-    return callbacks.around([&] { return Network(detail::get<kiln_network*>(function, args..., &given)); });
+    return detail::with_import_options(options, [&](const kiln_import_options* given, detail::Callbacks&) {
+      return Network(detail::get<kiln_network*>(function, args..., given));
+    });
   }
 
   template <class Function, class... Args>

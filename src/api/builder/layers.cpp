@@ -51,6 +51,11 @@ kiln_status kiln_add_input(kiln_network* network, const char* name, kiln_dtype d
                            const kiln_shape_range* shapes, kiln_tensor* result, kiln_error** error) {
   return add_layer(network, result, error, [&](kiln_network& net) {
     const compose::DeclaredInput input{required(name, "name"), to_dtype(dtype)};
+    // Checked first, since a refused input must leave no symbols behind.
+    const std::vector<Terminal>& inputs = net.composer().graph().inputs;
+    if (std::ranges::find(inputs, input.name, &Terminal::name) != inputs.end()) {
+      fail(ErrorKind::invalid_argument, "The network already has an input named '{}'.", input.name);
+    }
     return compose::add_inputs(net.composer(), {input}, {to_shape_range(name, shapes)}).front();
   });
 }

@@ -3,21 +3,11 @@
 #include <atomic>
 
 #include "api/runtime/boundary.h"
-#include "import/import.h"
 
 using namespace kiln;
 using namespace kiln::api;
 
 namespace {
-
-ImportOptions to_import_options(const kiln_import_options& given) {
-  ImportOptions options;
-  for (const kiln_input_shapes& input :
-       std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
-    options.shapes.push_back(to_shape_range(input.name, &input.shapes));
-  }
-  return options;
-}
 
 kiln_network* to_network(ImportedModel model, const kiln_import_options& given) {
   for (const std::string& warning : model.warnings) {
@@ -33,6 +23,17 @@ ShapeRange kiln::api::to_shape_range(const char* input, const kiln_shape_range* 
                    to_ints(&shapes->typical, "typical"), to_ints(&shapes->max, "max")};
   if (range.typical.empty() && range.max.empty()) range.typical = range.max = range.min;
   return range;
+}
+
+ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
+  ImportOptions options{.weights = given.weights ? given.weights : "",
+                        .random_weights = given.random_weights != 0,
+                        .uff_nchw = given.uff_nchw != 0};
+  for (const kiln_input_shapes& input :
+       std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
+    options.shapes.push_back(to_shape_range(input.name, &input.shapes));
+  }
+  return options;
 }
 
 kiln_network::kiln_network() {

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "compose/composer.h"
-#include "compose/inputs.h"
+#include "import/import.h"
 
 // Either an imported model, which is complete, or a composer and the tensors handed out from it.
 struct kiln_network {
@@ -32,5 +32,6 @@ struct kiln_network {
 namespace kiln::api {
 
 ShapeRange to_shape_range(const char* input, const kiln_shape_range* shapes);
+ImportOptions to_import_options(const kiln_import_options& given);
 
 }  // namespace kiln::api
