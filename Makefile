@@ -1,0 +1,46 @@
+# Each target first installs what is missing, or says the one command that does.
+BUILD_PACKAGES := g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev \
+                  libgtest-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
+TEST_PACKAGES := python3 python3-venv binutils pkg-config
+LINT_PACKAGES := clang-format clang-tidy git
+JOBS ?= $(shell nproc)
+RESULTS := $(CURDIR)/build/test-results
+
+.PHONY: all demo test lint clean configure
+.NOTPARALLEL:
+
+all: configure
+	cmake --build build -j $(JOBS) --target products
+
+demo: all
+	build/bin/kiln build examples/digits/digits.onnx -o build/digits.engine
+	build/bin/classify_digit build/digits.engine examples/digits/samples.txt
+
+test: configure .venv/tests.installed
+	cmake --build build -j $(JOBS)
+	@rm -rf "$(RESULTS)"
+	GTEST_OUTPUT="xml:$(RESULTS)/" ctest --test-dir build -j $(JOBS) --output-on-failure
+	.venv/bin/python -m pytest -q --junitxml="$(RESULTS)/pytest.xml"
+	@.venv/bin/python tools/count_tests.py "$(RESULTS)"
+
+lint: configure .venv/tools.installed
+	@tools/install-packages $(LINT_PACKAGES)
+	git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp' '*.cuh' | xargs -0 clang-format --dry-run -Werror
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	git ls-files -z '*.py' ':!tests' | xargs -0 .venv/bin/mypy
+	cmake --build build -j $(JOBS) --target products  # Some headers are generated.
+	.venv/bin/python tools/tidy.py build --jobs $(JOBS)
+
+clean:
+	rm -rf build .venv
+
+configure:
+	@tools/install-packages $(BUILD_PACKAGES)
+	@test -f build/build.ninja || cmake --preset release
+
+.venv/%.installed: %/requirements.txt
+	@tools/install-packages $(TEST_PACKAGES)
+	test -x .venv/bin/pip || python3 -m venv .venv
+	.venv/bin/pip install --quiet --disable-pip-version-check -r $<
+	@touch $@

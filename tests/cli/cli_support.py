@@ -1,0 +1,119 @@
+"""Runs the `kiln` command, and writes small ONNX models for it."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnxruntime
+from onnx import helper, numpy_helper
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("KILN_BUILD_DIR", ROOT / "build")).resolve()
+NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+
+
+class Kiln:
+    def __init__(self, folder):
+        self.folder = folder
+
+    def __call__(self, *arguments, code=0, env=None, **options):
+        """Checks the exit code, unless `code` is None."""
+        done = subprocess.run(
+            [BUILD / "bin/kiln", *map(str, arguments)],
+            cwd=self.folder,
+            env=os.environ | {"KILN_CACHE_DIR": str(self.folder / "cache")} | (env or {}),
+            text=True,
+            errors="replace",
+            timeout=600,
+            **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
+        )
+        assert code is None or done.returncode == code, done.stderr
+        return done
+
+    def error(self, *arguments, code=1, **options):
+        """The message of a command that must fail, and print no result."""
+        done = self(*arguments, code=code, **options)
+        assert done.stdout == ""
+        assert "error: " in done.stderr
+        return done.stderr
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def outputs(self, source, *arguments):
+        self("run", source, "--output", "out.npz", *arguments)
+        with np.load(self.folder / "out.npz") as archive:
+            return dict(archive)
+
+    def run(self, source, inputs, *arguments):
+        np.savez(self.folder / "in.npz", **inputs)
+        return self.outputs(source, "--input", "in.npz", *arguments)
+
+
+class Model:
+    """Each method adds to the graph, and returns the name of a value."""
+
+    def __init__(self):
+        self.graph = helper.make_graph([], "test", [], [])
+        self.random = np.random.default_rng(0)
+
+    def input(self, name, shape, dtype=np.float32):
+        element_type = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.graph.input.append(helper.make_tensor_value_info(name, element_type, shape))
+        return name
+
+    def constant(self, array):
+        self.graph.initializer.append(numpy_helper.from_array(array, f"weight{len(self.graph.initializer)}"))
+        return self.graph.initializer[-1].name
+
+    def weights(self, *shape):
+        return self.constant((self.random.normal(size=shape) / np.prod(shape[1:]) ** 0.5).astype(np.float32))
+
+    def node(self, op, *inputs, **attributes):
+        name = f"{op.lower()}{len(self.graph.node)}"
+        self.graph.node.append(helper.make_node(op, inputs, [name], name=name, **attributes))
+        return name
+
+    def conv(self, x, inputs, outputs, size, stride=1, group=1):
+        weights, bias = self.weights(outputs, inputs // group, size, size), self.weights(outputs)
+        return self.node("Conv", x, weights, bias, pads=[size // 2] * 4, strides=[stride] * 2, group=group)
+
+    def output(self, name, value):
+        self.graph.node.append(helper.make_node("Identity", [value], [name]))
+        self.graph.output.append(helper.make_empty_tensor_value_info(name))
+
+    def save(self, path, **options):
+        model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+        onnx.save(model, str(path), **options)
+        return path
+
+
+def small_cnn():
+    model = Model()
+    features = model.node("Relu", model.conv(model.input("image", ["batch", 3, 9, 11]), 3, 8, 3))
+    pooled = model.node("Flatten", model.node("GlobalAveragePool", features))
+    model.output("scores", model.node("Softmax", model.node("Gemm", pooled, model.weights(5, 8), transB=1)))
+    model.output("features", features)
+    return model
+
+
+def echo_model(path, shape, dtype=np.float32):
+    """y = x"""
+    model = Model()
+    model.output("y", model.input("x", shape, dtype))
+    return model.save(path)
+
+
+def images(batch):
+    return {"image": np.random.default_rng(batch).normal(size=(batch, 3, 9, 11)).astype(np.float32)}
+
+
+def assert_matches_onnx_runtime(outputs, model, inputs):
+    session = onnxruntime.InferenceSession(str(model), providers=["CPUExecutionProvider"])
+    assert list(outputs) == [output.name for output in session.get_outputs()]
+    for got, want in zip(outputs.values(), session.run(None, inputs), strict=True):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-5)

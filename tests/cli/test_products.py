@@ -1,0 +1,88 @@
+"""The libraries, the examples and the installed tree."""
+
+import os
+import re
+import subprocess
+
+import pytest
+from cli_support import BUILD, ROOT
+
+DIGITS = ROOT / "examples/digits"
+
+
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def exported_symbols(library):
+    lines = output_of("nm", "--dynamic", "--defined-only", BUILD / "lib" / library).splitlines()
+    return {name.split("@")[0] for _, kind, name in map(str.split, lines) if kind != "A"}
+
+
+def test_the_libraries_export_the_header_and_nothing_else():
+    header = (ROOT / "include/kiln/kiln.h").read_text()
+    function = re.compile(r"KILN_API [^(\n]*?(kiln_\w+)\(")
+    assert exported_symbols("libkiln.so") == set(function.findall(header))
+    assert exported_symbols("libkiln_runtime.so") == set(function.findall(header.split("---- Importing")[0]))
+
+
+@pytest.mark.parametrize(
+    "file", ["bin/kiln", "bin/classify_digit", "lib/libkiln.so", "lib/libkiln_runtime.so"]
+)
+def test_nothing_links_a_cuda_library(file):
+    needed = [line.split()[0] for line in output_of("ldd", BUILD / file).splitlines()]
+    assert "libc.so.6" in needed
+    assert [name for name in needed if name.startswith(("libcu", "libnv"))] == []
+
+
+def test_the_runtime_library_holds_no_compiler():
+    assert "libkiln.so" not in output_of("ldd", BUILD / "bin/classify_digit")
+    for builder_only in (b"nvrtcCompileProgram", b"opset", b"kiln5Graph"):
+        assert builder_only in (BUILD / "lib/libkiln.so").read_bytes()
+        assert builder_only not in (BUILD / "lib/libkiln_runtime.so").read_bytes()
+
+
+def test_the_demo_reads_digits(kiln):
+    kiln("build", DIGITS / "digits.onnx", "-o", "digits.engine")
+    text = output_of(BUILD / "bin/classify_digit", kiln.folder / "digits.engine", DIGITS / "samples.txt")
+    assert int(re.search(r"reads (\d+) of 100", text)[1]) >= 98
+
+
+def assert_finds_edges(program, cache):
+    rows = output_of(program, env=os.environ | {"KILN_CACHE_DIR": str(cache)}).splitlines()
+    assert [int(value) for value in rows[6].split()] == [0, 0, 4, 4, 0, 0, 0, 0, 4, 4, 0, 0]
+
+
+def test_the_c_example_finds_edges(tmp_path):
+    assert_finds_edges(BUILD / "bin/find_edges", tmp_path)
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("installed")
+    output_of("cmake", "--install", BUILD, "--prefix", folder)
+    return folder
+
+
+def test_a_cmake_project_finds_the_installed_library(prefix, tmp_path):
+    strict = "-Wall -Wextra -Wpedantic -Werror"
+    settings = [
+        f"-DCMAKE_PREFIX_PATH={prefix}",
+        f"-DCMAKE_C_FLAGS=-std=c99 {strict}",
+        f"-DCMAKE_CXX_FLAGS={strict}",
+    ]
+    output_of("cmake", "-G", "Ninja", "-S", ROOT / "examples", "-B", tmp_path, *settings)
+    output_of("cmake", "--build", tmp_path)
+    assert_finds_edges(tmp_path / "find_edges", tmp_path / "cache")
+    assert output_of(prefix / "bin/kiln", "--version").startswith("kiln ")
+
+
+def test_pkg_config_gives_flags_that_link(prefix, tmp_path):
+    flags = output_of("pkg-config", "--cflags", "--libs", prefix / "lib/pkgconfig/kiln.pc").split()
+    source = tmp_path / "main.cpp"
+    source.write_text("#include <kiln/kiln.hpp>\nint main() { return !kiln::Network().get(); }\n")
+    compiler = ["c++", "-std=c++17", "-Wall", "-Wextra", "-Werror"]
+    output_of(*compiler, source, *flags, f"-Wl,-rpath,{prefix}/lib", "-o", tmp_path / "main")
+    output_of(tmp_path / "main")

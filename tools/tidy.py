@@ -1,0 +1,117 @@
+"""Runs clang-tidy on every C and C++ file of a build.
+
+Most of its time goes to the standard and GoogleTest headers, so files that are compiled alike are checked as
+one translation unit. Those whose file-local names clash are moved to a unit of their own.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+MAX_FILES = 40
+OWN_FILES = f"^{re.escape(str(ROOT))}/(src|include|apps|tests|examples)/"
+# Highway would compile each kernel once for each instruction set, and the findings are the same in all.
+EXTRA_FLAGS = ("-w", "-ferror-limit=0", "-DHWY_COMPILE_ONLY_STATIC")
+
+
+@dataclass(frozen=True)
+class Unit:
+    files: tuple[Path, ...]
+    flags: tuple[str, ...]
+
+
+def sources_of(file: Path) -> list[Path]:
+    """The file itself, or those that one of CMake's unity files includes."""
+    if file.parent.name == "Unity":
+        return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
+    return [file] if re.match(OWN_FILES, str(file)) else []
+
+
+def parsing_flags(command: str) -> tuple[str, ...]:
+    words = shlex.split(command.replace("-isystem ", "-isystem"))
+    return tuple(word for word in words if word.startswith(("-I", "-D", "-std", "-isystem")))
+
+
+def find_units(build: Path) -> list[Unit]:
+    groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
+    for entry in json.loads((build / "compile_commands.json").read_text()):
+        groups[parsing_flags(entry["command"])] += sources_of(Path(entry["file"]))
+    units = [
+        Unit(tuple(files[start : start + MAX_FILES]), flags)
+        for flags, files in groups.items()
+        for start in range(0, len(files), MAX_FILES)
+    ]
+    return sorted(units, key=lambda unit: -len(unit.files))
+
+
+def run_tidy(unit: Unit, *options: str) -> subprocess.CompletedProcess[str]:
+    with tempfile.NamedTemporaryFile("w", suffix=unit.files[0].suffix) as joined:
+        joined.writelines(
+            f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in unit.files
+        )
+        joined.flush()
+        settings = [
+            "--quiet",
+            f"--config-file={ROOT / '.clang-tidy'}",
+            f"--header-filter={OWN_FILES}",
+            *options,
+        ]
+        command = ["clang-tidy", *settings, joined.name, "--", *unit.flags, *EXTRA_FLAGS]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
+
+def clashing_files(unit: Unit) -> tuple[Path, ...]:
+    """The files to take out so that the rest may compile together. Parsing alone is quick."""
+    parsed = run_tidy(unit, "--checks=-*,misc-unused-alias-decls")
+    blamed = set(
+        re.findall(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-error]", parsed.stdout, re.MULTILINE)
+    )
+    later = unit.files[1:]
+    return tuple(file for file in later if str(file) in blamed) or (
+        later[len(later) // 2 :] if blamed else ()
+    )
+
+
+def check(unit: Unit) -> list[str]:
+    """The findings."""
+    if len(unit.files) > 1 and (apart := clashing_files(unit)):
+        rest = tuple(file for file in unit.files if file not in apart)
+        return check(replace(unit, files=rest)) + check(replace(unit, files=apart))
+    done = run_tidy(unit)
+    return [done.stdout or done.stderr] if done.returncode else []
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build", type=Path, help="the folder of compile_commands.json")
+    parser.add_argument("folders", nargs="*", type=Path, default=[ROOT], help="check only the files in these")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count())
+    options = parser.parse_args()
+    folders = [folder.resolve() for folder in options.folders]
+    units = [
+        replace(unit, files=files)
+        for unit in find_units(options.build)
+        if (files := tuple(file for file in unit.files if any(map(file.is_relative_to, folders))))
+    ]
+    with ThreadPoolExecutor(options.jobs) as pool:
+        findings = [finding for found in pool.map(check, units) for finding in found]
+    print(*findings, sep="\n", end="")
+    count = sum(len(unit.files) for unit in units)
+    print(f"clang-tidy checked {count} files: {'failed' if findings else 'clean'}")
+    return int(bool(findings) or not units)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
