@@ -103,6 +103,15 @@ TEST_F(ConvKernel, KeepsTheOrderOfItsEpilogue) {
       [](Program& p) {
         p.apply(max, {0, 1});
       },
+      [](Program& p) {
+        p.apply(mul, {p.apply(relu, {p.apply(add, {0, 1})}), 0});
+      },
+      [](Program& p) {
+        p.apply(sub, {2, p.apply(tanh, {p.apply(add, {0, 2})})});
+      },
+      [](Program& p) {
+        p.apply(add, {p.apply(add, {0, 1}), p.input(0, DType::f32)});
+      },
       [&](Program& p) { bound(p, max, bound(p, min, 0, -0.5), 0.5); },
       [&](Program& p) { bound(p, min, bound(p, max, 0, 0.5), -0.5); },
       [&](Program& p) { bound(p, max, p.apply(relu, {0}), -1); },
@@ -135,7 +144,7 @@ TEST_F(ConvKernel, GivesTheSameBitsOnAnyNumberOfThreads) {
 }
 
 TEST_F(ConvKernel, RefusesAStepThatDoesNotSuitIt) {
-  pose(add_bias);
+  pose([](Program& program) { program.apply(ScalarOp::add, {program.apply(ScalarOp::add, {0, 1}), 2}); });
   EXPECT_TRUE(is_refused([](Step& step) { step.kernel = "fft"; },
                          "step 0 (fft): This release has no such CPU kernel"));
   EXPECT_TRUE(is_refused([](Step& step) { step.kernel = "conv"; }, "weights that match"));

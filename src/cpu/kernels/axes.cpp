@@ -56,6 +56,12 @@ Ints axis_range(int first, int end) {
   return axes;
 }
 
+Ints axes_except(int axis, int rank) {
+  Ints axes = axis_range(0, rank);
+  std::erase(axes, axis);
+  return axes;
+}
+
 Ints memory_order(const Array& array) {
   const auto width = [&](int64_t axis) {
     const bool moves = array.shape[axis] > 1 && array.strides[axis] != 0;

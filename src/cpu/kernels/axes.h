@@ -37,6 +37,7 @@ class Axes {
 
 // first, first + 1, ... end - 1
 Ints axis_range(int first, int end);
+Ints axes_except(int axis, int rank);
 
 // The array's axes from the widest stride to the narrowest. Those of size 1 and broadcast ones come first.
 Ints memory_order(const Array& array);

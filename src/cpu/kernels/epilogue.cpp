@@ -1,16 +1,21 @@
 #include "cpu/kernels/epilogue.h"
 
+#include <algorithm>
+
 namespace kiln::cpu {
 namespace {
 
-Mapper make_mapper(Call& call, int column_axis) {
-  const Array& output = call.output();
-  const std::span<const Array> operands = call.inputs().subspan(2);
-  const std::vector<Ints> strides = Mapper::strides_of(output, operands);
-  Ints row_axes = axis_range(0, output.rank());
-  std::erase(row_axes, column_axis);
-  return {call, operands, true, Axes(output.shape, row_axes, strides),
-          Axes(output.shape, {column_axis}, strides)};
+// The one instruction that reads `value`, if it does so once; else -1.
+int only_reader(const Program& program, int value) {
+  int reader = -1, reads = 0;
+  for (int i = value + 1; i <= program.result(); ++i) {
+    const Instruction& instruction = program.code()[i];
+    const auto count =
+        std::count(instruction.args.begin(), instruction.args.begin() + info(instruction.op).arity, value);
+    if (count > 0) reader = i;
+    reads += count;
+  }
+  return reads == 1 ? reader : -1;
 }
 
 }  // namespace
@@ -18,77 +23,70 @@ Mapper make_mapper(Call& call, int column_axis) {
 Epilogue::Epilogue(Call& call, int column_axis, int64_t patch_elements)
     : output_(call.output()),
       operands_(call.inputs().subspan(2)),
-      mapper_(make_mapper(call, column_axis)),
-      shortcut_(find_shortcut(call.program())),
-      sums_(call.reserve<float>(shortcut_ ? 0 : patch_elements)) {}
+      rows_(output_.shape, axes_except(column_axis, output_.rank()), Mapper::strides_of(output_, operands_)),
+      columns_(output_.shape, {column_axis}, Mapper::strides_of(output_, operands_)),
+      rest_(absorb_start(call.program().pruned(call.program().result()))),
+      mapper_(call, rest_, operands_, true, rows_, columns_),
+      writes_output_(rest_ == Program::identity(DType::f32) && has_even_lines(0)),
+      sums_(call.reserve<float>(writes_output_ ? 0 : patch_elements)) {}
 
+// Array 0 is the output, and array i the program's operand i.
 bool Epilogue::has_even_lines(int array) const {
-  const DType dtype = array == 0 ? output_.dtype : operands_[array - 1].dtype;
-  const Axes& columns = mapper_.columns();
-  return dtype == DType::f32 && (columns.count() == 1 || columns.step(array) == 1) &&
-         mapper_.rows().is_even(array);
+  return array <= operands_.size() && (array == 0 ? output_ : operands_[array - 1]).dtype == DType::f32 &&
+         (columns_.count() == 1 || columns_.step(array) == 1) && rows_.is_even(array);
 }
 
-// `instruction` combines the value so far with instruction `other`. It is absorbed only in an order that
-// rounds and clamps as the program does.
-bool Epilogue::absorb(const Program& program, const Instruction& instruction, int other,
-                      Shortcut& shortcut) const {
-  float &lower = shortcut.bounds.lower, &upper = shortcut.bounds.upper;
+// `op` combines the value so far with `other`. It is absorbed only where Destination's fixed order rounds and
+// clamps as the program does.
+bool Epilogue::absorb(ScalarOp op, const Instruction& other) {
   const auto narrow = [&](float& bound, double value) {
-    if (!(lower <= value && value <= upper)) return false;
-    bound = static_cast<float>(value);
-    return true;
+    const bool is_inside = clamp_.lower <= value && value <= clamp_.upper;
+    if (is_inside) bound = static_cast<float>(value);
+    return is_inside;
   };
-  if (instruction.op == ScalarOp::relu) return narrow(lower, 0);
-  if (other < 0) return false;
-  const Instruction& leaf = program.code()[other];
-  if (leaf.op == ScalarOp::constant) {
-    return (instruction.op == ScalarOp::max && narrow(lower, leaf.real)) ||
-           (instruction.op == ScalarOp::min && narrow(upper, leaf.real));
+  if (op == ScalarOp::relu) return narrow(clamp_.lower, 0);
+  if (other.op == ScalarOp::constant) {
+    return (op == ScalarOp::max && narrow(clamp_.lower, other.real)) ||
+           (op == ScalarOp::min && narrow(clamp_.upper, other.real));
   }
-  const int operand = leaf.args[0];
-  const bool is_clamped = lower != Destination().lower || upper != Destination().upper;
-  if (instruction.op != ScalarOp::add || leaf.op != ScalarOp::input || operand == 0 || is_clamped ||
-      shortcut.residual || !has_even_lines(operand)) {
+  const int operand = other.args[0];
+  const bool is_clamped = clamp_.lower != Destination().lower || clamp_.upper != Destination().upper;
+  if (op != ScalarOp::add || other.op != ScalarOp::input || is_clamped || residual_ ||
+      !has_even_lines(operand)) {
     return false;
   }
-  (mapper_.rows().step(operand) == 0 && !shortcut.bias ? shortcut.bias : shortcut.residual) = operand;
+  (rows_.step(operand) == 0 && !bias_ ? bias_ : residual_) = operand;
   return true;
 }
 
-std::optional<Epilogue::Shortcut> Epilogue::find_shortcut(const Program& program) const {
-  if (!has_even_lines(0)) return std::nullopt;
-  Shortcut shortcut;
-  int value = -1;  // The instruction that the shortcut computes so far.
-  for (int i = 0; i <= program.result(); ++i) {
-    const Instruction& instruction = program.code()[i];
-    const auto [a, b, c] = instruction.args;
-    if (instruction.op == ScalarOp::input && a == 0 && value < 0) value = i;
-    if (instruction.op == ScalarOp::input || instruction.op == ScalarOp::constant) continue;
-    if (value < 0 || (a != value && b != value) ||
-        !absorb(program, instruction, a == value ? b : a, shortcut)) {
-      return std::nullopt;
-    }
-    value = i;
+Program Epilogue::absorb_start(const Program& program) {
+  const std::vector<Instruction>& code = program.code();
+  const Instruction sum = Program::identity(DType::f32).code()[0];
+  int value = static_cast<int>(std::find(code.begin(), code.end(), sum) - code.begin());
+  for (int reader = only_reader(program, value); reader >= 0; reader = only_reader(program, value)) {
+    const auto [a, b, c] = code[reader].args;
+    if (!absorb(code[reader].op, code[a == value && b >= 0 ? b : a])) break;
+    value = reader;
   }
-  return value == program.result() ? std::optional(shortcut) : std::nullopt;
+  Program rest;
+  for (int i = 0; i <= program.result(); ++i) rest.append(i == value ? sum : code[i]);
+  return rest.pruned(rest.result());
 }
 
 Destination Epilogue::destination(const Patch& patch, const Worker& worker) const {
-  if (!shortcut_) return {sums_.of(worker), patch.columns};
-  Destination to = shortcut_->bounds;
-  to.data = output_.as<float>();
-  to.stride = mapper_.rows().step(0);
-  if (shortcut_->bias) to.bias = operands_[shortcut_->bias - 1].as<float>();
-  if (shortcut_->residual) {
-    to.residual = operands_[shortcut_->residual - 1].as<float>();
-    to.residual_stride = mapper_.rows().step(shortcut_->residual);
+  Destination to = clamp_;
+  if (bias_) to.bias = operands_[bias_ - 1].as<float>() + patch.column;
+  if (residual_) {
+    to.residual_stride = rows_.step(residual_);
+    to.residual = operands_[residual_ - 1].as<float>() + patch.row * to.residual_stride + patch.column;
   }
-  return to.at(patch.row, patch.column);
+  to.stride = writes_output_ ? rows_.step(0) : patch.columns;
+  to.data = writes_output_ ? output_.as<float>() + patch.row * to.stride + patch.column : sums_.of(worker);
+  return to;
 }
 
 void Epilogue::finish(const Patch& patch, const Worker& worker) const {
-  if (!shortcut_) mapper_.apply(patch, sums_.of(worker), worker);
+  if (!writes_output_) mapper_.apply(patch, sums_.of(worker), worker);
 }
 
 }  // namespace kiln::cpu

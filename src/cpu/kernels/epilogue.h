@@ -1,14 +1,12 @@
 #pragma once
 
-#include <optional>
-
 #include "cpu/kernels/mapper.h"
 
 namespace kiln::cpu {
 
 // Takes the sums of a convolution or product to its output through the call's program, whose other operands
-// are the call's inputs from the third on. A bias, a residual and a clamp are applied in registers. Any other
-// program runs on a patch of sums while it is still in the cache.
+// are the call's inputs from the third on. Where the program starts with a bias, a residual or a clamp, those
+// are applied in registers. The rest runs on a patch of sums while it is still in the cache.
 class Epilogue {
  public:
   // The output's other axes, in order, make up the rows. No patch has more than `patch_elements`.
@@ -19,18 +17,19 @@ class Epilogue {
   void finish(const Patch& patch, const Worker& worker) const;
 
  private:
-  struct Shortcut {
-    int bias = 0, residual = 0;  // Operands of the program, or 0.
-    Destination bounds;
-  };
-  std::optional<Shortcut> find_shortcut(const Program& program) const;
-  bool absorb(const Program& program, const Instruction& instruction, int other, Shortcut& shortcut) const;
+  // Moves what it can from the start of the program into the fields below, and returns the rest.
+  Program absorb_start(const Program& program);
+  bool absorb(ScalarOp op, const Instruction& other);
   bool has_even_lines(int array) const;
 
   const Array& output_;
   std::span<const Array> operands_;
+  Axes rows_, columns_;
+  int bias_ = 0, residual_ = 0;  // Operands of the program, or 0.
+  Destination clamp_;
+  Program rest_;
   Mapper mapper_;
-  std::optional<Shortcut> shortcut_;
+  bool writes_output_;  // Else the sums wait in scratch memory for the mapper.
   Scratch<float> sums_;
 };
 

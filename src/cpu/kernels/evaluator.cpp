@@ -45,7 +45,7 @@ bool is_vectorizable(const Program& program) {
          std::all_of(program.code().begin(), program.code().end(), fits);
 }
 
-Evaluator::Evaluator(Call& call) : program_(call.program()) {
+Evaluator::Evaluator(Call& call, const Program& program) : program_(program) {
   if (!is_vectorizable(program_)) {
     for (int i = 0; i < call.threads(); ++i) interpreters_.emplace_back(program_);
     return;

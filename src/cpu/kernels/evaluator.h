@@ -11,13 +11,14 @@ namespace kiln::cpu {
 // True if the program takes and gives f32, and holds nothing else but the results of comparisons.
 bool is_vectorizable(const Program& program);
 
-// Runs a call's program on a few adjacent elements, an instruction at a time: with vectors where the program
+// Runs a program on a few adjacent elements, an instruction at a time: with vectors where the program
 // is vectorizable, and else by the reference interpreter.
 class Evaluator {
  public:
   static constexpr int64_t kCapacity = 512;  // Elements; few enough that a program's values stay in L1.
 
-  explicit Evaluator(Call& call);
+  // The program must outlive the evaluator.
+  Evaluator(Call& call, const Program& program);
 
   // As Interpreter::run.
   void run(std::span<const void* const> operands, void* result, int64_t count, const Worker& worker) const;

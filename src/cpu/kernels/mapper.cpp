@@ -18,14 +18,16 @@ std::vector<Ints> Mapper::strides_of(const Array& output, std::span<const Array>
   return strides;
 }
 
-Mapper::Mapper(Call& call, std::span<const Array> operands, bool takes_sums, Axes rows, Axes columns)
-    : program_(call.program()),
+Mapper::Mapper(Call& call, const Program& program, std::span<const Array> operands, bool takes_sums,
+               Axes rows, Axes columns)
+    : program_(program),
       output_(call.output()),
       operands_(operands),
       first_operand_(takes_sums ? 1 : 0),
+      is_read_(first_operand_ + operands.size()),
       rows_(std::move(rows)),
       columns_(std::move(columns)),
-      evaluator_(call),
+      evaluator_(call, program),
       addresses_(call.reserve<const void*>(operands.size() + 1)),
       staging_(call.reserve<uint64_t>((operands.size() + 2) * Evaluator::kCapacity)) {
   for (const Instruction& instruction : program_.code()) {
@@ -34,6 +36,7 @@ Mapper::Mapper(Call& call, std::span<const Array> operands, bool takes_sums, Axe
     require(operand < std::ssize(operands), "an input for each operand of its program");
     require(instruction.type == (operand < 0 ? DType::f32 : compute_type(operands[operand].dtype)),
             "inputs of the types that its program reads");
+    is_read_[instruction.args[0]] = true;
   }
 }
 
@@ -43,13 +46,14 @@ Block Mapper::block_at(int array, const Patch& patch) const {
 }
 
 void Mapper::evaluate(const Patch& patch, Block sums, const Worker& worker) const {
-  const int count = first_operand_ + static_cast<int>(operands_.size());
+  const int count = static_cast<int>(is_read_.size());
   const auto staged = [&](int index, DType dtype) {
     uint64_t* start = staging_.of(worker) + index * Evaluator::kCapacity;
     return Block{reinterpret_cast<std::byte*>(start), dtype, patch.columns, 1};
   };
   const void** addresses = addresses_.of(worker);
   for (int i = 0; i < count; ++i) {
+    if (!is_read_[i]) continue;
     const Block source = i < first_operand_ ? sums : block_at(i - first_operand_ + 1, patch);
     const Block dense = staged(i, compute_type(source.dtype));
     const bool in_place = is_dense(source, dense.dtype, patch);

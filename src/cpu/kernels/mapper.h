@@ -10,14 +10,16 @@ struct Patch {
   int64_t row, rows, column, columns;
 };
 
-// Applies a call's program to patches of its output, whatever the operands' types and strides.
+// Applies a program to patches of a call's output, whatever the operands' types and strides.
 class Mapper {
  public:
   // The arrays that `rows` and `columns` must describe: the output, then the operands, broadcast to it.
   static std::vector<Ints> strides_of(const Array& output, std::span<const Array> operands);
 
   // With `takes_sums`, the program's operand 0 is passed to `apply`, and `operands` follow it.
-  Mapper(Call& call, std::span<const Array> operands, bool takes_sums, Axes rows, Axes columns);
+  // The program must outlive the mapper.
+  Mapper(Call& call, const Program& program, std::span<const Array> operands, bool takes_sums, Axes rows,
+         Axes columns);
 
   const Axes& rows() const { return rows_; }
   const Axes& columns() const { return columns_; }  // One run.
@@ -34,7 +36,8 @@ class Mapper {
   const Program& program_;
   const Array& output_;
   std::span<const Array> operands_;
-  int first_operand_;  // The program's number for operands_[0].
+  int first_operand_;          // The program's number for operands_[0].
+  std::vector<bool> is_read_;  // For each of the program's operands.
   Axes rows_, columns_;
   Evaluator evaluator_;
   Scratch<const void*> addresses_;

@@ -19,7 +19,7 @@ int64_t crossing_axis(const Call& call, const Ints& order) {
 class Pointwise final : public Job {
  public:
   Pointwise(Call& call, const Axes& rows, const Axes& columns, bool crosses)
-      : mapper_(call, call.inputs(), false, rows, columns) {
+      : mapper_(call, call.program(), call.inputs(), false, rows, columns) {
     constexpr int64_t kCrossingWidth = 32;
     const int64_t widest =
         crosses ? std::max(kCrossingWidth, Evaluator::kCapacity / rows.run(0)) : kTaskElements;

@@ -7,19 +7,13 @@
 namespace kiln::cpu {
 namespace {
 
-Axes pixels_of(const Array& images) {
-  Ints axes = axis_range(0, images.rank());
-  std::erase(axes, 1);
-  return {images.shape, axes, {images.strides}};
-}
-
 class Pool : public Job {
  protected:
   Pool(Call& call, bool is_max)
       : sliding_(call),
         input_(call.input(0)),
         output_(call.output()),
-        pixels_(pixels_of(output_)),
+        pixels_(output_.shape, axes_except(1, output_.rank()), {output_.strides}),
         is_max_(is_max),
         counts_pads_(!is_max && call.integer("count_pads", 0, 1)) {
     require(input_.shape[1] == output_.shape[1], "as many channels in its output as in its input");

@@ -38,9 +38,11 @@ double cycles_with(const Problem& problem, double per_output) {
   return moving_cycles(problem) + per_output * elements_of(problem.output_layout());
 }
 
-// Each patch of about a hundred rows packs the right-hand side again.
+// Each patch of about a hundred rows packs the right-hand side again. Constant weights have tactics that do
+// the same work without that, so for them the estimate is set too high to be worth timing.
 double unpacked_product_cycles(const Problem& problem) {
-  return 1.3 * product_cycles(problem, tile_routines().panel_width) +
+  const double penalty = problem.graph.constant(problem.input(1)) ? 3 : 1.3;
+  return penalty * product_cycles(problem, tile_routines().panel_width) +
          2 * elements_of(problem.input_layout(1));
 }
 

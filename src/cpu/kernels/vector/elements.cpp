@@ -39,6 +39,21 @@ HWY_INLINE V polynomial(V x, const float (&highest_first)[kCount]) {
   return sum;
 }
 
+// A cheaper exp, for where it is added to 1: it gives no result below 1e-38, overflows from 88.4
+// instead of 88.7, and does not keep a NaN.
+HWY_INLINE V quick_exponential(V x) {
+  constexpr float kSeries[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1, 1};
+  constexpr float kLog2E = 1.44269504f, kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
+  // Adding this rounds to an integer, and leaves it in the low bits with the bias of a float's exponent.
+  constexpr float kRounder = (3 << 22) + 127;
+  x = hn::Clamp(x, splat(-87), splat(89));
+  const V biased = hn::MulAdd(x, splat(kLog2E), splat(kRounder)), power = hn::Sub(biased, splat(kRounder));
+  const V rest = hn::NegMulAdd(power, splat(kLn2Low), hn::NegMulAdd(power, splat(kLn2High), x));
+  const V scale =
+      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
+  return hn::Mul(polynomial(rest, kSeries), scale);
+}
+
 // The Maclaurin series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun.
 HWY_INLINE V error_function(V x) {
   constexpr float kSeries[] = {1.f / 9360, -1.f / 1320, 1.f / 216, -1.f / 42, 1.f / 10, -1.f / 3, 1};
@@ -47,7 +62,7 @@ HWY_INLINE V error_function(V x) {
   const V size = hn::Abs(x), square = hn::Mul(x, x);
   const V series = hn::Mul(hn::Mul(x, splat(kTwoOverRootPi)), polynomial(square, kSeries));
   const V t = hn::Div(splat(1), hn::MulAdd(size, splat(0.3275911f), splat(1)));
-  const V tail = hn::NegMulAdd(polynomial(t, kTail), exponential(hn::Neg(square)), splat(1));
+  const V tail = hn::NegMulAdd(polynomial(t, kTail), quick_exponential(hn::Neg(square)), splat(1));
   return hn::IfThenElse(hn::Lt(size, splat(0.6f)), series, hn::CopySign(tail, x));
 }
 
@@ -61,7 +76,7 @@ HWY_INLINE V error_function(V x) {
   X(sqrt, hn::Sqrt(a))                                                                               \
   X(exp, exponential(a))                                                                             \
   X(erf, error_function(a))                                                                          \
-  X(sigmoid, hn::Div(splat(1), hn::Add(splat(1), exponential(hn::Neg(a)))))                          \
+  X(sigmoid, keep_nan(a, hn::Div(splat(1), hn::Add(splat(1), quick_exponential(hn::Neg(a))))))       \
   X(softplus, hn::Add(greatest(a, splat(0)), hn::Log1p(Floats(), exponential(hn::Neg(hn::Abs(a)))))) \
   X(tanh, keep_nan(a, hn::Tanh(Floats(), a)))                                                        \
   X(add, hn::Add(a, b))                                                                              \
