@@ -148,6 +148,12 @@ TEST_F(ConvKernel, RefusesAStepThatDoesNotSuitIt) {
   EXPECT_TRUE(is_refused([](Step& step) { step.kernel = "fft"; },
                          "step 0 (fft): This release has no such CPU kernel"));
   EXPECT_TRUE(is_refused([](Step& step) { step.kernel = "conv"; }, "weights that match"));
+  EXPECT_TRUE(is_refused(
+      [](Step& step) {
+        step.attributes[0].integers = {INT32_MAX, INT32_MAX};
+        step.reads[0].layout.shape[1] = step.reads[1].layout.shape[2] = 0;
+      },
+      "at most 2^40 terms"));
   EXPECT_TRUE(is_refused([](Step& step) { step.program.reset(); }, "needs a program"));
   EXPECT_TRUE(is_refused([](Step& step) { step.reads.pop_back(); }, "an input for each operand"));
   EXPECT_TRUE(is_refused([](Step& step) { step.reads.resize(1); }, "more inputs"));

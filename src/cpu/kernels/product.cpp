@@ -7,6 +7,7 @@ namespace {
 constexpr int64_t kRowBudget = 48 * 1024;  // Elements.
 constexpr int64_t kLeastRows = 8 * kTileRows, kMostRows = 16 * kTileRows;
 constexpr int64_t kMostColumns = 256;
+constexpr int64_t kLongestSum = int64_t{1} << 40;  // Keeps the sizes of patches far from overflow.
 constexpr int64_t kPatchesPerThread = 4;
 constexpr int64_t kMultipliesPerElement = 8;  // What moving an element costs.
 
@@ -28,7 +29,8 @@ int64_t even_part(int64_t total, int64_t limit, int64_t unit) {
 }
 
 Patch choose_patch(const ProductShape& shape, int64_t panel_width, int threads) {
-  const int64_t length = std::max<int64_t>(shape.piece_count * shape.depth, 1);
+  const int64_t length = element_count(Ints{shape.piece_count, std::max<int64_t>(shape.depth, 1)});
+  require(length <= kLongestSum, "sums of at most 2^40 terms");
   const int64_t rows = std::clamp(kRowBudget / length, kLeastRows, kMostRows);
   // A few more rows are better than a second pass over all the weights.
   Patch patch{.rows = shape.rows < 2 * kLeastRows ? shape.rows : even_part(shape.rows, rows, kTileRows)};

@@ -58,7 +58,7 @@ Sliding::Sliding(const Call& call) {
     most_inside_taps_ *= std::min(size_[i], input.shape[i + 2]);
   }
   image_stride_ = input.strides[0];
-  pixel_step_ = strides.back() * input.strides.back();
+  stride_ = strides.back();
   taps_ = element_count(size_);
   pixels_ = element_count(output.shape) / output.shape[1];
 }

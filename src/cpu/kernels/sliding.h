@@ -36,7 +36,12 @@ class Sliding {
   int64_t taps() const { return taps_; }
   int64_t most_inside_taps() const { return most_inside_taps_; }
   int64_t pixels() const { return pixels_; }
-  int64_t pixel_step() const { return pixel_step_; }  // In the input, between the pixels of a run.
+  int64_t stride() const { return stride_; }  // On the last axis.
+  int64_t pixel_step() const {
+    return stride_ * axes_[2].input_stride;
+  }  // In the input, between a run's pixels.
+  // True if, on the last axis, the taps of a run leave out no element between the first and the last.
+  bool has_gapless_lines() const { return axes_[2].dilation == 1 && stride_ <= axes_[2].size; }
 
   // The longest run that starts at `pixel` and stops before `end`.
   Run run_at(int64_t pixel, int64_t end) const;
@@ -65,7 +70,7 @@ class Sliding {
 
   Ints size_;
   std::array<Axis, 3> axes_;  // An image has a first one of size 1.
-  int64_t image_stride_, pixel_step_;
+  int64_t image_stride_, stride_;
   int64_t taps_, most_inside_taps_ = 1, pixels_;
 };
 

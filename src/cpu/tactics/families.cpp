@@ -87,7 +87,8 @@ double product_cycles(const Problem& problem, int64_t panel_width) {
   const int axis = conv ? 1 : output.rank() - 1;
   const int64_t groups = conv ? conv->groups : 1, lanes = tile_routines().lanes;
   const int64_t columns = std::max<int64_t>(output.shape[axis].typical() / groups, 1);
-  const int64_t depth = left.shape[axis].typical() / groups * (conv ? element_count(conv->window.size) : 1);
+  const int64_t channels = left.shape[axis].typical() / groups;
+  const int64_t depth = channels * (conv ? element_count(conv->window.size) : 1);
   const double left_elements =
       elements_of(output) / static_cast<double>(columns) * static_cast<double>(depth);
 
@@ -95,7 +96,11 @@ double product_cycles(const Problem& problem, int64_t panel_width) {
   const double vectors = static_cast<double>(ceil_div(columns, lanes));
   const double passes = static_cast<double>(ceil_div(columns, panel_width));
   double cycles = left_elements * (0.55 * vectors + 0.1 * passes) + problem.traffic_bytes() / kBytesPerCycle;
-  if (!has_float_lines(left, axis)) cycles += kStridedElementCycles * left_elements;
+
+  if (!has_float_lines(left, axis) || (conv && channels < lanes)) {
+    const int64_t sharing_a_copy = conv ? conv->window.size.back() : 1;
+    cycles += kStridedElementCycles * left_elements / static_cast<double>(sharing_a_copy);
+  }
   if (!has_float_lines(output, axis)) cycles += kStridedElementCycles * elements_of(output);
   return cycles;
 }
