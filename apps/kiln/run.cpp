@@ -51,7 +51,7 @@ std::string preview(const Array& array) {
 
 void run_command(const Arguments& arguments) {
   const std::vector<InputFile> files = parse_input_files(arguments.inputs);
-  std::vector<std::string> sources = {arguments.source, arguments.model.weights};
+  std::vector<std::string> sources = {arguments.source, arguments.model.weights, arguments.model.mean};
   for (const InputFile& file : files) sources.push_back(file.path);
   if (!arguments.output.empty()) check_output_path(arguments.output, sources);
 

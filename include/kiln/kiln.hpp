@@ -22,7 +22,7 @@ struct InputShapes {
 
 struct ImportOptions {
   std::vector<InputShapes> inputs;
-  std::string weights;
+  std::string weights, mean;
   bool random_weights = false, uff_nchw = false;
   Log log;
 };
@@ -147,6 +147,7 @@ auto with_import_options(const ImportOptions& options, Body body) {
   given.inputs = inputs.data();
   given.input_count = inputs.size();
   given.weights = options.weights.c_str();
+  given.mean = options.mean.c_str();
   given.random_weights = options.random_weights;
   given.uff_nchw = options.uff_nchw;
   given.log = Callbacks::on_log;

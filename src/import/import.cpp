@@ -1,13 +1,17 @@
 #include "import/import.h"
 
 #include <filesystem>
+#include <unordered_set>
 
 #include "core/files.h"
 #include "import/caffe/caffe.h"
+#include "import/caffe/net.h"
 #include "import/darknet/darknet.h"
 #include "import/formats.h"
 #include "import/lookalikes.h"
 #include "import/onnx/onnx.h"
+#include "import/onnx/proto.h"
+#include "import/onnx/tensors.h"
 #include "import/uff/uff.h"
 
 namespace kiln {
@@ -22,6 +26,9 @@ void check_options(ModelFormat format, const ImportOptions& options) {
       format != ModelFormat::darknet) {
     fail(ErrorKind::invalid_argument, "Only a Caffe prototxt or a Darknet cfg takes {}, and this is neither.",
          has_weights ? "--weights" : "--random-weights");
+  }
+  if (!options.mean.empty() && format != ModelFormat::caffe) {
+    fail(ErrorKind::invalid_argument, "Only a Caffe prototxt takes --mean, and this is not one.");
   }
   if (options.uff_nchw && format != ModelFormat::uff) {
     fail(ErrorKind::invalid_argument, "Only a UFF model takes --uff-nchw, and this is not one.");
@@ -43,6 +50,22 @@ ImportedModel import_content(const Bytes& content, const std::string& path, cons
   return {composer.finish(), composer.warnings()};
 }
 
+std::vector<compose::DeclaredInput> list_onnx_inputs(std::string_view content) {
+  const onnx::GraphProto graph = onnx::parse_model(content).graph;
+  std::unordered_set<std::string_view> weights;  // Old models list these among the inputs.
+  for (const onnx::TensorProto& initializer : graph.initializers) weights.insert(initializer.name);
+  std::vector<compose::DeclaredInput> inputs;
+  for (const onnx::ValueInfoProto& input : graph.inputs) {
+    if (weights.contains(input.name)) continue;
+    const DType dtype = with_context(fmt::format("input '{}'", input.name),
+                                     [&] {
+if (input.element_type == 0) fail(ErrorKind::unsupported, "Only tensors can be inputs.");
+return onnx::to_dtype(input.element_type); });
+    inputs.push_back({std::string(input.name), dtype, input.dims});
+  }
+  return inputs;
+}
+
 }  // namespace
 
 ImportedModel import_model(const std::string& path, const ImportOptions& options) {
@@ -54,6 +77,18 @@ ImportedModel import_model(const std::string& path, const ImportOptions& options
 
 ImportedModel import_model(const Bytes& content, const std::string& folder, const ImportOptions& options) {
   return import_content(content, "", folder, options);
+}
+
+std::vector<compose::DeclaredInput> list_inputs(const std::string& path, const ImportOptions& options) {
+  const Bytes content = map_file(path);
+  const std::string_view text = content.text();
+  return with_context(path, [&] {
+    refuse_lookalike(text);
+    const ModelFormat format = detect_format(text, path);
+    if (format == ModelFormat::caffe) return caffe::select_inference_net(caffe::parse_prototxt(text)).inputs;
+    if (format == ModelFormat::darknet) return std::vector{darknet::declared_input(text)};
+    return format == ModelFormat::uff ? uff::declared_inputs(text, options) : list_onnx_inputs(text);
+  });
 }
 
 }  // namespace kiln

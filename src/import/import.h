@@ -12,6 +12,7 @@ struct ImportOptions {
   std::vector<ShapeRange> shapes;
   std::string weights;          // The path of a Caffe or Darknet definition's weights.
   bool random_weights = false;  // Builds such a definition without them, for timing.
+  std::string mean;             // The path of a Caffe mean image, to be subtracted from the first input.
   bool uff_nchw = false;        // A UFF model's image inputs have their channels on axis 1, not last.
 };
 
@@ -25,5 +26,8 @@ ImportedModel import_model(const std::string& path, const ImportOptions& options
 
 // The same from memory. `folder` is where side files lie; if it is empty, a model that has any is refused.
 ImportedModel import_model(const Bytes& content, const std::string& folder, const ImportOptions& options);
+
+// The inputs as the file declares them. This needs neither their shapes settled nor any weights.
+std::vector<compose::DeclaredInput> list_inputs(const std::string& path, const ImportOptions& options);
 
 }  // namespace kiln

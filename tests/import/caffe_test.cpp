@@ -97,6 +97,24 @@ TEST(Caffe, ATrainingFileKeepsItsTestPhaseAndSaysSo) {
   EXPECT_TRUE(warns(model, "transform_param is not applied"));
 }
 
+TEST(Caffe, AMeanImageIsCroppedOrAveragedToFit) {
+  const TemporaryFolder folder;
+  std::string blob;
+  protozero::pbf_writer writer(blob);
+  for (int axis = 0; axis < 4; ++axis) writer.add_int64(axis + 1, axis == 3 ? 4 : 1);
+  writer.add_bytes(5, raw_bytes({0, 10, 20, 50}));
+  write_file(folder.file("mean"), blob);
+  const auto centred = [&](const Ints& shape) {
+    const ImportOptions options{.shapes = {{"x", shape, shape, shape}}, .mean = folder.file("mean")};
+    return first_output(
+        import_definition("input: 'x' layer { type: 'Split' bottom: 'x' top: 'y' }", {}, options),
+        {counting(shape)});
+  };
+  EXPECT_TRUE(holds(centred({1, 1, 1, 2}), {1, 1, 1, 2}, {-9, -18}));
+  EXPECT_TRUE(holds(centred({1, 1, 2, 1}), {1, 1, 2, 1}, {-19, -18}));
+  EXPECT_TRUE(fails_with([&] { centred({1, 3, 1, 4}); }, "does not suit"));
+}
+
 TEST(Caffe, PoolingRoundsUpAndAveragesOverItsPadding) {
   const Tensor x = counting({1, 1, 1, 4});
   const auto pooled = [&](const std::string& settings) {

@@ -24,7 +24,9 @@ inline ImportedModel import_definition(const std::string& definition, const std:
   write_file(folder.file("modèle"), definition);
   options.random_weights = weights.empty();
   if (!weights.empty()) write_file(options.weights = folder.file("poids"), weights);
-  return import_model(folder.file("modèle"), options);
+  ImportedModel model = import_model(folder.file("modèle"), options);
+  EXPECT_EQ(list_inputs(folder.file("modèle"), options).at(0).name, model.graph.inputs.at(0).name);
+  return model;
 }
 
 // 1, 2, 3, ... in row-major order.

@@ -28,7 +28,8 @@ ShapeRange kiln::api::to_shape_range(const char* input, const kiln_shape_range* 
 ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
   ImportOptions options{.weights = given.weights ? given.weights : "",
                         .random_weights = given.random_weights != 0,
-                        .uff_nchw = given.uff_nchw != 0};
+                        .mean = given.mean ? given.mean : "",
+.uff_nchw = given.uff_nchw != 0};
   for (const kiln_input_shapes& input :
        std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
     options.shapes.push_back(to_shape_range(input.name, &input.shapes));

@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "compose/elementwise.h"
+#include "compose/rearrange.h"
+#include "compose/reductions.h"
 #include "core/files.h"
 #include "import/caffe/layer.h"
 #include "import/refusals.h"
@@ -62,6 +65,24 @@ StoredBlobs read_weights(const std::string& path) {
   return with_context(path, [&] { return parse_caffemodel(content); });
 }
 
+// A larger mean image is cropped at its centre, as the images were for testing.
+Expr subtract_mean(Expr x, const Bytes& file) {
+  Expr mean = compose::with_rank(x.composer().constant(parse_blob_file(file)), 4);
+  if (x.rank() != 4 || mean.rank() != 4 || mean.dim(0) != 1 || mean.dim(1) != x.dim(1)) {
+    fail(ErrorKind::invalid_model, "A mean of shape {} does not suit an input of shape {}.",
+         to_string(mean.shape()), to_string(x.shape()));
+  }
+  const Shape spare = {mean.dim(2) - x.dim(2), mean.dim(3) - x.dim(3)};
+  if (!is_static(spare) || std::ranges::min(constants(spare)) < 0) {
+    x.composer().warn(
+        "The input's size varies or exceeds that of the mean image, so each channel's average is "
+        "subtracted.");
+    return x - compose::mean(mean, {2, 3});
+  }
+  for (const int axis : {2, 3}) mean = compose::slice(mean, axis, floor_div(spare[axis - 2], 2), x.dim(axis));
+  return x - mean;
+}
+
 }  // namespace
 
 void import_caffe(std::string_view prototxt, const ImportOptions& options, compose::Composer& composer) {
@@ -80,6 +101,11 @@ void import_caffe(std::string_view prototxt, const ImportOptions& options, compo
   const std::vector<Expr> inputs =
       compose::add_inputs(composer, net.inputs, options.shapes, compose::FixedDims::overridable);
   for (size_t i = 0; i < inputs.size(); ++i) blobs[net.input_blobs[i]] = inputs[i];
+  if (!options.mean.empty() && !inputs.empty()) {
+    const Bytes file = map_file(options.mean);
+    composer.set_layer("mean");
+    blobs[net.input_blobs[0]] = with_context(options.mean, [&] { return subtract_mean(inputs[0], file); });
+  }
   for (const NetLayer& layer : net.layers) {
     std::vector<Expr> bottoms;
     for (const BlobId bottom : layer.bottoms) bottoms.push_back(blobs[bottom]);

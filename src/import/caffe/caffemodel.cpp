@@ -95,6 +95,11 @@ StoredBlobs parse_caffemodel(const Bytes& content) {
   return stored;
 }
 
+Tensor parse_blob_file(const Bytes& content) {
+  refuse_lookalike(content.text());
+  return parse_blob(content.text(), content);
+}
+
 Tensor blob_from_text(const Message& blob) {
   const std::vector<double> values = blob.reals(blob.has("double_data") ? "double_data" : "data");
   Ints shape = blob.child("shape").integers("dim");

@@ -32,33 +32,36 @@ void refuse_unsupported(std::span<const Section> sections) {
 }
 
 // The cfg's own "batch" is that of training.
-Result add_input(const Section& net, const ImportOptions& options, compose::Composer& composer) {
+compose::DeclaredInput declare_input(const std::vector<Section>& sections) {
+  if (sections.empty() || (sections[0].type != "net" && sections[0].type != "network")) {
+    fail(ErrorKind::invalid_model, "A Darknet cfg must begin with a [net] section.");
+  }
+  const Section& net = sections[0];
   std::vector<compose::DeclaredDim> dims = {{1}};
   with_context(fmt::format("[{}] on line {}", net.type, net.line), [&] {
     for (const char* key : {"channels", "height", "width"})
       dims.push_back({net.has(key) ? net.positive(key, 1) : -1});
   });
-  const Result input{compose::add_inputs(composer, {{"input", DType::f32, dims}}, options.shapes,
-                                         compose::FixedDims::overridable)[0],
-                     "000_net"};
-  composer.name_value(input.value, input.name);
-  return input;
+  return {"input", DType::f32, dims};
 }
 
 }  // namespace
 
+compose::DeclaredInput declared_input(std::string_view cfg) { return declare_input(parse_cfg(cfg).sections); }
+
 void import_darknet(std::string_view cfg, const ImportOptions& options, compose::Composer& composer) {
   const auto [sections, warnings] = parse_cfg(cfg);
-  if (sections.empty() || (sections[0].type != "net" && sections[0].type != "network")) {
-    fail(ErrorKind::invalid_model, "A Darknet cfg must begin with a [net] section.");
-  }
+  const compose::DeclaredInput declared = declare_input(sections);
   if (sections.size() == 1) fail(ErrorKind::invalid_model, "There are no layers after [net].");
   for (const std::string& warning : warnings) composer.warn(warning);
   const auto layers = std::span(sections).subspan(1);
   refuse_unsupported(layers);
 
   Weights weights(composer, options);
-  const Result input = add_input(sections[0], options, composer);
+  const Result input{
+      compose::add_inputs(composer, {declared}, options.shapes, compose::FixedDims::overridable)[0],
+      "000_net"};
+  composer.name_value(input.value, input.name);
   std::vector<Result> results, outputs;
   for (const Section& section : layers) {
     const std::string description =

@@ -14,7 +14,8 @@ namespace {
 
 using namespace compose;
 
-constexpr double kBatchNormEpsilon = 1e-5;
+// Darknet's versions use 1e-5 or 1e-6. This is OpenCV's choice, by which most deployments are checked.
+constexpr double kBatchNormEpsilon = 1e-6;
 
 Expr value_of(const Result& result) {
   if (!result.value)

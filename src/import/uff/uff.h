@@ -9,4 +9,6 @@ namespace kiln::uff {
 // reads.
 void import_uff(const Bytes& content, const ImportOptions& options, compose::Composer& composer);
 
+std::vector<compose::DeclaredInput> declared_inputs(std::string_view content, const ImportOptions& options);
+
 }  // namespace kiln::uff

@@ -1,4 +1,6 @@
 // The operations that tell the channels from the spatial axes, by their field "inputs_orders".
+#include <algorithm>
+
 #include "compose/normalize.h"
 #include "compose/rearrange.h"
 #include "compose/spatial.h"
@@ -28,12 +30,16 @@ Result in_channel_first_order(const Call& call, size_t index) {
   return transpose(input.plain(), order);
 }
 
+bool has_padding(const Ints& pads) {
+  return std::ranges::any_of(pads, [](int64_t pad) { return pad != 0; });
+}
+
 Sliding sliding_of(const Fields& fields) {
   const std::string_view implicit = fields.text("implicit_padding", "valid");
   if (implicit != "same" && implicit != "valid")
     fail(ErrorKind::unsupported, "The implicit padding '{}' is not implemented.", implicit);
   const Ints pads = fields.integers("padding");
-  if (implicit == "same" && pads != Ints(pads.size(), 0))
+  if (implicit == "same" && has_padding(pads))
     fail(ErrorKind::unsupported, "It has both implicit and explicit padding.");
   return {fields.integers("strides"), fields.integers("dilation"), pads, pads,
           implicit == "same" ? Padding::same_upper : Padding::given};
@@ -79,7 +85,7 @@ Result pooling(const Call& call) {
   if (function != "max" && function != "avg")
     fail(ErrorKind::unsupported, "The function '{}' is not implemented.", function);
   const Sliding sliding = sliding_of(call.fields);
-  if (function == "avg" && sliding.pads_before != Ints(sliding.pads_before.size(), 0)) {
+  if (function == "avg" && has_padding(sliding.pads_before)) {
     fail(ErrorKind::unsupported, "It is not known whether an average counts its explicit 'padding'.");
   }
   const Result x = in_channel_first_order(call, 0);
