@@ -47,7 +47,7 @@ def test_incomplete_commands_exit_with_2(kiln, line):
         ("--weights m.caffemodel", "Only a Caffe prototxt"),
         ("--shape picture=1x3x9x11", "'image'"),
         ("--shape image=1x4x9x11", "axis 1"),
-        ("--device cuda", "GPU"),
+        ("--device cuda", "NVIDIA driver"),
         ("--target sm_1", "sm_1"),
     ],
 )

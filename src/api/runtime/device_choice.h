@@ -1,6 +1,5 @@
 #pragma once
 
-#include <compare>
 #include <cstdint>
 #include <optional>
 
@@ -13,8 +12,6 @@ struct DeviceChoice {
   std::optional<DeviceKind> kind;  // Absent for "auto".
   int ordinal = 0;
   int threads = 0;
-
-  auto operator<=>(const DeviceChoice&) const = default;
 };
 
 // `name` is null, "auto", "cpu", "cuda" or "cuda:N".

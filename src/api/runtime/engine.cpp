@@ -15,11 +15,6 @@ using namespace kiln::api;
 namespace {
 
 std::shared_ptr<Device> open_device_for(const Target& target, const DeviceChoice& choice) {
-  if (choice.kind != target.kind) {
-    fail(ErrorKind::invalid_engine, "The engine was built for {}, so it cannot run on {}; rebuild it there.",
-         target.kind == DeviceKind::cpu ? "the CPU" : target.architecture,
-         target.kind == DeviceKind::cpu ? "a GPU" : "the CPU");
-  }
   if (target.kind == DeviceKind::cpu) return cpu::open_device(choice.threads);
   return with_context(fmt::format("The engine needs an {} GPU", target.architecture),
                       [&] { return cuda::open_device(choice.ordinal); });
@@ -37,12 +32,16 @@ void store_port_info(const std::vector<Port>& ports, int index, std::string_view
 
 kiln_engine::kiln_engine(Plan plan) : plan_(std::make_shared<const Plan>(std::move(plan))) {}
 
-std::shared_ptr<const Engine> kiln_engine::on_device(DeviceChoice choice) const {
-  choice.kind = choice.kind.value_or(plan_->target.kind);
-  if (choice.kind != DeviceKind::cpu) choice.threads = 0;
+std::shared_ptr<const Engine> kiln_engine::on_device(const DeviceChoice& choice) const {
+  const Target& target = plan_->target;
+  const bool for_cpu = target.kind == DeviceKind::cpu;
+  if (choice.kind && choice.kind != target.kind) {
+    fail(ErrorKind::invalid_engine, "The engine was built for {}, so it cannot run on {}; rebuild it there.",
+         for_cpu ? "the CPU" : target.architecture, for_cpu ? "a GPU" : "the CPU");
+  }
   const std::lock_guard lock(mutex_);
-  std::shared_ptr<const Engine>& loaded = loaded_[choice];
-  if (!loaded) loaded = std::make_shared<const Engine>(plan_, open_device_for(plan_->target, choice));
+  std::shared_ptr<const Engine>& loaded = loaded_[for_cpu ? choice.threads : choice.ordinal];
+  if (!loaded) loaded = std::make_shared<const Engine>(plan_, open_device_for(target, choice));
   return loaded;
 }
 

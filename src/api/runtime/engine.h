@@ -16,12 +16,12 @@ struct kiln_engine {
   explicit kiln_engine(kiln::Plan plan);
 
   const kiln::Plan& plan() const { return *plan_; }
-  std::shared_ptr<const kiln::Engine> on_device(kiln::api::DeviceChoice choice) const;
+  std::shared_ptr<const kiln::Engine> on_device(const kiln::api::DeviceChoice& choice) const;
   const std::string& description() const;
 
  private:
   std::shared_ptr<const kiln::Plan> plan_;
   mutable std::mutex mutex_;
-  mutable std::map<kiln::api::DeviceChoice, std::shared_ptr<const kiln::Engine>> loaded_;
+  mutable std::map<int, std::shared_ptr<const kiln::Engine>> loaded_;  // By GPU, or by thread count.
   mutable std::string description_;
 };
