@@ -19,7 +19,7 @@ demo: all
 test: configure .venv/tests.installed
 	cmake --build build -j $(JOBS)
 	@rm -rf "$(RESULTS)"
-	GTEST_OUTPUT="xml:$(RESULTS)/" ctest --test-dir build -j $(JOBS) --output-on-failure
+	ctest --test-dir build -j $(JOBS) --output-on-failure
 	.venv/bin/python -m pytest -q --junitxml="$(RESULTS)/pytest.xml"
 	@.venv/bin/python tools/count_tests.py "$(RESULTS)"
 

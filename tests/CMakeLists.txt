@@ -19,7 +19,7 @@ function(kiln_tests folder)
   set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   target_link_libraries(${folder}_tests PRIVATE kiln_test_support GTest::gtest_main ${ARGN})
   target_compile_options(${folder}_tests PRIVATE -O0)
-  add_test(NAME ${folder} COMMAND ${folder}_tests)
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_output=xml:${PROJECT_BINARY_DIR}/test-results/${folder}.xml)
   set_tests_properties(${folder} PROPERTIES ENVIRONMENT KILN_CACHE_DIR=${PROJECT_BINARY_DIR}/test-cache)
 endfunction()
 
