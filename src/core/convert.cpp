@@ -13,6 +13,8 @@ namespace {
 
 constexpr uint32_t kSignBit = 0x80000000, kInfinity = 0x7f800000, kQuietBit = 0x00400000;
 constexpr uint32_t kHalfBiasShift = (127 - 15) << 23;
+constexpr uint32_t kFp8BiasShift = (127 - 7) << 23;
+constexpr int kBitsLostInFp8 = 20;
 constexpr int kBitsLostInHalf = 13;  // TF32 has the same mantissa.
 
 // Clears the lowest `count` bits, rounding to nearest even. A carry runs on into the exponent, as it should.
@@ -51,6 +53,8 @@ void convert_directly(const std::byte* from, DType from_type, std::byte* to, DTy
     return transform<uint16_t>(from, to, count, [](uint16_t x) { return half_to_float(x); });
   if (from_type == DType::bf16)
     return transform<uint16_t>(from, to, count, [](uint16_t x) { return bfloat_to_float(x); });
+  if (from_type == DType::f8) return transform<uint8_t>(from, to, count, fp8_to_float);
+  if (to_type == DType::f8) return transform<float>(from, to, count, float_to_fp8);
   if (to_type == DType::f16)
     return transform<float>(from, to, count, [](float x) { return float_to_half(x); });
   if (to_type == DType::bf16)
@@ -100,6 +104,26 @@ float half_to_float(uint16_t bits) {
 uint16_t float_to_bfloat(float value) { return round_mantissa(value, 16) >> 16; }
 float bfloat_to_float(uint16_t bits) { return std::bit_cast<float>(static_cast<uint32_t>(bits) << 16); }
 float round_to_tf32(float value) { return std::bit_cast<float>(round_mantissa(value, kBitsLostInHalf)); }
+
+uint8_t float_to_fp8(float value) {
+  if (std::isnan(value)) return 0x7f;
+  const uint32_t sign = (std::bit_cast<uint32_t>(value) & kSignBit) >> 24;
+  const float magnitude = std::min(std::fabs(value), kFp8Max);
+  if (magnitude < 0x1p-6f) {
+    // Floats near 2^14 are 2^-9 apart, as the subnormal values are.
+    return sign | (std::bit_cast<uint32_t>(magnitude + 0x1p14f) - std::bit_cast<uint32_t>(0x1p14f));
+  }
+  return sign |
+         (round_off(std::bit_cast<uint32_t>(magnitude), kBitsLostInFp8) - kFp8BiasShift) >> kBitsLostInFp8;
+}
+
+float fp8_to_float(uint8_t bits) {
+  const uint32_t magnitude = bits & 0x7f;
+  if (magnitude == 0x7f) return std::bit_cast<float>(kInfinity | kQuietBit);
+  const float value = magnitude < 8 ? static_cast<float>(magnitude) * 0x1p-9f
+                                    : std::bit_cast<float>((magnitude << kBitsLostInFp8) + kFp8BiasShift);
+  return bits & 0x80 ? -value : value;
+}
 
 void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count) {
   if (count <= 0) return;

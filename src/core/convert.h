@@ -13,7 +13,12 @@ uint16_t float_to_bfloat(float value);
 float bfloat_to_float(uint16_t bits);
 float round_to_tf32(float value);
 
+// E4M3FN has no infinity: narrowing saturates at kFp8Max.
+uint8_t float_to_fp8(float value);
+float fp8_to_float(uint8_t bits);
+
 inline constexpr float kHalfMax = 65504.0f;
+inline constexpr float kFp8Max = 448.0f;
 
 // Converts `count` adjacent elements, as ScalarOp::cast does. Neither side needs to be aligned.
 void convert(const void* from, DType from_type, void* to, DType to_type, int64_t count);

@@ -8,16 +8,17 @@
 namespace kiln {
 
 // Engine files store these numbers: append only.
-enum class DType : uint8_t { f32, f16, bf16, f64, i8, u8, i16, u16, i32, u32, i64, u64, boolean };
-inline constexpr int kDTypeCount = 13;
+enum class DType : uint8_t { f32, f16, bf16, f64, i8, u8, i16, u16, i32, u32, i64, u64, boolean, f8 };
+inline constexpr int kDTypeCount = 14;
 
-// The narrowest arithmetic that a product may use. Sums are FP32 in each. Append only.
-enum class Precision : uint8_t { fp32, tf32, fp16 };
+// The narrowest arithmetic that a product may use. Sums are FP32, except that those of int8 are exact.
+// Append only.
+enum class Precision : uint8_t { fp32, tf32, fp16, bf16, int8, fp8 };
 
 int size_of(DType dtype);
 bool is_float(DType dtype);
 bool is_signed(DType dtype);  // True for floats too.
-// f16 and bf16 are storage types: arithmetic on them is done in f32. Every other type is its own.
+// f16, bf16 and f8 (E4M3FN) are storage types: arithmetic on them is done in f32. Any other type is its own.
 DType compute_type(DType dtype);
 
 std::string_view to_string(DType dtype);  // "f32", "i64", "bool"
@@ -29,7 +30,8 @@ decltype(auto) visit_compute_type(DType dtype, Body&& body) {
   switch (dtype) {
     case DType::f32:
     case DType::f16:
-    case DType::bf16: return body(float{});
+    case DType::bf16:
+    case DType::f8: return body(float{});
     case DType::f64: return body(double{});
     case DType::i8: return body(int8_t{});
     case DType::u8: return body(uint8_t{});

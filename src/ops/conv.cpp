@@ -6,7 +6,7 @@
 namespace kiln::ops {
 
 OutputTypes Conv::infer(InputTypes inputs, Constraints& needs) const {
-  check_factors(name, inputs);
+  check_factors(name, inputs, precision);
   const TensorType &x = inputs[0], &weights = inputs[1];
   Shape shape = infer_window(name, window, x, false, needs);
   if (weights.rank() != x.rank() ||
@@ -25,8 +25,9 @@ OutputTypes Conv::infer(InputTypes inputs, Constraints& needs) const {
 }
 
 void Conv::evaluate(const Evaluation& evaluation) const {
-  const Tensor &x = evaluation.inputs[0], &weights = evaluation.inputs[1];
-  Tensor& result = evaluation.outputs[0];
+  const Tensor x = evaluation.inputs[0].converted(DType::f32),
+               weights = evaluation.inputs[1].converted(DType::f32);
+  Tensor& result = evaluation.outputs[0] = evaluation.outputs[0].converted(DType::f32);
   const int64_t channels = weights.shape()[1], filters = weights.shape()[0] / groups;  // Of one group.
   const int64_t x_plane = count_between(x.shape(), 2, x.rank());
   const int64_t result_plane = count_between(result.shape(), 2, x.rank());

@@ -13,8 +13,9 @@ struct Conv {
   Window window;
   int64_t groups = 1;
   // Operand 0 is the sum, and operand i is the node's operand i + 1: it has the result's rank, and broadcasts
-  // to the result's shape. Bias, activation and residual all live here. It takes and returns f32.
+  // to the result's shape. Bias, activation and residual all live here. It takes f32, and returns f32 or i8.
   Program epilogue = Program::identity(DType::f32);
+  // With int8, x and the weights are i8, and their exact sum is converted to f32 for the epilogue.
   Precision precision = Precision::fp32;
 
   OutputTypes infer(InputTypes inputs, Constraints& needs) const;

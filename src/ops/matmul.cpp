@@ -22,7 +22,7 @@ Ints matrix_indices(const Tensor& factor, const Tensor& result) {
 }  // namespace
 
 OutputTypes MatMul::infer(InputTypes inputs, Constraints& needs) const {
-  check_factors(name, inputs);
+  check_factors(name, inputs, precision);
   const Shape &a = inputs[0].shape, &b = inputs[1].shape;
   const size_t rank = a.size();
   if (rank < 2 || b.size() != rank) {
@@ -39,10 +39,10 @@ OutputTypes MatMul::infer(InputTypes inputs, Constraints& needs) const {
 }
 
 void MatMul::evaluate(const Evaluation& evaluation) const {
-  const Tensor& a = evaluation.inputs[0];
-  const Tensor b =
-      transpose_b ? evaluation.inputs[1] : transposed(evaluation.inputs[1], matrix_transpose_order(a.rank()));
-  Tensor& result = evaluation.outputs[0];
+  const Tensor a = evaluation.inputs[0].converted(DType::f32),
+               given = evaluation.inputs[1].converted(DType::f32);
+  const Tensor b = transpose_b ? given : transposed(given, matrix_transpose_order(a.rank()));
+  Tensor& result = evaluation.outputs[0] = evaluation.outputs[0].converted(DType::f32);
   const int64_t rows = a.shape()[a.rank() - 2], columns = result.shape().back(), depth = a.shape().back();
   const Ints a_matrices = matrix_indices(a, result), b_matrices = matrix_indices(b, result);
 

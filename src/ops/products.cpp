@@ -5,12 +5,13 @@
 
 namespace kiln::ops {
 
-void check_factors(std::string_view op, InputTypes inputs) {
+void check_factors(std::string_view op, InputTypes inputs, Precision precision) {
   check_enough_operands(op, inputs, 2);
   for (const TensorType& factor : inputs.first(2)) {
-    if (compute_type(factor.dtype) != DType::f32) {
-      fail(ErrorKind::invalid_model, "A {} multiplies f32, f16 or bf16 tensors, but an operand is {}.", op,
-           to_string(factor));
+    const bool is_int8 = precision == Precision::int8;
+    if (compute_type(factor.dtype) != (is_int8 ? DType::i8 : DType::f32)) {
+      fail(ErrorKind::invalid_model, "A {} multiplies {} tensors, but an operand is {}.", op,
+           is_int8 ? "i8" : "f32, f16 or bf16", to_string(factor));
     }
   }
 }
@@ -25,11 +26,11 @@ OutputTypes infer_epilogue(std::string_view op, const Program& epilogue, InputTy
   }
   check_program(op, epilogue, operands);
   const DType result = epilogue.type_of(epilogue.result());
-  if (result != DType::f32) {
-    fail(ErrorKind::invalid_model, "The {}'s epilogue must give f32, but it gives {}.", op,
+  if (result != DType::f32 && result != DType::i8) {
+    fail(ErrorKind::invalid_model, "The {}'s epilogue must give f32 or i8, but it gives {}.", op,
          to_string(result));
   }
-  return {sum};
+  return {{result, shape}};
 }
 
 void apply_epilogue(const Program& epilogue, const Evaluation& evaluation) {

@@ -6,7 +6,7 @@
 // What Conv and MatMul have in common: two factors, then the operands of an epilogue.
 namespace kiln::ops {
 
-void check_factors(std::string_view op, InputTypes inputs);
+void check_factors(std::string_view op, InputTypes inputs, Precision precision);
 
 // Checks the epilogue and its operands against a sum of that shape, and returns the op's result type.
 OutputTypes infer_epilogue(std::string_view op, const Program& epilogue, InputTypes inputs,

@@ -44,7 +44,7 @@ class Decoder {
   Plan decode(const stored::Plan& stored) {
     symbols_ = read_all(stored.symbols());
     return {.target = read(&required(stored.target(), "The target")),
-            .precision = enumerator(stored.precision(), Precision::fp16, "precision"),
+            .precision = enumerator(stored.precision(), Precision::fp8, "precision"),
             .symbols = symbols_,
             .constraints = {read_all(stored.constraints())},
             .inputs = read_all(stored.inputs()),

@@ -26,6 +26,18 @@ TEST(Convert, HalfHasItsKnownLimits) {
   EXPECT_TRUE(std::isnan(half_to_float(float_to_half(NAN))));
 }
 
+TEST(Convert, EveryFp8SurvivesAndLargeValuesSaturate) {
+  for (uint8_t bits = 0; bits < 0x7e; ++bits) {
+    const float value = fp8_to_float(bits), tie = (value + fp8_to_float(bits + 1)) / 2;
+    ASSERT_EQ(float_to_fp8(-value), bits | 0x80);
+    ASSERT_EQ(float_to_fp8(tie), bits + bits % 2);
+    ASSERT_EQ(float_to_fp8(std::nextafter(tie, INFINITY)), bits + 1);
+  }
+  EXPECT_EQ(fp8_to_float(0x38), 1.0f);
+  EXPECT_EQ(fp8_to_float(float_to_fp8(-INFINITY)), -448.0f);
+  EXPECT_TRUE(std::isnan(fp8_to_float(float_to_fp8(NAN))));
+}
+
 TEST(Convert, BfloatAndTf32RoundToEven) {
   EXPECT_EQ(bfloat_to_float(float_to_bfloat(257)), 256);
   EXPECT_EQ(bfloat_to_float(float_to_bfloat(259)), 260);

@@ -18,7 +18,7 @@ namespace kiln::api {
 namespace {
 
 static_assert(KILN_MAX_RANK == kMaxRank);
-static_assert(KILN_BOOL == static_cast<int>(DType::boolean) && KILN_BOOL + 1 == kDTypeCount);
+static_assert(KILN_BOOL == static_cast<int>(DType::boolean));
 
 // Stands in when there is no memory left for an error object.
 kiln_error out_of_memory_error{KILN_OUT_OF_MEMORY, "The host ran out of memory."};
@@ -54,7 +54,8 @@ kiln_error* describe_current_exception() {
   }
 }
 
-bool is_known(kiln_dtype dtype) { return dtype >= 0 && dtype < kDTypeCount; }
+// f8 exists only inside engines.
+bool is_known(kiln_dtype dtype) { return dtype >= 0 && dtype <= KILN_BOOL; }
 
 Ints bounds(const Shape& shape, int64_t (Dim::*bound)() const) {
   Ints sizes;

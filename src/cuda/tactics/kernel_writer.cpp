@@ -7,7 +7,7 @@ namespace kiln::cuda {
 std::string_view type_name(DType dtype) {
   constexpr std::string_view kNames[kDTypeCount] = {
       "float",          "half", "bfloat",   "double",    "signed char",        "unsigned char", "short",
-      "unsigned short", "int",  "unsigned", "long long", "unsigned long long", "bool"};
+      "unsigned short", "int",  "unsigned", "long long", "unsigned long long", "bool",          "fp8"};
   return kNames[static_cast<int>(dtype)];
 }
 
