@@ -35,6 +35,7 @@ kiln_tests(runtime kiln_cpu_tactics)
 kiln_tests(builder kiln_cpu_tactics kiln_cuda_tactics)
 kiln_tests(cpu kiln_cpu_tactics)
 kiln_tests(cuda kiln_cuda_tactics)
+kiln_tests(fuzz_graphs kiln_cpu_tactics kiln_cuda_tactics)
 kiln_tests(tactics kiln_cpu_tactics kiln_cuda_tactics)
 # It visits every element of every operand, for every candidate.
 set_source_files_properties(tactics/bench.cpp PROPERTIES COMPILE_OPTIONS -O2 SKIP_UNITY_BUILD_INCLUSION ON)
