@@ -97,6 +97,14 @@ TEST(Caffe, ATrainingFileKeepsItsTestPhaseAndSaysSo) {
   EXPECT_TRUE(warns(model, "transform_param is not applied"));
 }
 
+TEST(Caffe, AFileWithOnlyTrainingDataStillHasAnInput) {
+  const std::string text =
+      "layer { type: 'ImageData' top: 'data' include { phase: TRAIN } transform_param { crop_size: 5 } }" +
+      kBody;
+  const Graph graph = import_definition(text).graph;
+  EXPECT_EQ(to_string(graph.type(graph.inputs.at(0).value)), "f32[1, 3, 5, 5]");
+}
+
 TEST(Caffe, AMeanImageIsCroppedOrAveragedToFit) {
   const TemporaryFolder folder;
   std::string blob;

@@ -77,7 +77,7 @@ TEST(Darknet, ConvolutionsGroupDilateAndShare) {
 
 TEST(Darknet, MaxPoolPadsAfter) {
   EXPECT_TRUE(holds(run({1, 2, 3}, "[maxpool]\nsize=2\nstride=1\n"), {1, 1, 2, 3}, {5, 6, 6, 5, 6, 6}));
-  EXPECT_TRUE(holds(run({1, 2, 3}, "[maxpool]\nstride=2\n"), {1, 1, 1, 2}, {5, 6}));
+  EXPECT_TRUE(holds(run({1, 2, 3}, "[MaxPool]\nStride = \"2\"\nstride=3\n"), {1, 1, 1, 2}, {5, 6}));
 }
 
 TEST(Darknet, RoutesTakeAGroupOfEachSource) {

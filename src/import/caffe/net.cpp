@@ -105,7 +105,8 @@ class Selector {
     }
   }
 
-  void add_data_layer(const NetLayer& layer, const std::string& key) {
+  void add_data_layer(const NetLayer& layer) {
+    const std::string key = type_key(layer.type);
     const std::vector<std::string> tops = layer.definition->texts("top");
     for (size_t i = 0; i < tops.size(); ++i) {
       add_input(tops[i], data_shape(*layer.definition, key, i));
@@ -121,16 +122,21 @@ class Selector {
 
   void add_layer(NetLayer& layer) {
     const Message& definition = *layer.definition;
-    if (!is_in_test_phase(definition, root_.child("state"))) return drop(layer);
+    const std::string key = type_key(layer.type);
+    const bool is_data = key == "input" || (key.ends_with("data") && !definition.has("bottom"));
+    if (!is_in_test_phase(definition, root_.child("state"))) {
+      for (const std::string& top : definition.texts("top")) {
+        if (is_data) other_phases_data_[top] = layer;
+      }
+      return drop(layer);
+    }
     if (definition.has("layer"))
       fail(ErrorKind::unsupported,
            "It is in Caffe's first format. Convert the file with upgrade_net_proto_text.");
     if (layer.type.empty()) fail(ErrorKind::invalid_model, "'type' is missing.");
-    const std::string key = type_key(layer.type);
     // Beside a real input, dummy data is a constant.
     const bool is_constant = key == "dummydata" && !net_.inputs.empty();
-    if (key == "input" || (key.ends_with("data") && !definition.has("bottom") && !is_constant))
-      return add_data_layer(layer, key);
+    if (is_data && !is_constant) return add_data_layer(layer);
 
     const std::vector<std::string> bottoms = definition.texts("bottom");
     if (scores_results(key)) {
@@ -141,6 +147,8 @@ class Selector {
       return drop(layer);
     }
     for (const std::string& name : bottoms) {
+      if (!latest_.contains(name) && other_phases_data_.contains(name))
+        add_data_layer(other_phases_data_[name]);
       if (!latest_.contains(name))
         fail(ErrorKind::invalid_model,
              "Its bottom '{}' is neither an input nor the top of an earlier layer in the TEST phase.", name);
@@ -183,6 +191,7 @@ class Selector {
   const Message& root_;
   Net net_;
   std::map<std::string, BlobId> latest_;
+  std::map<std::string, NetLayer> other_phases_data_;  // By their tops, for a file whose TEST phase has none.
   std::set<BlobId> read_, optional_inputs_;
   std::string dropped_;
 };

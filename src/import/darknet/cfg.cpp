@@ -15,9 +15,10 @@ std::string_view take_until(std::string_view& text, char separator) {
   return piece;
 }
 
-std::string without_blanks_and_comment(std::string_view line) {
+// Without blanks, quotes or a comment.
+std::string essential_text(std::string_view line) {
   std::string text(line.substr(0, line.find_first_of("#;")));
-  std::erase_if(text, [](char c) { return static_cast<unsigned char>(c) <= ' '; });
+  std::erase_if(text, [](char c) { return static_cast<unsigned char>(c) <= ' ' || c == '"'; });
   return text;
 }
 
@@ -66,7 +67,7 @@ Cfg parse_cfg(std::string_view content) {
   Cfg cfg;
   int number = 0;
   for (std::string_view rest = text; !rest.empty();) {
-    const std::string line = without_blanks_and_comment(take_until(rest, '\n'));
+    const std::string line = essential_text(take_until(rest, '\n'));
     ++number;
     if (line.empty()) continue;
     const size_t equals = line.find('=');
@@ -75,7 +76,7 @@ Cfg parse_cfg(std::string_view content) {
         fail(ErrorKind::invalid_model, "Line {} starts a section, so it must end with ']'.", number);
       cfg.sections.push_back({to_lower(line.substr(1, line.size() - 2)), number});
     } else if (equals != std::string::npos && !cfg.sections.empty()) {
-      cfg.sections.back().options.emplace(line.substr(0, equals), line.substr(equals + 1));
+      cfg.sections.back().options.emplace(to_lower(line.substr(0, equals)), line.substr(equals + 1));
     } else {
       cfg.warnings.push_back(
           fmt::format("Line {} was skipped, because it is not a section's 'key=value'.", number));

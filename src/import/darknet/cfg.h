@@ -13,7 +13,7 @@ namespace kiln::darknet {
 struct Section {
   std::string type;  // In lower case.
   int line = 0;
-  std::map<std::string, std::string, std::less<>> options;
+  std::map<std::string, std::string, std::less<>> options;  // So are the keys.
 
   bool has(std::string_view key) const { return options.contains(key); }
   std::string text(std::string_view key, std::string_view fallback) const;
