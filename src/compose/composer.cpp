@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compose/subgraph.h"
+#include "ir/evaluate.h"
 #include "ops/dim_values.h"
 #include "ops/pointwise.h"
 #include "ops/view.h"
@@ -61,14 +63,15 @@ int Expr::rank() const { return composer().graph().type(id_).rank(); }
 Dim Expr::dim(int64_t axis) const { return composer().graph().type(id_).shape[normalize_axis(axis, rank())]; }
 
 std::optional<Tensor> Expr::constant() const {
-  const Tensor* tensor = composer().graph().constant(id_);
+  const auto tensor = composer().compute(id_);
   if (!tensor) return {};
   return tensor->converted(dtype_);
 }
 
 std::optional<Shape> Expr::known_values() const {
-  const Tensor* tensor = composer().graph().constant(id_);
-  if (tensor && !is_float(dtype_) && tensor->size() <= kMaxFoldedElements) return to_shape(tensor->to_ints());
+  if (!is_float(dtype_) && element_count(shape()).upper() <= kMaxFoldedElements) {
+    if (const auto tensor = constant()) return to_shape(tensor->to_ints());
+  }
   const auto values = composer().symbolic(id_);
   return values ? whole_numbers(*values) : std::nullopt;
 }
@@ -135,6 +138,11 @@ ValueId Composer::fold_or_append(const Op& op, const std::vector<ValueId>& opera
   if (auto tensor = fold_constants(op, operands, result))
     return graph_.add_constant(std::move(*tensor), layer_);
 
+  if (std::ranges::all_of(operands,
+                          [&](ValueId id) { return graph_.constant(id) || deferred_.contains(id); })) {
+    return *deferred_.insert(append(op, operands)).first;
+  }
+
   auto values = fold_sizes(op, operands, result);
   if (!values) return append(op, operands);
   if (const auto whole = whole_numbers(*values)) return add_sizes(shape, *whole, result.dtype);
@@ -173,6 +181,11 @@ std::optional<SymbolicValues> Composer::fold_sizes(const Op& op, const std::vect
   return evaluate_symbolically(op, graph_.types(operands), values, result);
 }
 
+std::optional<Tensor> Composer::compute(ValueId value) const {
+  if (!deferred_.contains(value)) return graph_.values[value].constant;
+  return evaluate(subgraph(graph_, {}, {{{}, value}}), {})[0];
+}
+
 std::optional<SymbolicValues> Composer::symbolic(ValueId value) const {
   if (const Tensor* tensor = graph_.constant(value)) return symbolic_values(*tensor);
   const auto found = symbolic_.find(value);
@@ -193,29 +206,9 @@ void Composer::warn(std::string sentence) {
 
 Graph Composer::finish() const {
   if (graph_.outputs.empty()) fail(ErrorKind::invalid_model, "The network has no outputs.");
-  std::vector<bool> needed(graph_.values.size());
-  for (const Terminal& input : graph_.inputs) needed[input.value] = true;
-  for (const Terminal& output : graph_.outputs) needed[output.value] = true;
-  for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) {
-    if (!needed[node->outputs[0]]) continue;
-    for (const ValueId id : node->inputs) needed[id] = true;
-  }
-
-  Graph result{{}, {}, graph_.inputs, graph_.outputs, graph_.symbols, graph_.constraints};
-  std::vector<ValueId> renumbered(needed.size(), -1);
-  for (size_t id = 0; id < needed.size(); ++id) {
-    if (!needed[id]) continue;
-    renumbered[id] = static_cast<ValueId>(result.values.size());
-    result.values.push_back(graph_.values[id]);
-  }
-  for (const Node& node : graph_.nodes) {
-    if (!needed[node.outputs[0]]) continue;
-    Node& kept = result.nodes.emplace_back(node);
-    for (ValueId& id : kept.inputs) id = renumbered[id];
-    for (ValueId& id : kept.outputs) id = renumbered[id];
-  }
-  for (Terminal& input : result.inputs) input.value = renumbered[input.value];
-  for (Terminal& output : result.outputs) output.value = renumbered[output.value];
+  Graph result = subgraph(graph_, graph_.inputs, graph_.outputs);
+  result.symbols = graph_.symbols;
+  result.constraints = graph_.constraints;
   return result;
 }
 

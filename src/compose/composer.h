@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "compose/symbolic.h"
@@ -31,6 +32,7 @@ class Expr {
   int rank() const;
   Dim dim(int64_t axis) const;
 
+  // Its elements, if they follow from constants alone. Large ones are computed by this call.
   std::optional<Tensor> constant() const;
   // The elements of a small tensor of whole numbers, if they are constants or follow from the inputs' shapes.
   std::optional<Shape> known_values() const;
@@ -70,12 +72,15 @@ class Composer {
 
   Constraints& constraints() { return graph_.constraints; }
   const Graph& graph() const { return graph_; }
-  std::optional<SymbolicValues> symbolic(ValueId value) const;  // Of small constants too.
 
   // The graph so far, without what its outputs do not need. Throws if it has no outputs.
   Graph finish() const;
 
  private:
+  friend class Expr;
+
+  std::optional<Tensor> compute(ValueId value) const;
+  std::optional<SymbolicValues> symbolic(ValueId value) const;
   ValueId fold_or_append(const Op& op, const std::vector<ValueId>& operands, const TensorType& result);
   std::optional<Tensor> fold_constants(const Op& op, const std::vector<ValueId>& operands,
                                        const TensorType& result) const;
@@ -87,6 +92,7 @@ class Composer {
   Graph graph_;
   std::string layer_;
   std::unordered_map<ValueId, SymbolicValues> symbolic_;
+  std::unordered_set<ValueId> deferred_;  // They follow from constants, but were too large to fold.
   std::vector<std::string> warnings_;
 };
 

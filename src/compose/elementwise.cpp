@@ -97,6 +97,12 @@ Expr mish(Expr x) { return x * tanh(softplus(x)); }
 Expr softsign(Expr x) { return x / (abs(x) + 1); }
 Expr gelu(Expr x) { return x * 0.5 * (apply(ScalarOp::erf, {x * (1 / std::numbers::sqrt2)}) + 1); }
 
+// Near 0, the quotient cancels the rounding error of 1 + x.
+Expr log_one_plus(Expr x) {
+  const Expr sum = x + 1;
+  return where(equal(sum, 1), x, where(less(x, 1), log(sum) * (x / (sum - 1)), log(sum)));
+}
+
 Expr gelu_tanh(Expr x) {
   constexpr double kSqrtTwoOverPi = std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
   return x * 0.5 * (tanh((x + x * x * x * 0.044715) * kSqrtTwoOverPi) + 1);

@@ -51,6 +51,7 @@ inline Expr softplus(Expr x) { return apply(ScalarOp::softplus, {x}); }
 inline Expr leaky_relu(Expr x, const Operand& slope) { return apply(ScalarOp::prelu, {x, slope}); }
 
 Expr clip(Expr x, const Operand& low, const Operand& high);
+Expr log_one_plus(Expr x);
 Expr elu(Expr x, double alpha);
 Expr selu(Expr x, double alpha, double gamma);
 Expr hard_sigmoid(Expr x, double alpha, double beta);

@@ -4,14 +4,13 @@
 
 #include "compose/elementwise.h"
 #include "compose/rearrange.h"
-#include "compose/reductions.h"
+#include "compose/scatter.h"
 #include "ops/gather.h"
 
 namespace kiln::compose {
 namespace {
 
 constexpr int64_t kMaxIota = int64_t{1} << 27;
-constexpr int64_t kMaxScatterComparisons = int64_t{1} << 28;
 
 void require_indices(Expr indices) {
   if (is_float(indices.dtype()) || indices.dtype() == DType::boolean) {
@@ -91,48 +90,6 @@ Rows indexed_rows(Expr x, Expr indices, int batch_axes) {
         axis == 0 && batch_axes == 0 ? coordinate : numbers * size_value(composer, x.dim(axis)) + coordinate;
   }
   return {flatten(x, 0, static_cast<int>(batch_axes + depth)), numbers};
-}
-
-// For each of `count` rows, the last of `targets` that names it, or -1.
-Tensor last_writers(const Tensor& targets, int64_t count) {
-  Ints writers(count, -1);
-  const Ints rows = targets.to_ints();
-  for (size_t i = 0; i < rows.size(); ++i) writers.at(rows[i]) = static_cast<int64_t>(i);
-  return Tensor::of_ints({count}, writers);
-}
-
-// No op writes by index, so every row of the table [R, ...] looks for the updates [U, ...] that name it.
-Expr scatter_rows(Expr table, Expr targets, Expr updates, Combine combine) {
-  Composer& composer = table.composer();
-  const Dim rows = table.dim(0), count = updates.dim(0);
-  if (count == 0 || rows == 0) return table;
-  const auto replace_from = [&](Expr writers) {
-    return where(along_axis(less(writers, 0), 0, table.rank()), table, gather(updates, writers, 0));
-  };
-  if (const auto known = targets.constant(); known && rows.is_constant() && combine == Combine::replace) {
-    return replace_from(composer.constant(last_writers(*known, rows.constant())));
-  }
-
-  const Dim comparisons = count * (combine == Combine::replace ? rows : element_count(table.shape()));
-  if (comparisons.upper() > kMaxScatterComparisons) {
-    fail(ErrorKind::unsupported,
-         "Scattering {} updates into {} places is too large: their product may be {} at most.",
-         to_string(count), to_string(rows), kMaxScatterComparisons);
-  }
-  const Expr hits = equal(unsqueeze(iota(composer, rows), {1}), targets);
-  if (combine == Combine::replace) {
-    return replace_from(reduce(where(hits, iota(composer, count), -1), Reduction::max, {1}, false));
-  }
-  const auto landed = [&](Reduction kind) {
-    const Expr mask = unsqueeze(hits, axis_range(2, table.rank() + 1));
-    return reduce(where(mask, updates, neutral_value(kind, table.dtype())), kind, {1}, false);
-  };
-  switch (combine) {
-    case Combine::add: return table + landed(Reduction::sum);
-    case Combine::multiply: return table * landed(Reduction::product);
-    case Combine::max: return maximum(table, landed(Reduction::max));
-    default: return minimum(table, landed(Reduction::min));
-  }
 }
 
 Expr scatter(Expr x, const Rows& rows, Expr updates, Combine combine) {

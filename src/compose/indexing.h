@@ -19,7 +19,7 @@ Expr gather_elements(Expr x, Expr indices, int64_t axis);
 Expr gather_nd(Expr x, Expr indices, int batch_axes);
 
 // How an update meets the value that it lands on. Of several that replace one value, the last wins.
-enum class Combine { replace, add, multiply, max, min };
+enum class Combine { replace, add, multiply, max, min, mean };
 // x with `updates` written where the gather of the same name would read them.
 Expr scatter_elements(Expr x, Expr indices, Expr updates, int64_t axis, Combine combine);
 Expr scatter_nd(Expr x, Expr indices, Expr updates, Combine combine);

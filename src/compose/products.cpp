@@ -40,10 +40,11 @@ Expr fully_connected(Expr x, Expr weights, Expr bias) {
 }
 
 Expr gemm(Expr a, Expr b, Expr c, const GemmOptions& options) {
-  if (a.rank() != 2 || b.rank() != 2 || (c && c.rank() > 2)) {
-    fail(ErrorKind::invalid_model, "The operands must be matrices, but the factors' shapes are {} and {}.",
-         to_string(a.shape()), to_string(b.shape()));
+  if (b.rank() != 2) {
+    fail(ErrorKind::invalid_model, "The second factor must be a matrix, but its shape is {}.",
+         to_string(b.shape()));
   }
+  if (options.transpose_a && a.rank() > 1) a = move_axis(a, -1, -2);
   const bool adds = c && options.beta != 0;
   const bool scales = options.alpha != 1 || (adds && options.beta != 1);
   // Integers are scaled as reals, and truncated once.
@@ -51,8 +52,7 @@ Expr gemm(Expr a, Expr b, Expr c, const GemmOptions& options) {
     if (scales && !is_float(x.dtype())) x = cast(x, DType::f64);
     return factor == 1 ? x : x * factor;
   };
-  const Expr product =
-      scaled(matmul(options.transpose_a ? transpose(a, {1, 0}) : a, b, options.transpose_b), options.alpha);
+  const Expr product = scaled(matmul(a, b, options.transpose_b), options.alpha);
   return cast(adds ? product + scaled(c, options.beta) : product, a.dtype());
 }
 

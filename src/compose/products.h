@@ -17,7 +17,7 @@ struct GemmOptions {
   bool transpose_a = false, transpose_b = false;
   double alpha = 1, beta = 1;
 };
-// alpha * a * b + beta * c, for matrices. c may be absent.
+// alpha * a * b + beta * c, for a matrix b. c may be absent.
 Expr gemm(Expr a, Expr b, Expr c, const GemmOptions& options);
 
 // NumPy's einsum, with ellipses, diagonals and implicit results.

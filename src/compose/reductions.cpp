@@ -8,11 +8,22 @@
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
 #include "compose/rearrange.h"
-#include "compose/single.h"
 #include "ops/softmax.h"
 
 namespace kiln::compose {
 namespace {
+
+// What reducing no elements gives.
+double neutral_value(Reduction kind, DType dtype) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();  // It saturates in integer types.
+  switch (kind) {
+    case Reduction::product: return 1;
+    case Reduction::mean: return is_float(dtype) ? std::numeric_limits<double>::quiet_NaN() : 0;
+    case Reduction::max: return is_signed(dtype) ? -kInfinity : 0;
+    case Reduction::min: return kInfinity;
+    default: return 0;
+  }
+}
 
 bool finds_position(Reduction kind) { return kind == Reduction::arg_max || kind == Reduction::arg_min; }
 
@@ -32,8 +43,14 @@ Expr reduce_keeping_axes(Expr x, const ops::Reduce& op) {
 }
 
 Expr normalized_exponential(Expr x, int64_t axis, bool log) {
-  return cast(x.composer().node(ops::Softmax{normalize_axis(axis, x.rank()), log}, {as_single(x)}),
-              x.dtype());
+  if (x.dtype() != DType::f64)
+    return x.composer().node(ops::Softmax{normalize_axis(axis, x.rank()), log}, {x});
+  // The op computes in f32. Leaving the largest term, which is 1, out of the sum keeps small logarithms
+  // exact.
+  const Expr shifted = x - reduce(x, Reduction::max, {axis});
+  const Expr is_largest = equal(positions(x, axis), reduce(x, Reduction::arg_max, {axis}));
+  const Expr others = sum(where(is_largest, 0, exp(shifted)), {axis});
+  return log ? shifted - log_one_plus(others) : exp(shifted) / (others + 1);
 }
 
 // Rows of keys with the positions that they came from, sorted by a bitonic network of elementwise steps.
@@ -57,17 +74,6 @@ struct SortingRows {
 };
 
 }  // namespace
-
-double neutral_value(Reduction kind, DType dtype) {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();  // It saturates in integer types.
-  switch (kind) {
-    case Reduction::product: return 1;
-    case Reduction::mean: return is_float(dtype) ? std::numeric_limits<double>::quiet_NaN() : 0;
-    case Reduction::max: return is_signed(dtype) ? -kInfinity : 0;
-    case Reduction::min: return kInfinity;
-    default: return 0;
-  }
-}
 
 Expr reduce(Expr x, Reduction kind, const Ints& axes, bool keep_axes, bool last_index) {
   Ints sorted = normalize_axes(axes, x.rank());

@@ -23,7 +23,4 @@ Expr cumulate(Expr x, Reduction kind, int64_t axis, bool exclusive, bool backwar
 // The i64 positions of the k largest or smallest elements along an axis, best first. Ties keep their order.
 Expr top_positions(Expr x, int64_t axis, const Dim& k, bool largest);
 
-// What reducing no elements gives.
-double neutral_value(Reduction kind, DType dtype);
-
 }  // namespace kiln::compose

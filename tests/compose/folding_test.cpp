@@ -15,7 +15,11 @@ TEST_F(Folding, SmallConstantsAreEvaluatedAtOnce) {
   EXPECT_EQ(ops_of(result), "");
 }
 
-TEST_F(Folding, LargeResultsStayNodes) { EXPECT_EQ(ops_of(expand(floats({1}, {1}), {1024, 1024})), "view"); }
+TEST_F(Folding, LargeResultsStayNodesUntilTheirValuesAreNeeded) {
+  const Expr large = expand(ints({1}, {3}), {512, 512});
+  EXPECT_EQ(ops_of(large), "view");
+  EXPECT_EQ(sum(large, {0, 1}).known_values(), Shape{3 * 512 * 512});
+}
 
 TEST_F(Folding, ReshapingWeightsSharesTheirData) {
   const Tensor weights(DType::f32, {1024, 1024});

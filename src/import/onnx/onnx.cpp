@@ -33,8 +33,6 @@ void bind_inputs(Frame& frame, std::vector<ShapeRange> shapes) {
   for (const ValueInfoProto& input : translation.model.graph.inputs) {
     if (weights.contains(input.name)) continue;
     try {
-      if (input.element_type == 0)
-        fail(ErrorKind::unsupported, "Only tensors can be inputs, not sequences, maps or optionals.");
       declared.push_back({std::string(input.name), to_dtype(input.element_type), input.dims});
       names.push_back(input.name);
     } catch (const Error& error) {

@@ -33,8 +33,7 @@ const std::vector<Omission>& omitted_operators() {
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
       {"Images must be decoded before they reach the model.", {"ImageDecoder"}},
       {"The operator is not implemented.",
-       {"BitCast", "DequantizePacked", "LinearAttention", "LogCumSumExp", "MaxRoiPool", "MelWeightMatrix",
-        "Pack", "Unpack"}},
+       {"BitCast", "DequantizePacked", "LinearAttention", "MaxRoiPool", "MelWeightMatrix", "Pack", "Unpack"}},
   };
   return omissions;
 }
@@ -45,7 +44,7 @@ std::string why_unsupported(std::string_view name) {
   }
   if (name.starts_with("ai.onnx.ml.")) return "Classical machine learning operators are not supported.";
   if (name.find(".training.") != std::string_view::npos) return "Training is not supported.";
-  if (name.find('.') != std::string_view::npos) {
+  if (!name.starts_with("ai.onnx.") && name.find('.') != std::string_view::npos) {
     return "It is a custom operator. Export the model with standard ONNX operators instead.";
   }
   return "The operator is not supported.";

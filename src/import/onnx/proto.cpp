@@ -91,7 +91,9 @@ compose::DeclaredDim parse_dim(std::string_view message) {
 
 ValueInfoProto parse_value_info(std::string_view message) {
   ValueInfoProto info{find_field(message, 1).value_or("")};
-  const std::string_view tensor_type = find_field(find_field(message, 2).value_or(""), 1).value_or("");
+  std::string_view type = find_field(message, 2).value_or("");
+  if (const auto optional = find_field(type, 9)) type = find_field(*optional, 1).value_or("");
+  const std::string_view tensor_type = find_field(type, 1).value_or("");
   for (WireReader reader(tensor_type); reader.next();) {
     if (reader.field() == 1) info.element_type = reader.integer();
     if (reader.field() != 2) continue;

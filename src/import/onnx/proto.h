@@ -39,7 +39,7 @@ struct NodeProto {
 
 struct ValueInfoProto {
   std::string_view name;
-  int64_t element_type = 0;  // 0 unless it is a tensor.
+  int64_t element_type = 0;  // 0 unless it is a tensor, or an optional one.
   std::optional<std::vector<compose::DeclaredDim>> dims;
 };
 

@@ -71,6 +71,7 @@ DType to_dtype(int64_t element_type) {
   if (element_type < 0 || element_type >= std::size(kElementTypes)) {
     fail(ErrorKind::unsupported, "Element type {} is unknown.", element_type);
   }
+  if (element_type == 0) fail(ErrorKind::unsupported, "It is not a tensor of numbers.");
   const ElementType& type = kElementTypes[element_type];
   if (!type.dtype) fail(ErrorKind::unsupported, "The element type {} is not supported.", type.name);
   return *type.dtype;

@@ -64,12 +64,6 @@ Expr convert(Call& call, DType dtype) {
   return cast(call[0], dtype);
 }
 
-// Near 0, the quotient cancels the rounding error of 1 + x.
-Expr log_one_plus(Call& call) {
-  const Expr x = call[0], sum = x + 1;
-  return where(equal(sum, 1), x, where(less(x, 1), log(sum) * (x / (sum - 1)), log(sum)));
-}
-
 // Near 0, exp(x) - 1 would cancel.
 Expr exp_minus_one(Call& call) {
   const Expr x = call[0], half = tanh(x * 0.5);
@@ -105,7 +99,7 @@ Family elementwise_operators() {
           {"Asinh", unary<asinh>},
           {"Acosh", unary<acosh>},
           {"Atanh", unary<atanh>},
-          {"Log1p", log_one_plus},
+          {"Log1p", [](Call& call) { return log_one_plus(call[0]); }},
           {"Expm1", exp_minus_one},
           {"Reciprocal", [](Call& call) { return 1 / call[0]; }},
           {"Add", binary<add>},

@@ -10,7 +10,7 @@ namespace {
 using namespace compose;
 
 Combine combination(Call& call) {
-  return static_cast<Combine>(call.choice("reduction", {"none", "add", "mul", "max", "min"}));
+  return static_cast<Combine>(call.choice("reduction", {"none", "add", "mul", "max", "min", "mean"}));
 }
 
 Expr scatter_along_axis(Call& call) {
@@ -78,7 +78,7 @@ Items top_k(Call& call) {
 
 Family indexing_operators() {
   constexpr std::string_view kScatterLimit =
-      "With computed indices or a reduction, updates times places is 2^28 at most.";
+      "Slow unless the indices are constant and there is no reduction: the updates are sorted.";
   return {
       "Indexing",
       {

@@ -52,6 +52,18 @@ Expr running(Call& call) {
                   call.flag("reverse"));
 }
 
+// Doubles the run that each element has taken in, as cumulate does.
+Expr running_log_sum_exp(Call& call) {
+  const int64_t axis = call.integer("axis", 0);
+  Expr x = call[0];
+  for (int64_t distance = 1; distance < x.dim(axis).upper(); distance *= 2) {
+    const Expr earlier = pad_axis(x, axis, distance, -distance, -std::numeric_limits<double>::infinity());
+    const Expr gap = where(equal(x, earlier), 0, abs(x - earlier));
+    x = maximum(x, earlier) + log_one_plus(exp(-gap));
+  }
+  return x;
+}
+
 }  // namespace
 
 Family reduction_operators() {
@@ -71,6 +83,7 @@ Family reduction_operators() {
               {"ArgMax", extreme_position<Reduction::arg_max>},
               {"ArgMin", extreme_position<Reduction::arg_min>},
               {"CumSum", running<Reduction::sum>, kAxis},
+              {"LogCumSumExp", running_log_sum_exp},
               {"CumProd", running<Reduction::product>, kAxis},
           }};
 }

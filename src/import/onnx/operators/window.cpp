@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
@@ -102,7 +103,16 @@ Expr max_unpool(Call& call) {
 Expr average_pool(Call& call) {
   PoolOptions options = read_pool_options(call, Kind::average);
   options.count_pads = call.flag("count_include_pad");
-  return pool(call[0], options);
+  const Expr result = pool(call[0], options);
+  const bool is_dilated =
+      std::ranges::any_of(options.sliding.dilations, [](int64_t step) { return step > 1; });
+  if (is_dilated && options.count_pads && std::exchange(options.ceil_mode, false) &&
+      pool(call[0], options).shape() != result.shape()) {
+    fail(ErrorKind::unsupported,
+         "With count_include_pad, runtimes disagree on the divisor of a dilated window that ceil_mode puts "
+         "over the edge.");
+  }
+  return result;
 }
 
 Expr lp_pool(Call& call) {
@@ -146,25 +156,25 @@ Expr columns_to_image(Call& call) {
 
 Family window_operators() {
   constexpr std::string_view kAxes = "One to three spatial axes.";
-  return {
-      "Convolution and pooling",
-      {
-          {"Conv",
-           [](Call& call) {
-             return conv(call[0], call[1], call.optional(2), read_conv_options(call, call[1]));
-           },
-           kAxes},
-          {"ConvTranspose", transposed_convolution, kAxes},
-          {"CausalConvWithState", causal_convolution},
-          {"MaxPool", max_pool, kAxes},
-          {"AveragePool", average_pool, kAxes},
-          {"LpPool", lp_pool, kAxes},
-          {"GlobalMaxPool", [](Call& call) { return global_pool(call[0], Kind::max); }},
-          {"GlobalAveragePool", [](Call& call) { return global_pool(call[0], Kind::average); }},
-          {"GlobalLpPool", global_lp_pool},
-          {"MaxUnpool", max_unpool, "Constant `output_shape`; input times output elements is 2^28 at most."},
-          {"Col2Im", columns_to_image, "One to three spatial axes; constant shapes."},
-      }};
+  return {"Convolution and pooling",
+          {
+              {"Conv",
+               [](Call& call) {
+                 return conv(call[0], call[1], call.optional(2), read_conv_options(call, call[1]));
+               },
+               kAxes},
+              {"ConvTranspose", transposed_convolution, kAxes},
+              {"CausalConvWithState", causal_convolution},
+              {"MaxPool", max_pool, kAxes},
+              {"AveragePool", average_pool,
+               "One to three spatial axes. Not `ceil_mode`, `count_include_pad` and `dilations` at once."},
+              {"LpPool", lp_pool, kAxes},
+              {"GlobalMaxPool", [](Call& call) { return global_pool(call[0], Kind::max); }},
+              {"GlobalAveragePool", [](Call& call) { return global_pool(call[0], Kind::average); }},
+              {"GlobalLpPool", global_lp_pool},
+              {"MaxUnpool", max_unpool, "`output_shape` known at build time. Slow: the indices are sorted."},
+              {"Col2Im", columns_to_image, "One to three spatial axes; constant shapes."},
+          }};
 }
 
 }  // namespace kiln::onnx
