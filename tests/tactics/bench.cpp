@@ -8,6 +8,7 @@ namespace kiln::test {
 namespace {
 
 constexpr std::byte kPoison{0xFF};
+constexpr int64_t kElementsPerTie = 32;
 
 // In bytes, for each element in row-major order.
 Ints offsets_of(const Layout& layout, const Ints& symbols) {
@@ -65,7 +66,7 @@ std::string Bench::first_mismatch(const Tensor& got) const {
   const std::vector<double> values = got.to_doubles();
   const int width = size_of(got.dtype());
   const bool is_exact = !is_float(got.dtype());
-  int64_t wrong = 0, first = 0;
+  int64_t wrong = 0, first = 0, ties_left = variant_.rounds_to_bytes ? 2 + got.size() / kElementsPerTie : 0;
   for (int64_t i = std::ssize(values) - 1; i >= 0; --i) {
     const double value = values[i], wanted = expected_values_[i];
     const bool is_right =
@@ -75,6 +76,10 @@ std::string Bench::first_mismatch(const Tensor& got) const {
             ? std::abs(value - wanted) <= variant_.tolerance * (std::abs(wanted) + typical_size_)
             : value == wanted || (std::isnan(value) && std::isnan(wanted));
     if (is_right) continue;
+    if (ties_left > 0 && std::abs(got.values<int8_t>()[i] - expected_.values<int8_t>()[i]) == 1) {
+      --ties_left;
+      continue;
+    }
     ++wrong;
     first = i;
   }

@@ -21,6 +21,7 @@ struct ConvSpec {
 
 Case conv_case(const ConvSpec& spec, Case test = {}) {
   ops::Conv conv{ops::Window::of_size(spec.size), spec.groups};
+  conv.precision = test.precision();
   ops::Window& window = conv.window;
   if (!spec.strides.empty()) window.strides = spec.strides;
   if (!spec.dilations.empty()) window.dilations = spec.dilations;
@@ -31,14 +32,15 @@ Case conv_case(const ConvSpec& spec, Case test = {}) {
   Ints weights = {spec.filters, spec.input[1].constant() / spec.groups};
   weights.insert(weights.end(), spec.size.begin(), spec.size.end());
   const float scale = std::sqrt(3.0f * spec.filters / std::max<int64_t>(element_count(weights), 1));
-  std::vector<ValueId> operands = {test.input(spec.input), spec.variable_weights
-                                                               ? test.input(to_shape(weights))
-                                                               : test.constant(weights, scale)};
+  std::vector<ValueId> operands = {test.factor(spec.input), spec.variable_weights
+                                                                ? test.factor(to_shape(weights))
+                                                                : test.weights(weights, scale)};
   Constraints ignored;
   const Shape shape = conv.infer(test.graph.types(operands), ignored)[0].shape;
   conv.epilogue = add_epilogue(test, spec.tail, shape, 1, operands);
-  test.name = fmt::format("conv {} to {} {} groups={} {}", to_string(spec.input), spec.filters,
-                          to_string(window), spec.groups, tail_name(spec.tail));
+  test.name = fmt::format("conv {} to {} {} groups={} {} to {}", to_string(spec.input), spec.filters,
+                          to_string(window), spec.groups, tail_name(spec.tail),
+                          test.has_byte_result() ? "bytes" : "floats");
   return test.node(conv, operands);
 }
 
@@ -157,6 +159,57 @@ TEST_P(Tactics, ConvOfDynamicShape) {
   const Dim same_padding = height - floor_div(height, 2) * 2;
   check(conv_case({{batch, 16, height, 8}, 24, {3, 3}, Tail::bias, {2, 2}, {}, {same_padding, 0}, {1, 1}},
                   dynamic));
+}
+
+TEST_P(Tactics, Int8Conv) {
+  using enum Coding;
+  check(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}, bytes));
+  check(conv_case({{1, 256, 13, 13}, 255, {1, 1}, Tail::bias}, bytes_to_floats));
+  check(conv_case({{2, 128, 15, 13}, 64, {1, 1}, Tail::none, {2, 2}}, bytes));
+  check(conv_case({{3, 24, 7, 5}, 100, {1, 1}, Tail::relu6}, bytes));
+  check(conv_case({{2, 64, 13, 11}, 64, {3, 3}, Tail::relu}, bytes));
+  check(conv_case({{1, 16, 19, 21}, 32, {3, 3}, Tail::leaky}, bytes));
+  check(conv_case({{3, 32, 9, 9}, 100, {3, 3}, Tail::residual_relu}, bytes_to_floats));
+  check(conv_case({{1, 128, 11, 9}, 144, {3, 3}, Tail::swish, {2, 2}}, bytes));
+  check(conv_case({{1, 512, 7, 7}, 48, {3, 3}, Tail::relu_residual}, bytes));
+  check(conv_case({{1, 3, 13, 15}, 5, {5, 3}, Tail::masked, {}, {2, 3}}, bytes));
+  check(conv_case({.input = {2, 64, 7, 5}, .filters = 96, .size = {3, 3}, .tail = Tail::relu, .groups = 2},
+                  bytes));
+  check(conv_case({{1, 16, 3, 6, 5}, 24, {3, 3, 3}, Tail::relu}, bytes));
+}
+
+TEST_P(Tactics, Int8ConvOfManyPixels) {
+  check(conv_case({{3, 32, 109, 107}, 32, {1, 1}, Tail::residual_relu}, Coding::bytes));
+}
+
+TEST_P(Tactics, Int8DepthwiseConv) {
+  using enum Coding;
+  check(conv_case({{2, 32, 15, 17}, 32, {3, 3}, Tail::relu6, {}, {}, {}, {}, 32}, bytes));
+  check(conv_case({{1, 72, 14, 13}, 72, {3, 3}, Tail::swish, {2, 2}, {}, {}, {}, 72}, bytes));
+  check(conv_case({{2, 48, 9, 11}, 48, {5, 5}, Tail::residual_relu, {}, {}, {}, {}, 48}, bytes));
+  check(conv_case({{1, 58, 7, 7}, 58, {3, 3}, Tail::bias, {}, {}, {}, {}, 58}, bytes_to_floats));
+}
+
+TEST_P(Tactics, Int8ConvThenMaxPool) {
+  check(then_max_pool(conv_case({{2, 16, 26, 38}, 32, {3, 3}, Tail::leaky}, Coding::bytes), 2, 0));
+  check(then_max_pool(conv_case({{3, 32, 13, 21}, 64, {3, 3}, Tail::relu}, Coding::bytes), 2, 0));
+  check(then_max_pool(conv_case({{2, 64, 18, 14}, 128, {3, 3}, Tail::bias}, Coding::bytes), 2, 0));
+}
+
+TEST_P(Tactics, FloatConvToInt8) {
+  const Case stem = Coding::floats_to_bytes;
+  check(conv_case({{2, 3, 32, 40}, 32, {3, 3}, Tail::relu6, {2, 2}}, stem));
+  check(conv_case({{2, 64, 9, 11}, 48, {1, 1}, Tail::relu}, stem));
+  check(then_max_pool(conv_case({{2, 3, 36, 72}, 16, {3, 3}, Tail::leaky}, stem), 2, 0));
+  check(then_max_pool(conv_case({{2, 3, 64, 96}, 64, {7, 7}, Tail::relu, {2, 2}}, stem), 3, 1));
+}
+
+TEST_P(Tactics, Int8ConvOfDynamicShape) {
+  Case dynamic = Coding::bytes;
+  const Dim batch = dynamic.graph.add_symbol({"batch", 0, 2, 5}),
+            height = dynamic.graph.add_symbol({"height", 3, 16, 40});
+  dynamic.runs = {{1, 3}, {5, 11}, {0, 7}};
+  check(conv_case({{batch, 64, height, 9}, 64, {3, 3}, Tail::residual_relu}, dynamic));
 }
 
 TEST_P(Tactics, UnusualConv) {

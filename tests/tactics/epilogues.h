@@ -5,7 +5,8 @@
 
 namespace kiln::test {
 
-// All but the first begin by adding a bias.
+// All but the first begin by adding a bias. As the case's coding asks, a scale for each channel comes before
+// that, and the result is rounded to i8.
 enum class Tail {
   none,
   bias,

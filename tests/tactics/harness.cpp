@@ -20,6 +20,10 @@ namespace {
 
 constexpr int kFailuresShownPerCase = 12;
 
+Tensor random_bytes(const Ints& shape, unsigned seed) {
+  return random_tensor(shape, seed, 129).converted(DType::i8);
+}
+
 std::string setting(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
@@ -163,16 +167,16 @@ class Examination {
     return entries;
   }
 
-  const Reference& reference_for(const Ints& symbols, bool is_narrow) {
-    const auto [found, is_new] = references_.try_emplace({symbols, is_narrow});
+  const Reference& reference_for(const Ints& symbols, DType exact_in) {
+    const auto [found, is_new] = references_.try_emplace({symbols, exact_in});
     Reference& reference = found->second;
     if (!is_new) return reference;
     for (const Tensor& input : case_.input_values(symbols)) {
-      reference.inputs.push_back(is_narrow ? made_narrow(input) : input);
+      reference.inputs.push_back(made_exact(input, exact_in));
     }
-    reference.output = graph_.inputs.empty() ? evaluate(graph_, graph_.nodes[0], {}, symbols)[0]
-                                             : evaluate(is_narrow ? with_narrow_constants(graph_) : graph_,
-                                                        reference.inputs)[0];
+    reference.output = graph_.inputs.empty()
+                           ? evaluate(graph_, graph_.nodes[0], {}, symbols)[0]
+                           : evaluate(with_exact_constants(graph_, exact_in), reference.inputs)[0];
     return reference;
   }
 
@@ -189,7 +193,7 @@ class Examination {
   void examine(const Variant& variant, const std::vector<Entry>& entries, const Ints& symbols) {
     if (entries.empty()) return;
     if (!subject_.backend.device) return examine_code(variant, entries);
-    const Reference& reference = reference_for(symbols, variant.is_narrow);
+    const Reference& reference = reference_for(symbols, variant.exact_in);
     Bench bench(variant, subject_.backend.device, symbols, reference.inputs, reference.output);
     for (const Entry& entry : entries) {
       ++subject_.runs[entry.family];
@@ -212,7 +216,7 @@ class Examination {
   const BuildOptions options_;
   const Reporter reporter_{options_};
   ModuleStore modules_{subject_.backend, reporter_};
-  std::map<std::pair<Ints, bool>, Reference> references_;
+  std::map<std::pair<Ints, DType>, Reference> references_;
   int failures_ = 0;
 };
 
@@ -233,6 +237,10 @@ ValueId Case::constant(const Ints& shape, float scale) {
   return graph.add_constant(random_tensor(shape, 100 + graph.values.size(), scale));
 }
 
+ValueId Case::weights(const Ints& shape, float scale) {
+  return has_byte_factors() ? graph.add_constant(random_bytes(shape, 100)) : constant(shape, scale);
+}
+
 Case& Case::node(Op op, std::vector<ValueId> operands) {
   graph.add_node(std::move(op), std::move(operands));
   return *this;
@@ -240,7 +248,10 @@ Case& Case::node(Op op, std::vector<ValueId> operands) {
 
 std::vector<Tensor> Case::input_values(const Ints& symbols) const {
   std::vector<Tensor> values = random_inputs(graph, symbols);
-  for (size_t i = 0; i < values.size(); ++i) values[i] = given_inputs[i].value_or(values[i]);
+  for (size_t i = 0; i < values.size(); ++i) {
+    if (has_byte_factors() && values[i].dtype() == DType::i8) values[i] = random_bytes(values[i].shape(), i);
+    values[i] = given_inputs[i].value_or(values[i]);
+  }
   return values;
 }
 

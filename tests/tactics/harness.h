@@ -9,13 +9,24 @@
 
 namespace kiln::test {
 
+// Which of a product's tensors are i8: its factors, its result. A residual is if both are.
+enum class Coding { floats, bytes, bytes_to_floats, floats_to_bytes };
+
 // A small graph, and the sizes to run it at. Its output is the last node's.
 struct Case {
   Case(std::string description = {}) : name(std::move(description)) {}
 
+  Case(Coding how) : coding(how) {}
+
   ValueId input(const Shape& shape, DType dtype = DType::f32);  // Random.
   ValueId input(const Tensor& values);
   ValueId constant(const Ints& shape, float scale = 1);  // Random.
+  // A product's random factors, in the coding's type. `scale` is for floats.
+  ValueId factor(const Shape& shape) { return input(shape, has_byte_factors() ? DType::i8 : DType::f32); }
+  ValueId weights(const Ints& shape, float scale);
+  bool has_byte_factors() const { return coding == Coding::bytes || coding == Coding::bytes_to_floats; }
+  bool has_byte_result() const { return coding == Coding::bytes || coding == Coding::floats_to_bytes; }
+  Precision precision() const { return has_byte_factors() ? Precision::int8 : Precision::fp32; }
   Case& node(Op op, std::vector<ValueId> operands);
   ValueId result() const { return graph.nodes.back().outputs[0]; }
 
@@ -23,6 +34,7 @@ struct Case {
   std::vector<Tensor> input_values(const Ints& symbols) const;
 
   std::string name;
+  Coding coding = Coding::floats;
   Graph graph;
   std::vector<Ints> runs = {{}};  // The symbols' values for each run.
   std::vector<std::optional<Tensor>> given_inputs;

@@ -14,10 +14,11 @@ Case matmul_case(const Shape& a, Shape b, Right right, Tail tail = Tail::none, C
   const bool is_constant = right == Right::constant || right == Right::constant_transposed;
   ops::MatMul product{.transpose_b =
                           right == Right::constant_transposed || right == Right::variable_transposed};
+  product.precision = test.precision();
   if (product.transpose_b) std::swap(b.back(), b[b.size() - 2]);
   const float scale = std::sqrt(3.0f / std::max<int64_t>(a.back().typical(), 1));
-  std::vector<ValueId> operands = {test.input(a),
-                                   is_constant ? test.constant(constants(b), scale) : test.input(b)};
+  std::vector<ValueId> operands = {test.factor(a),
+                                   is_constant ? test.weights(constants(b), scale) : test.factor(b)};
   Constraints ignored;
   const Shape shape = product.infer(test.graph.types(operands), ignored)[0].shape;
   product.epilogue = add_epilogue(test, tail, shape, static_cast<int>(shape.size()) - 1, operands);
@@ -44,6 +45,15 @@ TEST_P(Tactics, MatMulOfTwoInputs) {
   check(matmul_case({3, 1, 5, 19}, {1, 4, 19, 7}, Right::variable, Tail::bias));
   check(matmul_case({1, 9, 16}, {5, 16, 24}, Right::variable_transposed, Tail::leaky));
   check(matmul_case({1, 301}, {301, 1}, Right::variable));
+}
+
+TEST_P(Tactics, Int8MatMul) {
+  using enum Coding;
+  check(matmul_case({3, 2048}, {2048, 200}, Right::constant_transposed, Tail::bias, bytes_to_floats));
+  check(matmul_case({197, 192}, {192, 272}, Right::constant, Tail::residual_relu, bytes));
+  check(matmul_case({2, 45, 37}, {1, 37, 255}, Right::constant_transposed, Tail::swish, bytes));
+  check(matmul_case({2, 37, 64}, {2, 64, 37}, Right::variable_transposed, Tail::none, bytes_to_floats));
+  check(matmul_case({65, 72}, {72, 48}, Right::constant, Tail::relu, floats_to_bytes));
 }
 
 TEST_P(Tactics, MatMulOfEmptyMatrices) {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "passes/queries.h"
 
 namespace kiln::test {
 namespace {
@@ -87,13 +86,27 @@ std::vector<Arrangements> arrangements_for(const Storage& storage) {
   return all;
 }
 
-std::vector<Storage> storages_for(const Backend& backend) {
+std::vector<Storage> storages_for(const Graph& graph, const Backend& backend) {
   using enum DType;
+  const bool is_product = passes::is_product(graph.nodes[0].op);
+  if (is_product && graph.type(graph.nodes[0].inputs[0]).dtype == i8) {
+    return {{Precision::int8, f16, f16, f16}, {Precision::int8, f32, f32, f32}};
+  }
   std::vector<Storage> all = {{Precision::fp32, f32, f32, f32},
                               {Precision::fp32, f16, bf16, bf16, f16, false},
                               {Precision::fp32, bf16, f16, f32, bf16, false}};
   for (const Precision precision : backend.precisions) {
     if (precision == Precision::tf32) all.push_back({precision, f32, f32, f32});
+    if (precision == Precision::bf16) {
+      all.push_back({precision, bf16, bf16, bf16, f32, is_product});
+      all.push_back({precision, f32, bf16, bf16, f32, false});
+      all.push_back({precision, bf16, bf16, f32, f32, false});
+    }
+    if (precision == Precision::fp8) {
+      all.push_back({precision, f8, f8, f8, f32, is_product});
+      all.push_back({precision, f8, f16, f16, f32, is_product});
+      all.push_back({precision, f8, f16, f32, f32, false});
+    }
     if (precision != Precision::fp16) continue;
     all.push_back({precision, f16, f16, f16});
     all.push_back({precision, f32, f16, f16});
@@ -104,39 +117,34 @@ std::vector<Storage> storages_for(const Backend& backend) {
   return all;
 }
 
-template <class Product>
-bool set_precision(Node& node, Precision precision) {
-  const Product* op = node.op.as<Product>();
-  if (!op) return false;
-  Product changed = *op;
-  changed.precision = precision;
-  node.op = changed;
-  return true;
-}
-
 // Returns whether a product's precision was narrowed.
 bool retype(Graph& graph, const Storage& storage) {
   bool has_product = false;
   for (Node& node : graph.nodes) {
-    has_product |= set_precision<ops::Conv>(node, storage.precision);
-    has_product |= set_precision<ops::MatMul>(node, storage.precision);
+    if (!passes::is_product(node.op)) continue;
+    has_product = true;
+    node.op = passes::with_precision(node.op, storage.precision);
   }
+  const ValueId fp8_weights =
+      has_product && storage.precision == Precision::fp8 ? graph.nodes[0].inputs[1] : -1;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     Value& value = graph.values[id];
     if (value.type.dtype != DType::f32) continue;
     const bool is_first = !graph.inputs.empty() && id == graph.inputs[0].value;
-    value.type.dtype = value.constant                 ? storage.constants
+    value.type.dtype = id == fp8_weights              ? DType::f8
+                       : value.constant               ? storage.constants
                        : id == graph.outputs[0].value ? storage.output
                        : is_first                     ? storage.first
                                                       : storage.others;
     if (value.constant) value.constant = value.constant->converted(value.type.dtype);
   }
-  return has_product && storage.precision != Precision::fp32;
+  return has_product && storage.precision != Precision::fp32 && storage.precision != Precision::int8;
 }
 
 // The operands are exact, so only the order of a sum and the rounding of results can differ.
-double tolerance_for(const Graph& graph, bool has_narrow_product) {
-  double tolerance = has_narrow_product ? 1e-3 : 5e-5;
+double tolerance_for(const Graph& graph, bool has_narrow_product, Precision precision) {
+  // Tensor cores sum fp8 products in fewer bits than f32 has.
+  double tolerance = !has_narrow_product ? 5e-5 : precision == Precision::fp8 ? 4e-3 : 1e-3;
   for (const Node& node : graph.nodes) {
     const DType dtype = graph.type(node.outputs[0]).dtype;
     if (dtype == DType::f16) tolerance = std::max(tolerance, 2e-3);
@@ -170,31 +178,35 @@ std::string name_of(const Storage& storage, const Arrangements& arrangements) {
 
 }  // namespace
 
-Tensor made_narrow(const Tensor& tensor) {
-  if (tensor.dtype() != DType::f32) return tensor;
-  return tensor.converted(DType::f16).converted(DType::bf16).converted(DType::f32);
+Tensor made_exact(const Tensor& tensor, DType dtype) {
+  if (tensor.dtype() != DType::f32 || dtype == DType::f32) return tensor;
+  return tensor.converted(DType::f16).converted(dtype).converted(DType::f32);
 }
 
-Graph with_narrow_constants(Graph graph) {
+Graph with_exact_constants(Graph graph, DType dtype) {
   for (Value& value : graph.values) {
-    if (value.constant) value.constant = made_narrow(*value.constant);
+    if (value.constant) value.constant = made_exact(*value.constant, dtype);
   }
   return graph;
 }
 
 std::vector<Variant> variants_of(const Graph& graph, const Backend& backend) {
-  const Graph narrow = with_narrow_constants(graph);
+  const DType result = graph.type(graph.outputs[0].value).dtype;
+  const bool requantizes = result == DType::i8 && passes::is_product(graph.nodes[0].op);
   std::vector<Variant> variants;
   std::set<std::string> seen;
-  for (const Storage& storage : storages_for(backend)) {
+  for (const Storage& storage : storages_for(graph, backend)) {
     const bool is_narrow = storage.precision != Precision::fp32 || storage.first != DType::f32;
-    Graph typed = is_narrow ? narrow : graph;
+    const DType exact_in = storage.first == DType::f8 ? DType::f8 : is_narrow ? DType::bf16 : DType::f32;
+    Graph typed = with_exact_constants(graph, exact_in);
     const bool has_narrow_product = retype(typed, storage);
-    const double tolerance = tolerance_for(typed, has_narrow_product);
+    const double tolerance = tolerance_for(typed, has_narrow_product, storage.precision);
     for (const Arrangements& arrangements : arrangements_for(storage)) {
       Problem problem = posed(typed, arrangements);
       if (!seen.insert(problem_key(problem)).second) continue;
-      variants.push_back({name_of(storage, arrangements), std::move(problem), is_narrow, tolerance});
+      const bool rounds_to_bytes = requantizes || problem.output_layout().dtype == DType::f8;
+      variants.push_back(
+          {name_of(storage, arrangements), std::move(problem), exact_in, tolerance, rounds_to_bytes});
     }
   }
   return variants;

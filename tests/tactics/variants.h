@@ -11,16 +11,17 @@ namespace kiln::test {
 struct Variant {
   std::string name;
   Problem problem;
-  // Some operand is stored or multiplied in fewer bits than f32 has, so the data must be exact in those.
-  bool is_narrow = false;
-  double tolerance = 0;  // For each element, relative to its size plus the typical one's.
+  // Where an operand is stored or multiplied in fewer bits than f32 has, the data must be exact in those.
+  DType exact_in = DType::f32;
+  double tolerance = 0;          // For each element, relative to its size plus the typical one's.
+  bool rounds_to_bytes = false;  // A few results, near a tie, may then be one step off.
 };
 
 // The graph in each of the backend's precisions and storage types, and each combination of layouts.
 std::vector<Variant> variants_of(const Graph& graph, const Backend& backend);
 
-// f32 values rounded so that f16, bf16 and tf32 all hold them exactly. Other types are unchanged.
-Tensor made_narrow(const Tensor& tensor);
-Graph with_narrow_constants(Graph graph);
+// f32 values rounded so that `dtype` and every wider type hold them exactly. Other types are unchanged.
+Tensor made_exact(const Tensor& tensor, DType dtype);
+Graph with_exact_constants(Graph graph, DType dtype);
 
 }  // namespace kiln::test
