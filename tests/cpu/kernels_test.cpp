@@ -151,6 +151,7 @@ TEST_F(ConvKernel, RefusesAStepThatDoesNotSuitIt) {
   EXPECT_TRUE(is_refused(
       [](Step& step) {
         step.attributes[0].integers = {INT32_MAX, INT32_MAX};
+        step.attributes[2].integers = {2, 2};
         step.reads[0].layout.shape[1] = step.reads[1].layout.shape[2] = 0;
       },
       "at most 2^40 terms"));
