@@ -44,7 +44,7 @@ Dim divide_by_positive(const Dim& dividend, int64_t divisor) {
       (term.coefficient % divisor == 0 ? multiples : others).push_back(std::move(term));
     }
   }
-  const Dim whole = divide_coefficients(std::move(multiples), divisor) + checked_floor_div(constant, divisor);
+  Dim whole = divide_coefficients(std::move(multiples), divisor) + checked_floor_div(constant, divisor);
   if (others.empty()) return whole;
   const int64_t remainder = constant % divisor + (constant % divisor < 0 ? divisor : 0);
   const int64_t common = content_of(others, divisor);

@@ -73,7 +73,7 @@ inline To scalar_cast(From x) {
   } else if constexpr (scalar_traits::Kind<From>::is_real && !Target::is_real) {
     constexpr To kMax = To(~0ull >> (64 - 8 * sizeof(To) + Target::is_signed));
     constexpr To kMin = To(~kMax);
-    if (x != x) return 0;
+    if (x != x) return 0;  // NOLINT(misc-redundant-expression): true for NaN.
     return x >= From(kMax) ? kMax : x <= From(kMin) ? kMin : To(x);
   } else {
     return To(x);
@@ -105,7 +105,7 @@ template <class T> inline T scalar_bit_and(T a, T b) { return T(a & b); }
 template <class T> inline T scalar_bit_or(T a, T b) { return T(a | b); }
 template <class T> inline T scalar_bit_xor(T a, T b) { return T(a ^ b); }
 
-template <class T> inline bool scalar_is_nan(T x) { return x != x; }
+template <class T> inline bool scalar_is_nan(T x) { return x != x; }  // NOLINT(misc-redundant-expression)
 template <class T> inline bool scalar_equal(T a, T b) { return a == b; }
 template <class T> inline bool scalar_less(T a, T b) { return a < b; }
 template <class T> inline bool scalar_less_equal(T a, T b) { return a <= b; }
