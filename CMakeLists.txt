@@ -21,7 +21,7 @@ kiln_layer(builder USES kiln_passes kiln_runtime)
 
 kiln_layer(cpu/kernels USES kiln_plan hwy::hwy)
 # At -O2, GCC vectorizes no loop whose length it does not know.
-target_compile_options(kiln_cpu_kernels PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-fvect-cost-model=dynamic;-funswitch-loops>")
+target_compile_options(kiln_cpu_kernels PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O3>)
 kiln_layer(cpu/device USES kiln_runtime kiln_cpu_kernels)
 kiln_layer(cpu/tactics USES kiln_builder kiln_cpu_device)
 

@@ -29,7 +29,7 @@ class Axes {
     int64_t size;
     Ints strides;  // For each array.
   };
-  explicit Axes(Axis only) : axes_{only}, count_(only.size) {}
+  explicit Axes(const Axis& only) : axes_{only}, count_(only.size) {}
 
   std::vector<Axis> axes_;  // At least one.
   int64_t count_ = 1;

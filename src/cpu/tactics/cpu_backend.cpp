@@ -12,9 +12,9 @@ Backend make_backend(int threads) {
   Backend backend{.device = open_device(threads), .precisions = {Precision::fp32}};
   backend.target = backend.device->target();
   const int processors = backend.target.processors;
-  const auto add = [&](std::string family, auto* candidates, bool general) {
+  const auto add = [&](const char* family, auto* candidates, bool general) {
     backend.tactics.push_back(
-        {.family = std::move(family),
+        {.family = family,
          .candidates = [=](const Problem& problem) { return candidates(problem, processors); },
          .general = general});
   };
