@@ -9,11 +9,8 @@
 namespace kiln {
 namespace {
 
-// A format combination is timed once it could be on the best route, were it this much faster than estimated.
-constexpr double kOptimism = 0.5;
-// After this many rounds of timing, combinations that are still untimed are taken to be slow.
-constexpr int kHopefulRounds = 8;
-constexpr double kPessimism = 4;
+// After this many rounds of timing, the search stops exploring format combinations.
+constexpr int kHopefulRounds = 12;
 
 Precision usable_precision(const Backend& backend, Precision wanted, const Reporter& reporter) {
   if (std::find(backend.precisions.begin(), backend.precisions.end(), wanted) != backend.precisions.end())
@@ -42,7 +39,7 @@ bool advance(Tuner& tuner, const std::vector<Contest*>& contests) {
 
 Route tune(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner) {
   for (int round = 0;; ++round) {
-    Route route = choose_route(graph, options, tuner, round < kHopefulRounds ? kOptimism : kPessimism);
+    Route route = choose_route(graph, options, tuner, round < kHopefulRounds);
     if (!advance(tuner, route.contests)) return route;
   }
 }
@@ -131,8 +128,6 @@ Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options
   tuner.save_timings();
   plan.precision = precision;
   if (backend.finish) backend.finish(plan);
-  reporter.log(Severity::verbose, "{} steps; {} candidates were timed.", plan.steps.size(),
-               tuner.timed_count());
   return plan;
 }
 

@@ -8,8 +8,8 @@ namespace kiln {
 namespace {
 
 // A cost model ranks the tiles of its own family better than it compares families, so each has its own quota.
-constexpr int kShortlistPerFamily = 12;
-constexpr double kShortlistRatio = 2.5;
+constexpr int kScoutsPerFamily = 2, kShortlistPerFamily = 12;
+constexpr double kShortlistRatio = 1.4;
 
 }  // namespace
 
@@ -26,15 +26,17 @@ const Contender* Contest::winner() const {
 
 Contender* Contest::winner() { return const_cast<Contender*>(std::as_const(*this).winner()); }
 
-std::vector<Contender*> Contest::shortlist() {
+std::vector<Contender*> Contest::shortlist(Stage goal) {
+  const int quota = goal == Stage::settled ? kShortlistPerFamily : kScoutsPerFamily;
+  const Contender* best = winner();
+  if (!best) return {};
+  const double limit =
+      kShortlistRatio * std::max(best->microseconds(), best->candidate.estimated_microseconds);
   std::vector<Contender*> listed;
   std::map<const Tactic*, int> taken;
   for (Contender& contender : contenders) {
-    if (!contender.failure.empty()) continue;
-    const double estimate = contender.candidate.estimated_microseconds;
-    if (!listed.empty() && estimate > kShortlistRatio * listed.front()->candidate.estimated_microseconds)
-      break;
-    if (++taken[contender.tactic] <= kShortlistPerFamily) listed.push_back(&contender);
+    if (!contender.failure.empty() || contender.candidate.estimated_microseconds > limit) continue;
+    if (++taken[contender.tactic] <= quota) listed.push_back(&contender);
   }
   return listed;
 }

@@ -20,17 +20,20 @@ struct Contender {
 
 // The candidates that compete for one problem.
 struct Contest {
+  // A few candidates are timed first, which is enough to rule out most format combinations.
+  enum class Stage { untimed, scouted, settled };
+
   Problem problem;
   std::string key;
   std::vector<Contender> contenders;  // By rising estimate.
-  bool settled = false;               // Everything worth timing has been timed.
+  Stage stage = Stage::untimed;
 
   // The fastest that was timed, else the one with the least estimate. Null if none is left.
   const Contender* winner() const;
   Contender* winner();
 
-  // Those whose estimates are close enough to the best one's to be worth timing.
-  std::vector<Contender*> shortlist();
+  // Those that must be timed to reach a stage: the best of each family whose estimates give them a chance.
+  std::vector<Contender*> shortlist(Stage goal);
 };
 
 // Every candidate within the workspace limit.

@@ -15,6 +15,8 @@ void ModuleStore::prepare(std::span<const Draft* const> drafts) {
       if (is_new) missing.push_back(entry);
     }
   }
+  if (missing.empty()) return;
+  const auto start = std::chrono::steady_clock::now();
   const auto total = static_cast<int64_t>(missing.size());
   const std::thread::id building_thread = std::this_thread::get_id();
   std::atomic<int64_t> done = 0;
@@ -28,6 +30,8 @@ void ModuleStore::prepare(std::span<const Draft* const> drafts) {
     ++done;
     if (std::this_thread::get_id() == building_thread) reporter_.progress("compiling kernels", done, total);
   });
+  reporter_.log(Severity::verbose, "Compiled {} kernels, or found them cached, in {:.1f} s.", total,
+                seconds_since(start));
 }
 
 Plan ModuleStore::link(const Draft& draft) {

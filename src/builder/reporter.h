@@ -1,8 +1,14 @@
 #pragma once
 
+#include <chrono>
+
 #include "builder/build.h"
 
 namespace kiln {
+
+inline double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
 
 // Passes messages and progress to the build's callbacks, which may be absent.
 class Reporter {

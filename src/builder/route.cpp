@@ -10,6 +10,9 @@ namespace {
 // routes that agree on them merge. Wide graphs keep the cheapest states alone.
 constexpr size_t kBeamWidth = 64;
 
+// What a contest's best time so far counts for, at each of its stages.
+constexpr double kHopeful[] = {0.7, 0.9, 1}, kWary[] = {4, 1.2, 1};
+
 struct Holding {
   Storage written;     // Reformats read this one.
   uint8_t copies = 0;  // A bit for each storage that a reformat has made.
@@ -29,12 +32,8 @@ struct Leg {
 
 class RouteSearch {
  public:
-  RouteSearch(const Graph& graph, Tuner& tuner, double untimed_factor)
-      : graph_(graph),
-        uses_(graph),
-        tuner_(tuner),
-        untimed_factor_(untimed_factor),
-        states_(graph.nodes.size() + 1) {}
+  RouteSearch(const Graph& graph, Tuner& tuner, bool hopeful)
+      : graph_(graph), uses_(graph), tuner_(tuner), hopeful_(hopeful), states_(graph.nodes.size() + 1) {}
 
   Route run(const std::vector<std::vector<Option>>& options) {
     states_[0][{}] = {};
@@ -104,13 +103,13 @@ class RouteSearch {
   double cost(const Contest& contest) const {
     const Contender* winner = contest.winner();
     if (!winner) return std::numeric_limits<double>::infinity();
-    return winner->microseconds() * (contest.settled ? 1 : untimed_factor_);
+    return winner->microseconds() * (hopeful_ ? kHopeful : kWary)[static_cast<int>(contest.stage)];
   }
 
   const Graph& graph_;
   const Uses uses_;
   Tuner& tuner_;
-  const double untimed_factor_;
+  const bool hopeful_;
   std::vector<States> states_;  // Before each node, and at the end.
   std::map<std::pair<StoredValue, Storage>, Contest*> reformats_;
 };
@@ -118,8 +117,8 @@ class RouteSearch {
 }  // namespace
 
 Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
-                   double untimed_factor) {
-  return RouteSearch(graph, tuner, untimed_factor).run(options);
+                   bool hopeful) {
+  return RouteSearch(graph, tuner, hopeful).run(options);
 }
 
 bool serves_as(const TensorType& type, Storage held, Storage wanted) {

@@ -12,10 +12,10 @@ struct Route {
   std::vector<Contest*> contests;  // Those of the options, and of the reformats between them.
 };
 
-// The route that takes the least time, reformats counted. The time of a contest that is not settled is its
-// estimate times `untimed_factor`.
+// The route that takes the least time, reformats counted. A search that is `hopeful` tries a contest that is
+// not settled as soon as it might pay; another avoids it.
 Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
-                   double untimed_factor);
+                   bool hopeful);
 
 // True if a value in one storage may be read as if it were in the other, as with a 1x1 image.
 bool serves_as(const TensorType& type, Storage held, Storage wanted);

@@ -9,6 +9,8 @@
 namespace kiln {
 namespace {
 
+using Stage = Contest::Stage;
+
 constexpr std::string_view kWrongOutput = "its output differs from the general tactic's";
 
 // Short kernels run many times in a row, so that the clock resolves them and they overlap as in a network.
@@ -64,15 +66,18 @@ Contest& Tuner::contest_for(Problem problem) {
     if (contender.timing && contender.timing->verdict == Timing::Verdict::wrong)
       contender.failure = kWrongOutput;
   }
-  settle_if_timed(contest);
+  update_stage(contest);
   return contest;
 }
 
-void Tuner::settle_if_timed(Contest& contest) const {
-  const std::vector<Contender*> shortlist = contest.shortlist();
-  contest.settled =
-      !backend_.device || std::all_of(shortlist.begin(), shortlist.end(),
-                                      [](const Contender* one) { return one->timing.has_value(); });
+void Tuner::update_stage(Contest& contest) const {
+  const auto has_reached = [&](Stage goal) {
+    const auto is_timed = [](const Contender* contender) { return contender->timing.has_value(); };
+    return !backend_.device || std::ranges::all_of(contest.shortlist(goal), is_timed);
+  };
+  contest.stage = has_reached(Stage::settled)   ? Stage::settled
+                  : has_reached(Stage::scouted) ? Stage::scouted
+                                                : Stage::untimed;
 }
 
 void Tuner::drop(Contest& contest, Contender& contender, std::string reason) {
@@ -83,13 +88,17 @@ void Tuner::drop(Contest& contest, Contender& contender, std::string reason) {
 
 bool Tuner::time(std::span<Contest* const> contests) {
   std::vector<Contest*> open = distinct(contests);
-  std::erase_if(open, [](const Contest* contest) { return contest->settled; });
+  // While some are untimed, the route may yet turn away from the others.
+  const bool scouts =
+      std::ranges::any_of(open, [](const Contest* contest) { return contest->stage == Stage::untimed; });
+  const Stage goal = scouts ? Stage::scouted : Stage::settled;
+  std::erase_if(open, [&](const Contest* contest) { return contest->stage >= goal; });
 
   std::vector<std::vector<Entry>> entries(open.size());
   std::vector<const Draft*> drafts;
   for (size_t i = 0; i < open.size(); ++i) {
     DerivedConstants derived;
-    for (Contender* contender : open[i]->shortlist()) {
+    for (Contender* contender : open[i]->shortlist(goal)) {
       if (contender->timing) continue;
       entries[i].push_back({contender, draft_of(open[i]->problem, contender->candidate, backend_, derived)});
     }
@@ -97,13 +106,17 @@ bool Tuner::time(std::span<Contest* const> contests) {
   }
   modules_.prepare(drafts);
 
+  const auto start = std::chrono::steady_clock::now();
   for (size_t i = 0; i < open.size(); ++i) {
     time_entries(*open[i], entries[i]);
     entries[i].clear();
-    settle_if_timed(*open[i]);
+    update_stage(*open[i]);
     reporter_.progress("timing candidates", static_cast<int64_t>(i) + 1, static_cast<int64_t>(open.size()));
   }
-  return !open.empty();
+  if (open.empty()) return false;
+  reporter_.log(Severity::verbose, "Timed {} candidates for {} problems in {:.1f} s.", drafts.size(),
+                open.size(), seconds_since(start));
+  return true;
 }
 
 void Tuner::time_entries(Contest& contest, std::span<const Entry> entries) {
@@ -115,7 +128,7 @@ void Tuner::time_entries(Contest& contest, std::span<const Entry> entries) {
     try {
       contender->timing = {time_plan(trial, modules_.link(draft), candidate.estimated_microseconds)};
       cache_.store(contest.key, candidate.name, *contender->timing);
-      ++timed_count_;
+
     } catch (Error& error) {
       // After a fault on the device, nothing more can run on it.
       if (error.kind() != ErrorKind::out_of_memory && error.kind() != ErrorKind::unsupported) {
@@ -162,7 +175,7 @@ bool Tuner::reject_wrong_winners(std::span<Contest* const> contests) {
     cache_.store(contest.key, winner.candidate.name, *winner.timing);
     if (!right) {
       drop(contest, winner, fmt::format("{} by {:.2g}.", kWrongOutput, distance));
-      settle_if_timed(contest);
+      update_stage(contest);
       rejected = true;
     }
     reporter_.progress("checking outputs", ++done, static_cast<int64_t>(checks.size()));

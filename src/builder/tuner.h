@@ -16,7 +16,7 @@ class Tuner {
   // Lasts as long as the tuner. It is settled at once if the timing cache covers it, or there is no device.
   Contest& contest_for(Problem problem);
 
-  // Times the shortlists of those that are not settled. Returns false if there were none.
+  // Takes the least advanced of them a stage further. Returns false if all were settled.
   bool time(std::span<Contest* const> contests);
 
   // Compares each winner's output with the general tactic's. Returns true if one was wrong and dropped out.
@@ -28,12 +28,10 @@ class Tuner {
   // Writes the timing cache. A failure is a warning, since the engine is sound without it.
   void save_timings();
 
-  int64_t timed_count() const { return timed_count_; }
-
  private:
   struct Entry;
   void time_entries(Contest& contest, std::span<const Entry> entries);
-  void settle_if_timed(Contest& contest) const;
+  void update_stage(Contest& contest) const;
   void drop(Contest& contest, Contender& contender, std::string reason);
 
   const Backend& backend_;
@@ -42,7 +40,6 @@ class Tuner {
   ModuleStore& modules_;
   TimingCache cache_;
   std::map<std::string, Contest> contests_;
-  int64_t timed_count_ = 0;
 };
 
 }  // namespace kiln

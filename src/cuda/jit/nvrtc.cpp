@@ -121,6 +121,7 @@ Module compile_to_cubin(const std::string& source, const std::string& architectu
   const std::string target = "--gpu-architecture=" + architecture;
   std::vector<const char*> options = {target.c_str(), "--std=c++20", "--device-as-default-execution-space",
                                       "--ptxas-options=-v"};
+  if (api.version >= 1204) options.push_back("--minimal");
   if (api.version >= 1209) options.push_back("--no-cache");  // A hit in its own cache has no report.
   const int status = api.compile(program, static_cast<int>(options.size()), options.data());
 

@@ -37,6 +37,10 @@ struct bfloat {
   unsigned short bits;
 };
 
+struct fp8 {  // E4M3
+  unsigned char bits;
+};
+
 template <class A, class B>
 constexpr bool kIsSame = false;
 template <class A>
@@ -55,6 +59,30 @@ inline float widen(half x) {
 }
 inline float widen(bfloat x) { return __uint_as_float(u32(x.bits) << 16); }
 
+inline float widen(fp8 x) {
+  // Its bits, moved up into a half, stand for 2^-8 of its value.
+  const unsigned short bits = (x.bits & 0x80) << 8 | (x.bits & 0x7F) << 7;
+  return (x.bits & 0x7F) == 0x7F ? __uint_as_float(0x7FC00000) : widen(half{bits}) * 256;
+}
+
+// Saturates at 448.
+inline unsigned short pack_fp8(float low, float high) {
+  unsigned short packed = 0;
+#if __CUDA_ARCH__ >= 890
+  asm("cvt.rn.satfinite.e4m3x2.f32 %0, %2, %1;" : "=h"(packed) : "f"(low), "f"(high));
+#else
+  for (int i = 0; i < 2; ++i) {
+    const float x = i == 0 ? low : high, size = fminf(fabsf(x), 448);
+    const u32 bits = __float_as_uint(size);
+    const u32 code =
+        size < 0x1p-6f ? __float2int_rn(size * 512) : (bits + 0x7FFFF + (bits >> 20 & 1) >> 20) - 960;
+    packed |= ((x != x ? 0x7F : code) | __float_as_uint(x) >> 24 & 0x80) << 8 * i;
+  }
+#endif
+  return packed;
+}
+
+// A float goes to the nearest value of the type; to i8, it saturates and NaN gives 0.
 template <class T, class Wide>
 inline T narrow(Wide x) {
   if constexpr (kIsSame<T, half>) {
@@ -64,6 +92,10 @@ inline T narrow(Wide x) {
   } else if constexpr (kIsSame<T, bfloat>) {
     const u32 bits = __float_as_uint(x);
     return {static_cast<unsigned short>(x != x ? 0x7FC0 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)};
+  } else if constexpr (kIsSame<T, fp8>) {
+    return {static_cast<unsigned char>(pack_fp8(x, 0))};
+  } else if constexpr (kIsSame<T, signed char> && kIsSame<Wide, float>) {
+    return max(-128, min(__float2int_rn(x), 127));
   } else {
     return x;
   }
@@ -77,6 +109,36 @@ inline u32 pack_halves(float low, float high) {
 #else
   return narrow<half>(low).bits | u32(narrow<half>(high).bits) << 16;
 #endif
+}
+
+inline u32 pack_bfloats(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  u32 packed;
+  asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(packed) : "f"(low), "f"(high));
+  return packed;
+#else
+  return narrow<bfloat>(low).bits | u32(narrow<bfloat>(high).bits) << 16;
+#endif
+}
+
+inline u32 pack_bytes(const float* four) {
+  u32 packed = 0;
+#if __CUDA_ARCH__ >= 720
+  asm("{ .reg .b32 high; cvt.pack.sat.s8.s32.b32 high, %4, %3, 0; cvt.pack.sat.s8.s32.b32 %0, %2, %1, high; }"
+      : "=r"(packed)
+      : "r"(__float2int_rn(four[0])), "r"(__float2int_rn(four[1])), "r"(__float2int_rn(four[2])),
+        "r"(__float2int_rn(four[3])));
+#else
+  for (int i = 0; i < 4; ++i) packed |= u32(narrow<signed char>(four[i]) & 0xFF) << 8 * i;
+#endif
+  return packed;
+}
+
+// Converting from 32 bits is four times as fast as from 8.
+inline float unpack_byte(u32 packed, int index) {
+  int extended;
+  asm("prmt.b32 %0, %1, 0, %2;" : "=r"(extended) : "r"(packed), "r"(0x8880 + 0x1111 * index));
+  return float(extended);
 }
 
 inline void unpack_halves(u32 packed, float (&values)[2]) {
@@ -142,7 +204,33 @@ inline void put(Tensor<T, kAlign> tensor, Index at, Index step, int count, const
 template <int V, class T, class Wide>
 inline void widen(const Run<T, V>& run, Wide (&values)[V]) {
 #pragma unroll
-  for (int i = 0; i < V; ++i) values[i] = widen(run.of[i]);
+  for (int i = 0; i < V; ++i) {
+    if constexpr (kIsSame<T, signed char> && kIsSame<Wide, float> && V >= 4) {
+      values[i] = unpack_byte(((const u32*)run.of)[i / 4], i % 4);
+    } else {
+      values[i] = widen(run.of[i]);
+    }
+  }
+}
+
+template <class T, int V, class Wide>
+inline Run<T, V> narrow_run(const Wide (&values)[V]) {
+  Run<T, V> run;
+#pragma unroll
+  for (int i = 0; i < V; ++i) {
+    if constexpr (kIsSame<T, half> && V > 1) {
+      if (i % 2 == 0) *(u32*)(run.of + i) = pack_halves(values[i], values[i + 1]);
+    } else if constexpr (kIsSame<T, bfloat> && V > 1) {
+      if (i % 2 == 0) *(u32*)(run.of + i) = pack_bfloats(values[i], values[i + 1]);
+    } else if constexpr (kIsSame<T, fp8> && V > 1) {
+      if (i % 2 == 0) *(unsigned short*)(run.of + i) = pack_fp8(values[i], values[i + 1]);
+    } else if constexpr (kIsSame<T, signed char> && kIsSame<Wide, float> && V >= 4) {
+      if (i % 4 == 0) *(u32*)(run.of + i) = pack_bytes(values + i);
+    } else {
+      run.of[i] = narrow<T>(values[i]);
+    }
+  }
+  return run;
 }
 
 template <int V, class T, int kAlign, class Wide>
@@ -152,15 +240,7 @@ inline void load(Tensor<T, kAlign> tensor, Index at, Index step, int count, Wide
 
 template <int V, class T, int kAlign, class Wide>
 inline void store(Tensor<T, kAlign> tensor, Index at, Index step, int count, const Wide (&values)[V]) {
-  Run<T, V> run;
-  if constexpr (kIsSame<T, half> && V > 1 && kAlign > 1) {
-#pragma unroll
-    for (int i = 0; i < V; i += 2) *(u32*)(run.of + i) = pack_halves(values[i], values[i + 1]);
-  } else {
-#pragma unroll
-    for (int i = 0; i < V; ++i) run.of[i] = narrow<T>(values[i]);
-  }
-  put(tensor, at, step, count, run);
+  put(tensor, at, step, count, narrow_run<T>(values));
 }
 
 // What a generated walk returns: an offset or a coordinate for each of its tracks. In a sweep, `count` is how

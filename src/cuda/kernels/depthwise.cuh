@@ -35,10 +35,10 @@ KILN_KERNEL(depthwise) {
       load(a.weights, (r * kWindowWidth + s) * a.weights_pitch + channel, 1, kWidth, weights);
 #pragma unroll
       for (int pixel = 0; pixel < kPixels; ++pixel) {
+        float values[kWidth];
+        widen(runs[pixel * kStride + s * kDilation], values);
 #pragma unroll
-        for (int i = 0; i < kWidth; ++i) {
-          sums[pixel][i] += widen(runs[pixel * kStride + s * kDilation].of[i]) * weights[i];
-        }
+        for (int i = 0; i < kWidth; ++i) sums[pixel][i] += values[i] * weights[i];
       }
     }
   }

@@ -113,13 +113,13 @@ inline void cluster_arrive() {
 }
 inline void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
-// Writes four floats to the shared memory of the cluster's block `rank`, and counts them at its barrier.
-inline void send_to_block(int rank, u32 to, const float* values, Barrier done) {
+// Writes four words to the shared memory of the cluster's block `rank`, and counts them at its barrier.
+inline void send_to_block(int rank, u32 to, const u32* values, Barrier done) {
   asm volatile(
       "{ .reg .b32 to, done; mapa.shared::cluster.u32 to, %0, %2; mapa.shared::cluster.u32 done, %1, %2;"
-      " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [to], {%3, %4, %5, %6}, [done]; "
+      " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.b32 [to], {%3, %4, %5, %6}, [done]; "
       "}" ::"r"(to),
-      "r"(done.address), "r"(rank), "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3])
+      "r"(done.address), "r"(rank), "r"(values[0]), "r"(values[1]), "r"(values[2]), "r"(values[3])
       : "memory");
 }
 
@@ -143,3 +143,4 @@ inline void wgmma_wait() {
 
 // Keeps the compiler from reading a sum before the wait that completes it.
 inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
+inline void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }

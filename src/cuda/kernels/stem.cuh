@@ -1,5 +1,5 @@
 // A network's first convolution, of at most four channels, with its epilogue and the max pooling after it.
-// It reads any layout and writes NHWC halves. For each tile, a block
+// It reads any layout and writes NHWC in 16 or 8 bits. For each tile, a block
 //   1. turns the input patch into pixels of four halves in shared memory,
 //   2. convolves on tensor cores, four taps to an instruction, into a tile of halves in shared memory,
 //   3. pools that tile. Without pooling, the window is one pixel.
@@ -57,6 +57,14 @@ struct Patch {
   }
 };
 
+using Result = decltype(Args::y)::Element;
+
+// A result for i8 becomes whole before it passes through a half, which would round it a first time.
+inline float rounded_early(float result) {
+  constexpr float kNoFraction = 0x1.8p23f;
+  return kIsSame<Result, signed char> ? __fadd_rn(result, kNoFraction) - kNoFraction : result;
+}
+
 // Convolves kStack * 16 pixels of the tile, from `first` on.
 inline void convolve(const Args& a, int first, const uint2* pixels, const uint4* weights,
                      const float* constants, char* conv_tile) {
@@ -101,7 +109,7 @@ inline void convolve(const Args& a, int first, const uint2* pixels, const uint4*
       for (int i = 0; i < 4; ++i) {
         float pair[2] = {sums[m][2 * n + i / 2][i % 2 * 2], sums[m][2 * n + i / 2][i % 2 * 2 + 1]};
         finish(a, 0, 0, 2, pairs[i / 2].of, nullptr, pair);
-        words[i] = pack_halves(pair[0], pair[1]);
+        words[i] = pack_halves(rounded_early(pair[0]), rounded_early(pair[1]));
       }
       store_matrices(
           shared_address(conv_tile) + (first + 16 * m + lane % 16) * kConvPitch + 32 * n + lane / 16 * 16,
@@ -134,8 +142,10 @@ inline void pool_and_store(const Args& a, const Tile& tile, const char* conv_til
                             max_halves(largest.z, next.z), max_halves(largest.w, next.w)};
     }
     const Index row = (tile.image * a.y_size(0) + tile.top + down) * a.y_size(1) + tile.left + across;
+    float results[8];
+    widen(*(const Run<half, 8>*)&largest, results);
     put(a.y, y_row(a, row).at[0] + 8 * run, 1, columns_present<8>(8 * run, a.columns),
-        *(const Run<half, 8>*)&largest);
+        kIsSame<Result, half> ? *(const Run<Result, 8>*)&largest : narrow_run<Result>(results));
   }
 }
 

@@ -49,7 +49,7 @@ inline void multiply_tile(const Block& block, int group, Ring& ring, Sums& sums)
 
 inline void consume(const Args& a, const Block& block, int warp) {
   Writer<kStore> writer{a, block, warp};
-  stage_column_values<kTileColumns>(a, block.first_column(), 32 * kConsumerWarps, (float*)block.constants());
+  stage_constants(a, block);
   asm volatile("bar.sync 1, %0;" ::"n"(32 * kConsumerWarps) : "memory");
   writer.start();
   await_previous_kernel();

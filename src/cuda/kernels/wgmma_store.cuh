@@ -1,34 +1,84 @@
 // The three ways in which a warp of wgmma_product finishes its rows of a tile. `prepare` comes before the
-// sums, `write` after them. A thread holds sums[4 * j + 2 * lower + i]: column 8 * j + 2 * (lane % 4) + i.
+// sums, `write` after them.
+//
+// Within each band of kBandColumns, the weights' columns are packed in such an order that a thread's sums are
+// those of kRun adjacent columns, in two rows.
 #pragma once
 
 #include "cuda/kernels/wgmma_tile.cuh"
 
-inline int lane_column() { return threadIdx.x % 4 * 2; }
+constexpr int kBands = kTileColumns / kBandColumns, kRun = kBandColumns / 4, kPiece = lesser(kRun, 4);
 
-// Applies the epilogue to two columns of one row. A row of -1 reads no operand.
-inline void finish_pair(const Args& a, const Block& block, Index row, int column, const float* residual,
-                        float (&pair)[2]) {
-  const Index global_column = block.first_column() + column;
-  finish(a, row, global_column, row < 0 ? 0 : columns_present<2>(global_column, a.columns),
-         staged_column_pair<kTileColumns>(block.constants(), column).of, residual, pair);
+inline int run_column(const Block& block, int band) {
+  return block.first_column() + band * kBandColumns + threadIdx.x % 4 * kRun;
+}
+
+// Copies the block's per-column constants to shared memory, with the pieces that a warp reads at once
+// adjacent.
+inline void stage_constants(const Args& a, const Block& block) {
+  for (int column = threadIdx.x; column < kTileColumns; column += 32 * kConsumerWarps) {
+    const int lane = column % kBandColumns / kRun, piece = column % kRun / kPiece;
+    const int at = column / kBandColumns * kBandColumns + (piece * 4 + lane) * kPiece + column % kPiece;
+#pragma unroll
+    for (int i = 0; i < kColumnOperands; ++i) {
+      block.constants()[i * kTileColumns + at] = column_operand(a, i).data[block.first_column() + column];
+    }
+  }
+}
+
+// The thread's two runs of a band.
+struct Runs {
+  float of[2][kRun];
+};
+
+// Applies the epilogue to a band's sums. A row of -1 reads no operand.
+inline Runs finish_band(const Args& a, const Block& block, const Index (&rows)[2], int band, const Sum* sums,
+                        const Runs& residuals) {
+  Runs results;
+#pragma unroll
+  for (int first = 0; first < kRun; first += kPiece) {
+    ColumnValues<kPiece> constants;
+#pragma unroll
+    for (int i = 0; i < kColumnOperands; ++i) {
+      const float* staged = block.constants() + i * kTileColumns + band * kBandColumns + 4 * first;
+      widen(((const Run<float, kPiece>*)staged)[threadIdx.x % 4], constants.of[i]);
+    }
+    const Index column = run_column(block, band) + first;
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      float piece[kPiece];
+#pragma unroll
+      for (int i = 0; i < kPiece; ++i) piece[i] = sums[(first + i) / 2 * 4 + 2 * lower + i % 2];
+      finish(a, rows[lower], column, rows[lower] < 0 ? 0 : columns_present<kPiece>(column, a.columns),
+             constants.of, residuals.of[lower] + first, piece);
+#pragma unroll
+      for (int i = 0; i < kPiece; ++i) results.of[lower][first + i] = piece[i];
+    }
+  }
+  return results;
 }
 
 template <int kKind, class Arguments = Args>
 struct Writer;
 
-// Through shared memory and TMA, in chunks of 16 rows by kChunkBytes. The residual arrives in the same
-// chunks.
+// Through shared memory and TMA, in chunks of 16 rows of a band. The residual arrives in the same chunks.
 template <class Arguments>
 struct Writer<kStoreStaged, Arguments> {
-  static constexpr int kChunkColumns = kChunkBytes / sizeof(Result), kChunks = kTileColumns / kChunkColumns;
+  static constexpr int kChunkBytes = kBandColumns * sizeof(Result), kRunBytes = kChunkBytes / 4;
+  using Word = typename WordOf<lesser(kRunBytes, 16)>::Type;
   const Arguments& a;
   const Block& block;
   const int warp;
   u32 parity = 0;
 
-  u32 chunk_at(int m, int chunk) const {
-    return kOutputAt + (warp * kOutputSlots + (m * kChunks + chunk) % kOutputSlots) * 16 * kChunkBytes;
+  u32 chunk_at(int m, int band) const {
+    return kOutputAt + (warp * kOutputSlots + (m * kBands + band) % kOutputSlots) * 16 * kChunkBytes;
+  }
+
+  Word& word_at(u32 chunk, int lower, int word) const {
+    const int lane = threadIdx.x % 32;
+    const u32 at = (lane / 4 + 8 * lower) * kChunkBytes + lane % 4 * kRunBytes + word * sizeof(Word);
+    return *(Word*)(block.shared + chunk + swizzled<kChunkBytes>(at));
   }
 
   void start() const {
@@ -45,37 +95,37 @@ struct Writer<kStoreStaged, Arguments> {
       const Barrier done = block.residual_ready(warp);
       done.expect(kStack * 16 * kTileColumns * sizeof(Result));
 #pragma unroll
-      for (int i = 0; i < kStack * kChunks; ++i) {
-        const Pixel corner = warp_corner(a, tile, warp, i / kChunks);
-        const u32 to = block.base + chunk_at(i / kChunks, i % kChunks);
-        const int column = block.first_column() + i % kChunks * kChunkColumns;
+      for (int i = 0; i < kStack * kBands; ++i) {
+        const Pixel corner = warp_corner(a, tile, warp, i / kBands);
+        const u32 to = block.base + chunk_at(i / kBands, i % kBands);
+        const int column = block.first_column() + i % kBands * kBandColumns;
         if (kLoader == kLoadHalo) load_box(to, a.residual_map, column, corner.w, corner.h, corner.n, done);
         if (kLoader != kLoadHalo) load_box(to, a.residual_map, column, corner.w, done);
       }
     }
   }
 
-  // Finishes 16 columns from `first`, which lie at byte `offset` of each row of the chunk.
-  void stage_columns(const float* sums, const Index (&rows)[2], int first, u32 chunk, int offset) const {
-    const int lane = threadIdx.x % 32;
-    const u32 matrices =
-        block.base + chunk + swizzled<kChunkBytes>(lane % 16 * kChunkBytes + offset + lane / 16 * 16);
-    u32 words[4] = {};
-    if (sizeof(Result) == 2 && kHasResidual) load_matrices(matrices, words);
+  Runs read_chunk(u32 chunk) const {
+    Runs runs;
 #pragma unroll
-    for (int i = 0; i < 4; ++i) {
-      const int column = i / 2 * 8 + lane_column();
-      float2& cell =
-          *(float2*)(block.shared + chunk +
-                     swizzled<kChunkBytes>((lane / 4 + i % 2 * 8) * kChunkBytes + offset + 4 * column));
-      float pair[2] = {sums[2 * i], sums[2 * i + 1]}, residual[2];
-      unpack_halves(words[i], residual);
-      if (sizeof(Result) == 4 && kHasResidual) residual[0] = cell.x, residual[1] = cell.y;
-      finish_pair(a, block, rows[i % 2], first + column, residual, pair);
-      words[i] = pack_halves(pair[0], pair[1]);
-      if (sizeof(Result) == 4) cell = {pair[0], pair[1]};
+    for (int lower = 0; kHasResidual && lower < 2; ++lower) {
+      Run<Result, kRun> run;
+#pragma unroll
+      for (int word = 0; word < kRunBytes / sizeof(Word); ++word)
+        ((Word*)run.of)[word] = word_at(chunk, lower, word);
+      widen(run, runs.of[lower]);
     }
-    if (sizeof(Result) == 2) store_matrices(matrices, words);
+    return runs;
+  }
+
+  void write_chunk(u32 chunk, const Runs& runs) const {
+#pragma unroll
+    for (int lower = 0; lower < 2; ++lower) {
+      const Run<Result, kRun> run = narrow_run<Result>(runs.of[lower]);
+#pragma unroll
+      for (int word = 0; word < kRunBytes / sizeof(Word); ++word)
+        word_at(chunk, lower, word) = ((const Word*)run.of)[word];
+    }
   }
 
   void write(int tile, const Sums& sums) {
@@ -87,20 +137,17 @@ struct Writer<kStoreStaged, Arguments> {
       const Pixel corner = warp_corner(a, tile, warp, m);
       const Index rows[2] = {thread_row(a, corner, 0), thread_row(a, corner, 1)};
 #pragma unroll
-      for (int chunk = 0; chunk < kChunks; ++chunk) {
+      for (int band = 0; band < kBands; ++band) {
+        const u32 chunk = chunk_at(m, band);
         if (!kHasResidual && is_leader) await_stores_read<kOutputSlots - 1>();
         __syncwarp();
-#pragma unroll
-        for (int column = 0; column < kChunkColumns; column += 16) {
-          const int first = chunk * kChunkColumns + column;
-          stage_columns(sums[m] + first / 2, rows, first, chunk_at(m, chunk), column * sizeof(Result));
-        }
+        write_chunk(chunk, finish_band(a, block, rows, band, sums[m] + band * 2 * kRun, read_chunk(chunk)));
         publish_shared();
         __syncwarp();
-        const u32 from = block.base + chunk_at(m, chunk);
-        const int column = block.first_column() + chunk * kChunkColumns;
-        if (is_leader && kLoader == kLoadHalo) store_box(a.y_map, column, corner.w, corner.h, corner.n, from);
-        if (is_leader && kLoader != kLoadHalo) store_box(a.y_map, column, corner.w, from);
+        const int column = block.first_column() + band * kBandColumns;
+        if (is_leader && kLoader == kLoadHalo)
+          store_box(a.y_map, column, corner.w, corner.h, corner.n, block.base + chunk);
+        if (is_leader && kLoader != kLoadHalo) store_box(a.y_map, column, corner.w, block.base + chunk);
       }
     }
   }
@@ -110,19 +157,18 @@ struct Writer<kStoreStaged, Arguments> {
   }
 };
 
-// From registers, to any layout. With a split depth, each block of the cluster owns a share of the columns:
-// it receives everyone's partial sums for them, and adds them in the order of the ranks.
+// From registers, to any layout. With a split depth, each block of the cluster owns a share of the bands: it
+// receives everyone's partial sums for them, and adds them in the order of the ranks.
 template <class Arguments>
 struct Writer<kStoreDirect, Arguments> {
-  static constexpr int kOwned = kTileColumns / 8 / kSplit, kConsumers = 32 * kConsumerWarps;
+  static constexpr int kOwnedBands = kBands / kSplit, kOwnedQuads = kTileColumns / 8 / kSplit;
   const Arguments& a;
   const Block& block;
   const int warp;
-  float residuals[kStack][kOwned][2][2];
+  Run<Residual, kRun> residuals[kStack][kOwnedBands][2];
 
-  int column_of(int owned) const { return (block.rank * kOwned + owned) * 8 + lane_column(); }
-  static u32 inbox(int rank, int owned) {
-    return kOutputAt + ((rank * kOwned + owned) * kConsumers + threadIdx.x) * 16;
+  static u32 inbox(int rank, int quad) {
+    return kOutputAt + ((rank * kOwnedQuads + quad) * 32 * kConsumerWarps + threadIdx.x) * 16;
   }
 
   void start() const {
@@ -132,48 +178,54 @@ struct Writer<kStoreDirect, Arguments> {
   void prepare(int tile) {
     if constexpr (kHasResidual) {
 #pragma unroll
-      for (int i = 0; i < kStack * kOwned * 2; ++i) {
-        const int m = i / 2 / kOwned, owned = i / 2 % kOwned;
+      for (int i = 0; i < kStack * kOwnedBands * 2; ++i) {
+        const int m = i / 2 / kOwnedBands, owned = i / 2 % kOwnedBands;
         const Index row = thread_row(a, warp_corner(a, tile, warp, m), i % 2);
-        const Index column = block.first_column() + column_of(owned);
-        load(a.residual, residual_row(a, row).at[0] + column * a.residual_step, a.residual_step,
-             row < 0 ? 0 : columns_present<2>(column, a.columns), residuals[m][owned][i % 2]);
+        const Index column = run_column(block, block.rank * kOwnedBands + owned);
+        residuals[m][owned][i % 2] =
+            fetch<kRun>(a.residual, residual_row(a, row).at[0] + column * a.residual_step, a.residual_step,
+                        row < 0 ? 0 : columns_present<kRun>(column, a.columns));
       }
     }
   }
 
-  void exchange(Sums& sums) const {
+  void exchange(Sum* sums) const {
 #pragma unroll
-    for (int j = 0; j < kTileColumns / 8; ++j) {
-      send_to_block(j / kOwned, block.base + inbox(block.rank, j % kOwned), sums[0] + 4 * j,
-                    block.partial_sums_ready());
+    for (int quad = 0; quad < kTileColumns / 8; ++quad) {
+      send_to_block(quad / kOwnedQuads, block.base + inbox(block.rank, quad % kOwnedQuads),
+                    (const u32*)(sums + 4 * quad), block.partial_sums_ready());
     }
     block.partial_sums_ready().wait(0);
 #pragma unroll
-    for (int owned = 0; owned < kOwned; ++owned) {
-      float* total = sums[0] + 4 * owned;
-      total[0] = total[1] = total[2] = total[3] = 0;
+    for (int i = 0; i < kOwnedQuads * kSplit; ++i) {
+      const int quad = i / kSplit, rank = i % kSplit;
+      const auto part = *(const Run<Sum, 4>*)(block.shared + inbox(rank, quad));
 #pragma unroll
-      for (int rank = 0; rank < kSplit; ++rank) {
-        const float4 part = *(const float4*)(block.shared + inbox(rank, owned));
-        total[0] += part.x, total[1] += part.y, total[2] += part.z, total[3] += part.w;
-      }
+      for (int j = 0; j < 4; ++j)
+        sums[4 * quad + j] = rank == 0 ? part.of[j] : sums[4 * quad + j] + part.of[j];
     }
   }
 
   void write(int tile, Sums& sums) const {
-    if (kSplit > 1) exchange(sums);
+    if (kSplit > 1) exchange(sums[0]);
 #pragma unroll
-    for (int i = 0; i < kStack * 2; ++i) {
-      const int m = i / 2, lower = i % 2;
-      const Index row = thread_row(a, warp_corner(a, tile, warp, m), lower);
-      if (row < 0) continue;
+    for (int m = 0; m < kStack; ++m) {
+      const Pixel corner = warp_corner(a, tile, warp, m);
+      const Index rows[2] = {thread_row(a, corner, 0), thread_row(a, corner, 1)};
 #pragma unroll
-      for (int owned = 0; owned < kOwned; ++owned) {
-        float pair[2] = {sums[m][4 * owned + 2 * lower], sums[m][4 * owned + 2 * lower + 1]};
-        finish_pair(a, block, row, column_of(owned), residuals[m][owned][lower], pair);
-        const Index column = block.first_column() + column_of(owned);
-        store_results(a, row, column, columns_present<2>(column, a.columns), pair);
+      for (int owned = 0; owned < kOwnedBands; ++owned) {
+        const int band = block.rank * kOwnedBands + owned;
+        Runs addends;
+#pragma unroll
+        for (int lower = 0; kHasResidual && lower < 2; ++lower)
+          widen(residuals[m][owned][lower], addends.of[lower]);
+        const Runs results = finish_band(a, block, rows, band, sums[m] + owned * 2 * kRun, addends);
+        const Index column = run_column(block, band);
+#pragma unroll
+        for (int lower = 0; lower < 2; ++lower) {
+          store_results(a, rows[lower], column,
+                        rows[lower] < 0 ? 0 : columns_present<kRun>(column, a.columns), results.of[lower]);
+        }
       }
     }
   }
@@ -182,9 +234,10 @@ struct Writer<kStoreDirect, Arguments> {
 };
 
 // The maximum of each 2 x 2 pixels of the halo loader's squares. A thread holds the two pixels above one
-// another; it trades columns with the thread that holds the two beside them.
+// another; it trades half of its run with the thread that holds the two beside them.
 template <class Arguments>
 struct Writer<kStorePooled, Arguments> {
+  static constexpr int kHalf = kRun / 2;
   const Arguments& a;
   const Block& block;
   const int warp;
@@ -203,20 +256,17 @@ struct Writer<kStorePooled, Arguments> {
       const bool exists = w < a.width / 2 && h < a.height / 2 && corner.n < a.images;
       const Index pooled_row = (corner.n * (a.height / 2) + h) * (a.width / 2) + w;
 #pragma unroll
-      for (int first = 0; first < kTileColumns; first += 16) {
-        float pairs[4][2], results[2];
+      for (int band = 0; band < kBands; ++band) {
+        const Runs runs = finish_band(a, block, rows, band, sums[m] + band * 2 * kRun, {});
+        float results[kHalf];
 #pragma unroll
-        for (int i = 0; i < 4; ++i) {
-          pairs[i][0] = sums[m][first / 2 + 2 * i], pairs[i][1] = sums[m][first / 2 + 2 * i + 1];
-          finish_pair(a, block, rows[i % 2], first + i / 2 * 8 + lane_column(), nullptr, pairs[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          const float low = scalar_max(pairs[0][i], pairs[1][i]), high = scalar_max(pairs[2][i], pairs[3][i]);
+        for (int i = 0; i < kHalf; ++i) {
+          const float low = scalar_max(runs.of[0][i], runs.of[1][i]);
+          const float high = scalar_max(runs.of[0][kHalf + i], runs.of[1][kHalf + i]);
           results[i] = scalar_max(is_right ? high : low, __shfl_xor_sync(~0u, is_right ? low : high, 4));
         }
-        const Index column = block.first_column() + first + is_right * 8 + lane_column();
-        if (exists) store_results(a, pooled_row, column, columns_present<2>(column, a.columns), results);
+        const Index column = run_column(block, band) + is_right * kHalf;
+        store_results(a, pooled_row, column, exists ? columns_present<kHalf>(column, a.columns) : 0, results);
       }
     }
   }

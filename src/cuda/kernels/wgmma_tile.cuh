@@ -19,7 +19,7 @@ constexpr int kWeightStepBytes = kTileColumns * kRowBytes;
 constexpr int kTapsPerStage = kLoader == kLoadHalo ? kTaps : 1;
 constexpr int kStagesPerTile = kTaps * kChannelBlocks / kTapsPerStage;
 
-using Sums = float[kStack][kTileColumns / 2];
+using Sums = Sum[kStack][kTileColumns / 2];
 
 struct Block {
   char* shared;
@@ -40,7 +40,7 @@ struct Block {
   int first_column() const { return column_tile * kTileColumns; }
   u32 input(int slot) const { return base + slot * kSlabs * kSlabBytes; }
   u32 weights(int slot) const { return base + kWeightsAt + slot * kWeightStepBytes; }
-  const float* constants() const { return (const float*)(shared + kConstantsAt); }
+  float* constants() const { return (float*)(shared + kConstantsAt); }
 
   Barrier full(int slot) const { return Barrier{base + kBarriersAt}[slot]; }
   Barrier empty(int slot) const { return full(kStages + slot); }

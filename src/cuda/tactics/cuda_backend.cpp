@@ -24,7 +24,8 @@ Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cac
   }
   if (gpu.has_wgmma()) {
     backend.tactics.push_back(wgmma_tactic(gpu));
-    backend.precisions.push_back(Precision::tf32);
+    backend.precisions = {Precision::fp32, Precision::tf32, Precision::fp16,
+                          Precision::bf16, Precision::int8, Precision::fp8};
   }
   return backend;
 }

@@ -89,24 +89,27 @@ std::vector<Candidate> depthwise_candidates(const Gpu& gpu, const Problem& probl
   const auto* op = problem.only<ops::Conv>();
   if (!op || op->window.rank() != 2) return {};
   const Tensor* filter = problem.graph.constant(problem.input(1));
-  if (!filter || filter->shape()[1] != 1 || filter->size() == 0) return {};
+  if (!filter || filter->shape()[1] != 1 || filter->size() == 0 || element_count(op->window.size) > 1024)
+    return {};
   const Layout &x = problem.input_layout(0), &y = problem.output_layout();
   const bool takes_runs =
       y.shape[1] == op->groups && conforms(x, Format::channels_last) && conforms(y, Format::channels_last);
   const bool crosses_formats = op->groups > 1 && conforms(x, Format::linear) != conforms(y, Format::linear);
 
+  const int widest = std::min(full_width(x.dtype), 8);
+  // Sums of so few bytes are exact in f32.
+  const char* precision = op->precision == Precision::int8 ? "int8" : "fp32";
   std::vector<Candidate> candidates;
-  for (const int channels :
-       takes_runs ? std::vector{full_width(x.dtype), full_width(x.dtype) / 2} : std::vector{1}) {
+  for (const int channels : takes_runs ? std::vector{widest, widest / 2} : std::vector{1}) {
     for (const int pixels : {1, 2, 4, 7}) {
       const Share share{channels, pixels};
       const int64_t registers =
           span_of(op->window, pixels) * ceil_div(channels * size_of(x.dtype), 4) + pixels * channels;
       if (registers > kMostInputRegisters || pixels > y.shape[3].upper()) continue;
-      candidates.push_back(
-          {fmt::format("cuda_core.depthwise.fp32.c{}w{}.{}", channels, pixels, takes_runs ? "nhwc" : "any"),
-           Unit::cuda_cores, "fp32", estimate(gpu, problem, share, crosses_formats), 0,
-           [=](Emitter& emitter) { emit_depthwise(emitter, gpu, share); }});
+      candidates.push_back({fmt::format("cuda_core.depthwise.{}.c{}w{}.{}", precision, channels, pixels,
+                                        takes_runs ? "nhwc" : "any"),
+                            Unit::cuda_cores, precision, estimate(gpu, problem, share, crosses_formats), 0,
+                            [=](Emitter& emitter) { emit_depthwise(emitter, gpu, share); }});
     }
   }
   return candidates;

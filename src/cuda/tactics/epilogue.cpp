@@ -9,7 +9,38 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr int kWidestTile = 256, kLongestRun = 8;
+constexpr int kWidestTile = 256, kLongestRun = 16;
+
+bool is_widening(const Instruction& instruction) {
+  return instruction.op == ScalarOp::cast && instruction.type == DType::f32;
+}
+
+// True if the program reads that operand only to convert it to f32.
+bool only_widens(const Program& program, int operand) {
+  const std::vector<Instruction>& code = program.code();
+  return std::ranges::all_of(code, [&](const Instruction& reader) {
+    const auto is_operand = [&](int value) {
+      return code[value].op == ScalarOp::input && code[value].args[0] == operand;
+    };
+    return is_widening(reader) ||
+           std::ranges::none_of(std::span(reader.args).first(info(reader.op).arity), is_operand);
+  });
+}
+
+// Kernels hold everything in floats: the residual arrives as one, and storing rounds and saturates the
+// result.
+Program on_floats(const Program& program, int residual) {
+  Program rewritten;
+  for (Instruction instruction : program.code()) {
+    if (instruction.op == ScalarOp::input && instruction.args[0] == residual) instruction.type = DType::f32;
+    rewritten.append(instruction);
+  }
+  const std::vector<Instruction>& code = rewritten.code();
+  const Instruction last = code.back();
+  const bool quantizes = last.op == ScalarOp::cast && last.type == DType::i8 &&
+                         code[last.args[0]].op == ScalarOp::round && code[last.args[0]].type == DType::f32;
+  return quantizes ? rewritten.pruned(code[last.args[0]].args[0]) : rewritten;
+}
 
 // One f32 for each column, and zeros for a tile more.
 BufferView column_constant(Emitter& emitter, ValueId value, int64_t columns) {
@@ -40,13 +71,16 @@ Epilogue::Epilogue(const Problem& problem)
 }
 
 double Epilogue::instructions() const {
-  return instruction_count(*program_) + 2.0 * static_cast<double>(other_operands_.size());
+  return instruction_count(on_floats(*program_, -1)) + 2.0 * static_cast<double>(other_operands_.size());
 }
 
 std::optional<int> Epilogue::residual() const {
   for (const int operand : other_operands_) {
     const Layout& layout = problem_.input_layout(operand);
-    if (layout.shape == shape_ && compute_type(layout.dtype) == DType::f32) return operand;
+    const bool is_float = compute_type(layout.dtype) == DType::f32;
+    if (layout.shape == shape_ &&
+        (is_float || (layout.dtype == DType::i8 && only_widens(*program_, operand - 1))))
+      return operand;
   }
   return std::nullopt;
 }
@@ -102,7 +136,9 @@ void Epilogue::write(KernelWriter& kernel, int64_t column_multiple, std::optiona
                   "const float (*columns)[V],\n"
                   "                   const float* residual, float (&sums)[V]) {{\n{}#pragma unroll\n  for "
                   "(int i = 0; i < V; ++i) {{\n{}  }}\n}}",
-                  loads, program_code(*program_, operands, "sums[i]", problem_.output_layout().dtype)));
+                  loads,
+                  program_code(on_floats(*program_, residual.value_or(0) - 1), operands, "sums[i]",
+                               problem_.output_layout().dtype)));
 }
 
 }  // namespace kiln::cuda

@@ -8,6 +8,16 @@
 namespace kiln::cuda {
 namespace {
 
+DType element_of(Precision precision) {
+  switch (precision) {
+    case Precision::fp16: return DType::f16;
+    case Precision::bf16: return DType::bf16;
+    case Precision::int8: return DType::i8;
+    case Precision::fp8: return DType::f8;
+    default: return DType::f32;
+  }
+}
+
 // The distances in the model's weights.
 struct WeightStrides {
   int64_t column, channel;
@@ -23,18 +33,20 @@ template <class T>
 Tensor pack(const Tensor& rounded, const PixelProduct& product, const Packing& packing,
             WeightStrides strides) {
   const int64_t step_channels = packing.step_channels(product), blocks = packing.channel_blocks(product);
-  const int64_t pitch = Packing::padded_columns(product), taps = product.taps();
+  const int64_t pitch = packing.padded_columns(product), taps = product.taps();
   constexpr int64_t kPerPiece = 16 / sizeof(T);
   Tensor packed(rounded.dtype(), {packing.steps(product) * pitch + 256, step_channels});
   const T* from = rounded.values<T>().data();
   T* to = packed.mutable_values<T>().data();
   for (int64_t column = 0; column < product.all_columns(); ++column) {
     const int64_t first = column / product.columns % packing.merge * product.channels;
-    const int64_t swizzle = column * packing.row_bytes / 128 % (packing.row_bytes / 16) * kPerPiece;
+    const int64_t run = packing.band / 4, lane = column % packing.band / run, within_run = column % run;
+    const int64_t row = column - column % packing.band + within_run / 2 * 8 + lane * 2 + within_run % 2;
+    const int64_t swizzle = row * packing.row_bytes / 128 % (packing.row_bytes / 16) * kPerPiece;
     for (int64_t channel = 0; channel < product.channels; ++channel) {
       const int64_t block = (first + channel) / step_channels, within = (first + channel) % step_channels;
       for (int64_t tap = 0; tap < taps; ++tap) {
-        to[((tap * blocks + block) * pitch + column) * step_channels + (within ^ swizzle)] =
+        to[((tap * blocks + block) * pitch + row) * step_channels + (within ^ swizzle)] =
             from[column * strides.column + channel * strides.channel + tap];
       }
     }
@@ -76,7 +88,7 @@ std::optional<PixelProduct> pixel_product(const Problem& problem) {
   const auto* matmul = problem.node().op.as<ops::MatMul>();
   if (!(conv && conv->window.rank() == 2) && !matmul) return std::nullopt;
   const Precision precision = conv ? conv->precision : matmul->precision;
-  const DType element = precision == Precision::fp16 ? DType::f16 : DType::f32;
+  const DType element = element_of(precision);
   const Tensor* weights = problem.graph.constant(problem.input(1));
   if (precision == Precision::fp32 || !weights || weights->size() == 0 ||
       problem.input_layout(0).dtype != element)
@@ -100,11 +112,13 @@ std::optional<PixelProduct> pixel_product(const Problem& problem) {
 BufferView packed_weights(Emitter& emitter, const PixelProduct& product, const Packing& packing) {
   const Problem& problem = emitter.problem();
   const WeightStrides strides = weight_strides(problem, product);
-  const std::string name = fmt::format("swizzled {} {} {} {} {}", to_string(product.precision),
-                                       packing.row_bytes, packing.merge, product.groups, strides.column);
+  const std::string name =
+      fmt::format("swizzled {} {} {} {} {} {}", to_string(product.precision), packing.band, packing.row_bytes,
+                  packing.merge, product.groups, strides.column);
   return emitter.derived(problem.input(1), name, [&] {
     const Tensor stored = problem.graph.constant(problem.input(1))->converted(product.element);
-    if (product.element == DType::f16) return pack<uint16_t>(stored, product, packing, strides);
+    if (size_of(product.element) == 1) return pack<uint8_t>(stored, product, packing, strides);
+    if (size_of(product.element) == 2) return pack<uint16_t>(stored, product, packing, strides);
     Tensor packed = pack<float>(stored, product, packing, strides);
     for (float& weight : packed.mutable_values<float>()) weight = round_to_tf32(weight);
     return packed;

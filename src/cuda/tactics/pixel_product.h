@@ -37,13 +37,16 @@ std::optional<Dim> pixel_stride(const Layout& pixels);
 struct Packing {
   int row_bytes;      // Of channels, in each step of the depth.
   int64_t merge = 1;  // Groups taken as one.
+  // Within each band of this many columns, they are ordered so that a lane's sums belong to adjacent ones.
+  // Eight leaves them as they are.
+  int band = 8;
 
   int64_t step_channels(const PixelProduct& product) const { return row_bytes / size_of(product.element); }
   int64_t channel_blocks(const PixelProduct& product) const {
     return ceil_div(product.channels * merge, step_channels(product));
   }
   int64_t steps(const PixelProduct& product) const { return product.taps() * channel_blocks(product); }
-  static int64_t padded_columns(const PixelProduct& product) { return round_up(product.all_columns(), 8); }
+  int64_t padded_columns(const PixelProduct& product) const { return round_up(product.all_columns(), band); }
 };
 
 // The weights as [tap][channel block][column][row_bytes], each row swizzled as it will lie in shared memory.

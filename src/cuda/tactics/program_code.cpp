@@ -40,6 +40,10 @@ std::string instruction_code(const Program& program, const Instruction& instruct
       return is_float(type) ? literal(instruction.real, type) : literal(instruction.integer, type);
     case ScalarOp::select: return fmt::format("v{} ? v{} : v{}", x, y, z);
     case ScalarOp::cast:
+      if (const Instruction& source = program.code()[x];
+          type == DType::i8 && source.op == ScalarOp::round && source.type == DType::f32) {
+        return fmt::format("narrow<signed char>(v{})", source.args[0]);
+      }
       return fmt::format("widen(narrow<{}>(scalar_cast<{}>(v{})))", type_name(instruction.type),
                          type_name(type), x);
     default: break;

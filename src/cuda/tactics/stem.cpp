@@ -139,8 +139,8 @@ bool is_stem(const Problem& problem) {
   return conv->precision == Precision::fp16 && conv->window.rank() == 2 && conv->groups == 1 && filter &&
          filter->size() > 0 && filter->shape()[0] <= kMostColumns && filter->shape()[1] <= 4 &&
          problem.input_layout(0).shape[1].is_constant() && element_count(conv->window.size) <= kMostTaps &&
-         y.dtype == DType::f16 && conforms(y, Format::channels_last) &&
-         Epilogue(problem).other_operands().empty();
+         (y.dtype == DType::f16 || y.dtype == DType::i8 || y.dtype == DType::f8) &&
+         conforms(y, Format::channels_last) && Epilogue(problem).other_operands().empty();
 }
 
 // How many such blocks fit on a multiprocessor without spilling; 0 if not even one.

@@ -11,22 +11,33 @@ using Store = WgmmaConfig::Store;
 
 constexpr std::string_view kKernel = "wgmma_product";
 
+// The part of the instruction's name after its width, and its last operands.
+std::pair<const char*, const char*> wgmma_form(Precision precision) {
+  switch (precision) {
+    case Precision::fp16: return {"k16.f32.f16.f16", ", 1, 1, 0, 0"};
+    case Precision::bf16: return {"k16.f32.bf16.bf16", ", 1, 1, 0, 0"};
+    case Precision::int8: return {"k32.s32.s8.s8", ""};
+    case Precision::fp8: return {"k32.f32.e4m3.e4m3", ", 1, 1"};
+    default: return {"k8.f32.tf32.tf32", ", 1, 1"};
+  }
+}
+
 // PTX names every register of the sums, so the instruction is written out for each width.
 std::string wgmma_function(Precision precision, int columns) {
   const int sums = columns / 2;
   std::string registers, bindings;
   for (int i = 0; i < sums; ++i) {
     registers += fmt::format("{}%{}", i ? ", " : "", i);
-    bindings += fmt::format("{}\"+f\"(sums[{}])", i ? ", " : "", i);
+    bindings +=
+        fmt::format("{}\"+{}\"(sums[{}])", i ? ", " : "", precision == Precision::int8 ? 'r' : 'f', i);
   }
-  const bool is_half = precision == Precision::fp16;
+  const auto [types, tail] = wgmma_form(precision);
   return fmt::format(
-      "inline void wgmma(float (&sums)[{0}], u64 input, u64 weights, bool accumulate) {{\n"
+      "inline void wgmma(Sum (&sums)[{0}], u64 input, u64 weights, bool accumulate) {{\n"
       "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}{4}\"\n"
-      "    \" {{{5}}}, %{0}, %{1}, p, 1, 1{6}; }}\" : {7} : \"l\"(input), \"l\"(weights), "
+      "    \" {{{5}}}, %{0}, %{1}, p{6}; }}\" : {7} : \"l\"(input), \"l\"(weights), "
       "\"r\"(int(accumulate)));\n}}",
-      sums, sums + 1, sums + 2, columns, is_half ? "k16.f32.f16.f16" : "k8.f32.tf32.tf32", registers,
-      is_half ? ", 0, 0" : "", bindings);
+      sums, sums + 1, sums + 2, columns, types, registers, tail, bindings);
 }
 
 // Boxes of `rows` evenly spaced pixels.
@@ -84,7 +95,7 @@ void write_constants(KernelWriter& kernel, const PixelProduct& product, const Wg
                     {"kRowBytes", packing.row_bytes},
                     {"kStepChannels", packing.step_channels(product)},
                     {"kChannelBlocks", packing.channel_blocks(product)},
-                    {"kWeightPitch", Packing::padded_columns(product) * packing.row_bytes},
+                    {"kWeightPitch", packing.padded_columns(product) * packing.row_bytes},
                     {"kColumnTiles", geometry.column_tiles},
                     {"kColumnTilesPerGroup", ceil_div(product.columns * packing.merge, config.columns)},
                     {"kGroupChannels", product.channels * packing.merge},
@@ -97,7 +108,7 @@ void write_constants(KernelWriter& kernel, const PixelProduct& product, const Wg
                     {"kPatchHeight", geometry.patch_height},
                     {"kPatchWidth", geometry.patch_width},
                     {"kSlabBytes", geometry.slab_bytes},
-                    {"kChunkBytes", geometry.chunk_bytes},
+                    {"kBandColumns", packing.band},
                     {"kOutputSlots", geometry.output_slots},
                     {"kWeightsAt", geometry.weights_at},
                     {"kOutputAt", geometry.output_at},
@@ -120,7 +131,9 @@ void write_store(KernelWriter& kernel, const WgmmaProblem& wgmma, const WgmmaCon
   const Problem& problem = kernel.problem();
   const Epilogue epilogue(problem);
   const std::optional<int> residual = geometry.fetches_residual ? wgmma.residual : std::nullopt;
-  kernel.alias("Result", problem.output_layout().dtype == DType::f16 ? "half" : "float");
+  kernel.alias("Sum", wgmma.product.precision == Precision::int8 ? "int" : "float");
+  kernel.alias("Result", type_name(wgmma.result_type));
+  kernel.alias("Residual", residual ? type_name(problem.input_layout(*residual).dtype) : "float");
   epilogue.write(kernel, wgmma.product.all_columns(), residual);
   if (config.store != Store::staged) {
     epilogue.write_result(kernel);

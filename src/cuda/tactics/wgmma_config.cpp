@@ -111,6 +111,10 @@ void add_variants(const Gpu& gpu, const WgmmaProblem& problem, WgmmaConfig confi
                         ceil_div(problem.product.all_columns(), config.columns);
   const auto add = [&](Store store, int split, bool weights_stay) {
     config.store = store, config.split = split, config.weights_stay = weights_stay;
+    // Four lanes fill a band's row: with one store each if that is direct, and else as much as TMA swizzles.
+    const int element = size_of(problem.result_type);
+    config.packing.band = std::gcd(config.columns / split, (store == Store::direct ? 64 : 128) / element);
+    if (store == Store::staged && config.packing.band * element < 32) return;
     int last_stages = 0;
     for (config.blocks_per_sm = 1; config.blocks_per_sm <= 4; ++config.blocks_per_sm) {
       if (!has_registers(problem, config)) break;
@@ -127,7 +131,9 @@ void add_variants(const Gpu& gpu, const WgmmaProblem& problem, WgmmaConfig confi
     if (problem.pools) add(Store::pooled, 1, weights_stay);
     if (problem.pools) continue;
     if (can_stage) add(Store::staged, 1, weights_stay);
-    if (!can_stage || tiles <= 2 * gpu.multiprocessors) add(Store::direct, 1, weights_stay);
+    if (!can_stage || tiles <= 2 * gpu.multiprocessors || problem.product.all_columns() <= 32 ||
+        !problem.residual)
+      add(Store::direct, 1, weights_stay);
   }
   for (const int split : {2, 3, 4, 6, 8}) {
     if (!is_halo && config.stack == 1 && config.columns % (8 * split) == 0) add(Store::direct, split, false);
@@ -144,13 +150,16 @@ std::optional<WgmmaProblem> wgmma_problem(const Problem& problem) {
 
   const Epilogue epilogue(problem);
   WgmmaProblem result{.product = *product,
+                      .result_type = problem.output_layout().dtype,
+                      .has_adjacent_columns = problem.output_layout().strides[epilogue.column_axis()] == 1,
                       .residual = epilogue.residual(),
                       .column_operands = epilogue.column_operand_count(),
                       .epilogue_instructions = epilogue.instructions(),
                       .traffic_bytes = problem.traffic_bytes(),
                       .pools = pool != nullptr};
   const Layout& y = problem.output_layout();
-  if (y.dtype == DType::f16 || y.dtype == DType::f32) result.y = as_pixels(problem, y);
+  // TMA stores whole pieces of 16 bytes, even beyond the last column.
+  if (product->all_columns() * size_of(y.dtype) % kVectorBytes == 0) result.y = as_pixels(problem, y);
   if (result.residual && problem.input_layout(*result.residual).dtype == y.dtype) {
     result.residual_pixels = as_pixels(problem, problem.input_layout(*result.residual));
     if (result.residual_pixels && !pixel_stride(*result.residual_pixels)) result.residual_pixels.reset();
@@ -171,9 +180,8 @@ WgmmaGeometry::WgmmaGeometry(const Gpu& gpu, const WgmmaProblem& problem, const 
   slab_bytes = is_halo ? round_up(patch_height * patch_width * row_bytes, 1024) : 64 * row_bytes;
   stages_per_tile = is_halo ? steps / product.taps() : steps;
 
-  const int64_t result_row_bytes = config.columns * (problem.y ? size_of(problem.y->dtype) : 4);
-  chunk_bytes = std::gcd<int64_t>(result_row_bytes, 128);
-  const int64_t chunks = config.stack * result_row_bytes / chunk_bytes;
+  chunk_bytes = config.packing.band * size_of(problem.result_type);
+  const int64_t chunks = config.stack * config.columns / config.packing.band;
   output_slots = fetches_residual || chunks % 2 != 0 ? chunks : 2;
   int64_t output_bytes = config.split > 1 ? 64 * config.slabs() * config.columns * 4 : 0;
   if (config.store == Store::staged) output_bytes = 64 * config.groups * output_slots * chunk_bytes;

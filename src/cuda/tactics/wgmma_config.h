@@ -30,7 +30,9 @@ struct WgmmaConfig {
 // What a problem allows, whatever the configuration.
 struct WgmmaProblem {
   PixelProduct product;
-  std::optional<Layout> y;  // As pixels, if TMA can write it.
+  DType result_type;
+  bool has_adjacent_columns = false;  // In the result.
+  std::optional<Layout> y;            // As pixels, if TMA can write it.
   std::optional<int> residual;
   std::optional<Layout> residual_pixels;  // If TMA can bring it into the chunks of `y`.
   int column_operands = 0;

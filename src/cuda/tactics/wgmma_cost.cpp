@@ -8,7 +8,7 @@ namespace kiln::cuda {
 double estimate_wgmma(const Gpu& gpu, const WgmmaProblem& problem, const WgmmaConfig& config) {
   using Loader = WgmmaConfig::Loader;
   using Store = WgmmaConfig::Store;
-  constexpr double kLoadLatency = 900, kLoadBytesPerCycle = 60, kIm2colCyclesPerRow = 3.7,
+  constexpr double kLoadLatency = 900, kLoadBytesPerCycle = 66, kIm2colCyclesPerRow = 3.7,
                    kCyclesPerRow = 1.2;
   const WgmmaGeometry geometry(gpu, problem, config);
   const bool is_halo = config.loader == Loader::halo;
@@ -32,7 +32,9 @@ double estimate_wgmma(const Gpu& gpu, const WgmmaProblem& problem, const WgmmaCo
   const double waiting = stages * tiles > config.stages ? kLoadLatency / std::max(config.stages - 1, 1) : 0;
   const double summing = stages * std::max({together * multiplying, together * loading, waiting, 90.0});
 
-  const double per_value = problem.epilogue_instructions + (config.store == Store::direct ? 5 : 2);
+  const double per_value = problem.epilogue_instructions + (config.store != Store::direct  ? 2
+                                                            : problem.has_adjacent_columns ? 4
+                                                                                           : 14);
   const double finishing =
       config.stack * columns / 2 / config.split * per_value * std::max(2, config.groups) + 250 +
       (geometry.fetches_residual && config.store == Store::staged ? std::max(0.0, kLoadLatency - summing)
@@ -42,7 +44,7 @@ double estimate_wgmma(const Gpu& gpu, const WgmmaProblem& problem, const WgmmaCo
   const double filling = config.weights_stay ? static_cast<double>(config.packing.steps(problem.product)) *
                                                    columns * row_bytes / kLoadBytesPerCycle
                                              : 0;
-  const double exchanging = config.split > 1 ? 500 + slabs * columns * 8 : 0;
+  const double exchanging = config.split > 1 ? 600 + slabs * columns * 16 : 0;
 
   const double computing = (tiles * per_tile + filling * together + exchanging) / gpu.cycles_per_us;
   const double moving = gpu.traffic_us(problem.traffic_bytes);
