@@ -31,6 +31,10 @@ void fold_pads(Graph& graph);
 // Folds per-channel constant arithmetic after a Conv or a MatMul into its weights and one bias.
 void fold_scales(Graph& graph);
 
+// Turns the sum of two 1x1 convolutions, as at a projection shortcut, into one over their joined inputs. That
+// saves writing and reading one of the two results.
+void merge_sums(Graph& graph);
+
 // Joins Pointwise nodes, wherever no element is then computed more than once.
 void fuse_pointwise(Graph& graph);
 

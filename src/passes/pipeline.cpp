@@ -24,6 +24,7 @@ std::vector<Pass> all_passes(Precision precision) {
       {"simplify_algebra", passes::simplify_algebra},
       {"fold_pads", passes::fold_pads},
       {"fold_scales", passes::fold_scales},
+      {"merge_sums", passes::merge_sums},
       {"fuse_pointwise", passes::fuse_pointwise},
       {"fuse_epilogues", passes::fuse_epilogues},
       {"merge_views", passes::merge_views},

@@ -1,3 +1,4 @@
+#include "ops/conv.h"
 #include "ops/softmax.h"
 #include "pass_test.h"
 
@@ -44,6 +45,26 @@ TEST_F(Fusion, AResidualJoinsTheDeeperBranch) {
   EXPECT_EQ(optimized(), "conv conv conv");
   EXPECT_EQ(program(2), "relu(add($2, add($0, $1)))");
   EXPECT_EQ(result.type(result.nodes[2].inputs[1]).shape, (Shape{4, 2, 3, 3}));
+}
+
+TEST_F(Fusion, TwoProjectionsThatAreAddedBecomeOneConvolution) {
+  const ValueId x = input({2, 32, 7, 5}), inner = apply(relu, {input({2, 16, 4, 3})});
+  ops::Conv strided{ops::Window::of_size({1, 1})};
+  strided.window.strides = {2, 2};
+  const ValueId shortcut = add_node(strided, {x, random_constant({48, 32, 1, 1})});
+  const auto biased = [&](ValueId sum) { return apply(add, {sum, random_constant({1, 48, 1, 1})}); };
+  output(apply(relu, {apply(add, {biased(conv(inner, 48)), biased(shortcut)})}));
+  optimized();
+  EXPECT_EQ(std::ranges::count(result.nodes, "conv", [](const Node& node) { return node.op.name(); }), 1);
+  EXPECT_EQ(program(3), "relu(add($0, $1))");
+}
+
+TEST_F(Fusion, ProjectionsStayApartIfTheyNarrowOrAreReadElsewhere) {
+  const ValueId x = input({1, 32, 3, 3}), y = input({1, 32, 3, 3}), shared = conv(x, 48);
+  output(apply(add, {conv(x, 16), conv(y, 16)}));
+  output(apply(add, {shared, conv(y, 48)}));
+  output(shared);
+  EXPECT_EQ(after(passes::merge_sums), "conv conv conv pointwise conv pointwise");
 }
 
 TEST_F(Fusion, AMatMulTakesASelfGatedActivation) {

@@ -6,11 +6,11 @@
 inline void load_input_stage(const Args& a, const Block& block, int tile, u32 stage, int slot) {
   const int first_channel = block.column_tile / kColumnTilesPerGroup * kGroupChannels;
   const int channel = first_channel + stage % kChannelBlocks * kStepChannels;
-  const u32 row = tile * kSlabs * 64, tap = stage / kChannelBlocks;
+  const u32 row = first_slab(a, tile) * 64, tap = stage / kChannelBlocks;
   const Barrier done = block.full(slot);
   if (kLoader == kLoadRows) {
     done.expect(kSlabs * kSlabBytes);
-    load_box(block.input(slot), a.x_map, channel, row, done);
+    load_box(block.input(slot), a.x_map, channel, row, done, a.x_is_spent);
   } else if (kLoader == kLoadIm2col) {
     done.expect(kSlabs * kSlabBytes);
     load_im2col(block.input(slot), a.x_map, channel, row % a.width * kStrideAcross - a.pad_left,
@@ -20,7 +20,7 @@ inline void load_input_stage(const Args& a, const Block& block, int tile, u32 st
     done.expect(kSlabs * kPatchHeight * kPatchWidth * kRowBytes);
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab) {
-      const Pixel corner = slab_corner(a, tile * kSlabs + slab);
+      const Pixel corner = slab_corner(a, first_slab(a, tile) + slab);
       load_box(block.input(slot) + slab * kSlabBytes, a.x_map, channel, corner.w - a.pad_left,
                corner.h - a.pad_top, corner.n, done);
     }

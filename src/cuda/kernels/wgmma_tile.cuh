@@ -64,6 +64,10 @@ struct Pixel {
   int w, h, n;
 };
 
+inline int first_slab(const Args& a, int tile) {
+  return (a.backwards ? a.row_tiles - 1 - tile : tile) * kSlabs;
+}
+
 inline Pixel slab_corner(const Args& a, u32 slab) {
   if (kLoader != kLoadHalo) return {int(slab * 64), 0, 0};
   return {int(slab % a.slabs_across * 8), int(slab / a.slabs_across % a.slabs_down * 8),
@@ -72,7 +76,7 @@ inline Pixel slab_corner(const Args& a, u32 slab) {
 
 // The first of the 16 rows that a warp holds of its group's slab `m`.
 inline Pixel warp_corner(const Args& a, int tile, int warp, int m) {
-  Pixel corner = slab_corner(a, tile * kSlabs + warp / 4 * kStack + m);
+  Pixel corner = slab_corner(a, first_slab(a, tile) + warp / 4 * kStack + m);
   (kLoader == kLoadHalo ? corner.h : corner.w) += warp % 4 * (kLoader == kLoadHalo ? 2 : 16);
   return corner;
 }

@@ -4,6 +4,7 @@
 #include "cuda/jit/compiler.h"
 #include "cuda/jit/embedded.h"
 #include "cuda/jit/nvrtc.h"
+#include "cuda/tactics/cache_hints.h"
 #include "cuda/tactics/families.h"
 
 namespace kiln::cuda {
@@ -16,7 +17,7 @@ Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cac
                   .precisions = {Precision::fp32, Precision::fp16},
                   .timing_identity = fmt::format("{} {} {}", target.architecture, gpu.multiprocessors,
                                                  embedded_files_digest()),
-                  .finish = prefetch_weights};
+                  .finish = give_cache_hints};
   for (const auto family :
        {pointwise_tactic, dim_values_tactic, gather_tactic, pad_tactic, resize_tactic, pool_tactic,
         reduce_tactic, softmax_tactic, tiled_product_tactic, depthwise_tactic, stem_tactic}) {

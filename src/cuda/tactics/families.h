@@ -20,7 +20,4 @@ Tactic depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 
-// Has each wgmma step fetch the next one's weights into L2.
-void prefetch_weights(Plan& plan);
-
 }  // namespace kiln::cuda

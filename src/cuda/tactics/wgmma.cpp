@@ -1,3 +1,4 @@
+#include "cuda/tactics/cache_hints.h"
 #include "cuda/tactics/conv_pool.h"
 #include "cuda/tactics/epilogue.h"
 #include "cuda/tactics/families.h"
@@ -8,8 +9,6 @@ namespace {
 
 using Loader = WgmmaConfig::Loader;
 using Store = WgmmaConfig::Store;
-
-constexpr std::string_view kKernel = "wgmma_product";
 
 // The part of the instruction's name after its width, and its last operands.
 std::pair<const char*, const char*> wgmma_form(Precision precision) {
@@ -157,10 +156,8 @@ void emit_wgmma(Emitter& emitter, const Gpu& gpu, const WgmmaConfig& config) {
   const PixelProduct& product = wgmma->product;
   const WgmmaGeometry geometry(gpu, *wgmma, config);
   const BufferView weights = packed_weights(emitter, product, config.packing);
-  KernelWriter kernel(emitter, gpu, std::string(kKernel));
-  // prefetch_weights relies on these being the first two arguments, and on this being the first read.
-  kernel.input("later_weights", weights);
-  kernel.field("later_bytes", 0);
+  KernelWriter kernel(emitter, gpu, "wgmma_product");
+  write_cache_hints(kernel, weights);
   kernel.input("weights", weights);
   kernel.input_map("x_map", emitter.view(emitter.problem().input(0)), input_map(product, config, geometry));
   write_constants(kernel, product, config, geometry);
@@ -191,20 +188,6 @@ std::vector<Candidate> wgmma_candidates(const Gpu& gpu, const Problem& problem) 
 Tactic wgmma_tactic(const Gpu& gpu) {
   return {
       .family = "wgmma", .candidates = std::bind_front(wgmma_candidates, gpu), .fusable = conv_then_max_pool};
-}
-
-void prefetch_weights(Plan& plan) {
-  constexpr int64_t kMostBytes = 8 << 20;
-  Step* previous = nullptr;
-  for (Step& step : plan.steps) {
-    if (step.kernel != kKernel) continue;
-    if (previous && previous->launch) {
-      previous->reads[0] = step.reads[0];
-      previous->launch->arguments[1] =
-          IntegerArgument{std::min(plan.buffers[step.reads[0].buffer].size, kMostBytes)};
-    }
-    previous = &step;
-  }
 }
 
 }  // namespace kiln::cuda
