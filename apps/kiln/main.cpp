@@ -55,7 +55,9 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
           ->type_name("FILE"),
       command.add_flag("--random-weights", arguments.model.random_weights,
                        "Build a Caffe or Darknet model without weights, for timing"),
-      command.add_option("--mean", arguments.model.mean, "A Caffe mean image to subtract from the first input")->type_name("FILE"),
+      command
+          .add_option("--mean", arguments.model.mean, "A Caffe mean image to subtract from the first input")
+          ->type_name("FILE"),
       command.add_flag("--uff-nchw", arguments.model.uff_nchw,
                        "Give a UFF model's image inputs channels first"),
       // Scripts may pass this. It stays out of the help until int8 gives it a use.

@@ -202,7 +202,7 @@ typedef struct kiln_import_options {
   const kiln_input_shapes* inputs;
   size_t input_count;
   const char* weights;    /* The path of a Caffe or Darknet definition's weights. */
-  const char* mean; /* The path of a Caffe mean image, to be subtracted from the first input. */
+  const char* mean;       /* The path of a Caffe mean image, to be subtracted from the first input. */
   int32_t random_weights; /* If nonzero, a definition gets random weights, for timing. */
   int32_t uff_nchw;       /* If nonzero, a UFF model's image inputs have their channels on axis 1. */
   kiln_log_callback log;

@@ -21,13 +21,13 @@ static_assert(KILN_WARNING == static_cast<int>(Severity::warning) &&
 
 struct Permission {
   std::string_view name;
-  Precision narrowest;  // Of those that Kiln has. bf16 promises FP32's range, which FP16 lacks.
+  Precision wanted;  // A backend that lacks it keeps fp32.
 };
 
-// In the order of kiln_precision.
+// In the order of kiln_precision. bf16 promises FP32's range, which tf32 has and fp16 lacks.
 constexpr Permission kPermissions[] = {{"fp32", Precision::fp32}, {"tf32", Precision::tf32},
                                        {"fp16", Precision::fp16}, {"bf16", Precision::tf32},
-                                       {"int8", Precision::fp16}, {"fp8", Precision::fp16},
+                                       {"int8", Precision::int8}, {"fp8", Precision::fp16},
                                        {"best", Precision::fp16}};
 
 const Permission& to_permission(kiln_precision precision) {
@@ -39,10 +39,8 @@ const Permission& to_permission(kiln_precision precision) {
 
 Precision choose_precision(const Permission& permission, const Backend& backend,
                            const BuildOptions& options) {
-  Precision chosen = Precision::fp32;
-  for (Precision offered : backend.precisions) {
-    if (offered <= permission.narrowest) chosen = std::max(chosen, offered);
-  }
+  const bool offered = std::ranges::count(backend.precisions, permission.wanted) > 0;
+  const Precision chosen = offered ? permission.wanted : Precision::fp32;
   if (to_string(chosen) != permission.name) {
     options.log(Severity::warning,
                 fmt::format("Precision {} has no path on {}, so the engine keeps {}.", permission.name,

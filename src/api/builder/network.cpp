@@ -1,5 +1,6 @@
 #include "api/builder/network.h"
 
+#include <algorithm>
 #include <atomic>
 
 #include "api/runtime/boundary.h"
@@ -29,7 +30,7 @@ ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
   ImportOptions options{.weights = given.weights ? given.weights : "",
                         .random_weights = given.random_weights != 0,
                         .mean = given.mean ? given.mean : "",
-.uff_nchw = given.uff_nchw != 0};
+                        .uff_nchw = given.uff_nchw != 0};
   for (const kiln_input_shapes& input :
        std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
     options.shapes.push_back(to_shape_range(input.name, &input.shapes));
@@ -89,6 +90,22 @@ kiln_status kiln_network_import_memory(const void* data, size_t bytes, const cha
 }
 
 void kiln_network_free(kiln_network* network) { delete network; }
+
+kiln_status kiln_model_list_inputs(const char* path, const kiln_import_options* options,
+                                   kiln_input_callback callback, void* user, kiln_error** error) {
+  return guarded(error, [&] {
+    required(callback, "callback");
+    for (const compose::DeclaredInput& input :
+         list_inputs(required(path, "path"), to_import_options(read_options(options)))) {
+      Ints sizes;
+      for (const compose::DeclaredDim& dim : input.dims.value_or(std::vector<compose::DeclaredDim>())) {
+        sizes.push_back(std::max<int64_t>(dim.size, -1));
+      }
+      const kiln_shape shape = to_c(sizes);
+      callback(user, input.name.c_str(), static_cast<kiln_dtype>(input.dtype), input.dims ? &shape : nullptr);
+    }
+  });
+}
 
 kiln_status kiln_network_set_layer_name(kiln_network* network, const char* name, kiln_error** error) {
   return guarded(error, [&] { required(network, "network")->composer().set_layer(required(name, "name")); });
