@@ -59,7 +59,7 @@ class MergedProjections(nn.Module):
         self.bias = nn.Parameter(torch.cat([part.bias for part in separate.parts]), requires_grad=False)
 
     def forward(self, x: Tensor) -> tuple[Tensor, ...]:
-        return nn.functional.linear(x, self.weight, self.bias).chunk(3, dim=-1)
+        return tuple(nn.functional.linear(x, self.weight, self.bias).chunk(3, dim=-1))
 
 
 def rewrite(model: nn.Module) -> nn.Module:

@@ -1,7 +1,7 @@
 """Runs clang-tidy on every C and C++ file of a build.
 
 Most of its time goes to the standard and GoogleTest headers, so files that are compiled alike are checked as
-one translation unit. Those whose file-local names clash are moved to a unit of their own.
+one translation unit. Those whose file-local names clash are checked again, apart from the rest.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MAX_FILES = 40
+COMPILE_ERROR = "[clang-diagnostic-error]"
 OWN_FILES = f"^{re.escape(str(ROOT))}/(src|include|apps|tests|examples)/"
 # Highway would compile each kernel once for each instruction set, and the findings are the same in all.
 EXTRA_FLAGS = ("-w", "-ferror-limit=0", "-DHWY_COMPILE_ONLY_STATIC")
@@ -56,41 +57,38 @@ def find_units(build: Path) -> list[Unit]:
     return sorted(units, key=lambda unit: -len(unit.files))
 
 
-def run_tidy(unit: Unit, *options: str) -> subprocess.CompletedProcess[str]:
+def run_tidy(unit: Unit) -> list[str]:
+    """Each finding, with its notes."""
     with tempfile.NamedTemporaryFile("w", suffix=unit.files[0].suffix) as joined:
         joined.writelines(
             f'#include "{file}"  // NOLINT(bugprone-suspicious-include)\n' for file in unit.files
         )
         joined.flush()
-        settings = [
-            "--quiet",
-            f"--config-file={ROOT / '.clang-tidy'}",
-            f"--header-filter={OWN_FILES}",
-            *options,
-        ]
+        settings = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}", f"--header-filter={OWN_FILES}"]
         command = ["clang-tidy", *settings, joined.name, "--", *unit.flags, *EXTRA_FLAGS]
-        return subprocess.run(command, capture_output=True, text=True, errors="replace")
-
-
-def clashing_files(unit: Unit) -> tuple[Path, ...]:
-    """The files to take out so that the rest may compile together. Parsing alone is quick."""
-    parsed = run_tidy(unit, "--checks=-*,misc-unused-alias-decls")
-    blamed = set(
-        re.findall(r"^(.+?):\d+:\d+: error: .*\[clang-diagnostic-error]", parsed.stdout, re.MULTILINE)
-    )
-    later = unit.files[1:]
-    return tuple(file for file in later if str(file) in blamed) or (
-        later[len(later) // 2 :] if blamed else ()
-    )
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    findings = [
+        text for text in re.split(r"^(?=.+:\d+:\d+: error: )", done.stdout, flags=re.MULTILINE) if text
+    ]
+    if done.returncode < 0 or (done.returncode and not findings):
+        return [f"clang-tidy failed on {unit.files[0]} and those beside it:\n{done.stderr}"]
+    return findings
 
 
 def check(unit: Unit) -> list[str]:
-    """The findings."""
-    if len(unit.files) > 1 and (apart := clashing_files(unit)):
-        rest = tuple(file for file in unit.files if file not in apart)
-        return check(replace(unit, files=rest)) + check(replace(unit, files=apart))
-    done = run_tidy(unit)
-    return [done.stdout or done.stderr] if done.returncode else []
+    findings = run_tidy(unit)
+    errors = [finding for finding in findings if COMPILE_ERROR in finding]
+    if not errors or len(unit.files) == 1:
+        return findings
+    clashing = tuple(file for file in unit.files if any(error.startswith(f"{file}:") for error in errors))
+    if 0 < len(clashing) < len(unit.files):
+        prefixes = tuple(f"{file}:" for file in clashing)
+        sound = [
+            finding for finding in findings if finding not in errors and not finding.startswith(prefixes)
+        ]
+        return sound + check(replace(unit, files=clashing))
+    middle = len(unit.files) // 2
+    return check(replace(unit, files=unit.files[:middle])) + check(replace(unit, files=unit.files[middle:]))
 
 
 def main() -> int:
@@ -107,7 +105,7 @@ def main() -> int:
     ]
     with ThreadPoolExecutor(options.jobs) as pool:
         findings = [finding for found in pool.map(check, units) for finding in found]
-    print(*findings, sep="\n", end="")
+    print(*dict.fromkeys(findings), sep="", end="")
     count = sum(len(unit.files) for unit in units)
     print(f"clang-tidy checked {count} files: {'failed' if findings else 'clean'}")
     return int(bool(findings) or not units)
