@@ -51,6 +51,7 @@ class Composer {
 
   // Names the model's layer that the nodes added from now on come from.
   void set_layer(std::string name) { layer_ = std::move(name); }
+  const std::string& layer() const { return layer_; }
   // A value is named after its layer, unless this gives it the model's own name for it.
   void name_value(Expr value, std::string name) { graph_.values[value.id()].name = std::move(name); }
 

@@ -79,8 +79,9 @@ class ShapeResolver {
       const DeclaredDim declared = input.dims ? (*input.dims)[axis] : DeclaredDim{};
       const Symbol wanted{fmt::format("{}[{}]", input.name, axis), range.min[axis], range.typical[axis],
                           range.max[axis]};
+      // Some converters write 0 for an open size.
       const bool conflicts =
-          declared.size >= 0 && (wanted.min != declared.size || wanted.max != declared.size);
+          declared.size > 0 && (wanted.min != declared.size || wanted.max != declared.size);
       if (conflicts && fixed_ == FixedDims::binding) {
         fail(ErrorKind::invalid_argument,
              "The model fixes axis {} of input '{}' at {}, but it was given {}. Its shape is {}.", axis,

@@ -45,6 +45,11 @@ TEST_F(Inputs, AFixedDimYieldsOnlyWhereTheFormatAllows) {
             (Shape{1, 4}));
 }
 
+TEST_F(Inputs, ADeclaredZeroMayBeSet) {
+  EXPECT_EQ(add_inputs(composer, {{"x", DType::f32, {{{0}, {3}}}}}, {fixed("x", {2, 3})})[0].shape(),
+            (Shape{2, 3}));
+}
+
 TEST_F(Inputs, MistakesAreExplained) {
   EXPECT_TRUE(refuses({mask}, {}, "--shape mask=<batch>x<length>"));
   EXPECT_TRUE(refuses({{"x"}}, {}, "does not give the shape of input 'x'"));

@@ -132,7 +132,10 @@ Items Frame::run_subgraph(const GraphProto& graph, const Items& arguments) {
   inner.outer_ = this;
   inner.prefix_ = prefix_;
   inner.arguments_ = arguments_;
-  return inner.run(arguments, depth_ + 1);
+  const std::string layer = translation_.composer.layer();
+  Items results = inner.run(arguments, depth_ + 1);
+  translation_.composer.set_layer(layer);
+  return results;
 }
 
 Items Frame::run(const Items& arguments, int depth) {

@@ -33,7 +33,7 @@ const std::vector<Omission>& omitted_operators() {
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
       {"Images must be decoded before they reach the model.", {"ImageDecoder"}},
       {"The operator is not implemented.",
-       {"BitCast", "DequantizePacked", "LinearAttention", "MaxRoiPool", "MelWeightMatrix", "Pack", "Unpack"}},
+       {"BitCast", "DequantizePacked", "MaxRoiPool", "MelWeightMatrix", "Pack", "Unpack"}},
   };
   return omissions;
 }

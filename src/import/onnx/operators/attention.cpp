@@ -29,8 +29,12 @@ Expr merge_heads_like(Expr x, Expr original) {
 
 Expr repeat_heads(Expr x, const Dim& heads) {
   if (x.dim(1) == heads || x.dim(1) == 1) return x;
-  return flatten(expand(unsqueeze(x, {2}), {floor_div(heads, x.dim(1)), 1, 1}), 1, 3);
+  Shape copies(x.rank() - 1, 1);
+  copies[0] = floor_div(heads, x.dim(1));
+  return flatten(expand(unsqueeze(x, {2}), copies), 1, 3);
 }
+
+double usual_scale(Expr query) { return 1 / std::sqrt(static_cast<double>(query.dim(3).constant())); }
 
 // Which keys each query may see by their positions alone. Absent if all.
 Expr visible_keys(Call& call, Expr scores) {
@@ -71,8 +75,7 @@ Items attention(Call& call) {
   if (call.optional(4)) key = concat({call[4], key}, 2);
   if (call.optional(5)) value = concat({call[5], value}, 2);
 
-  const double scale =
-      call.has("scale") ? call.real("scale", 1) : 1 / std::sqrt(static_cast<double>(query.dim(3).constant()));
+  const double scale = call.has("scale") ? call.real("scale", 1) : usual_scale(query);
   const Expr scores = matmul(query, repeat_heads(key, query.dim(1)), true) * scale;
   const float cap = call.real("softcap", 0);
   const Expr capped = cap > 0 ? tanh(scores / cap) * cap : scores;
@@ -110,10 +113,53 @@ Expr rotary_embedding(Call& call) {
                           call[0]);
 }
 
+// Each head keeps a matrix [key size, value size] of sums, which every token updates in turn.
+Items linear_attention(Call& call) {
+  constexpr int64_t kMaxTokens = 4096;
+  call.ignore({"chunk_size"});
+  const int rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
+  const bool decays = rule < 2, corrects = rule % 2 == 0;
+  const int64_t length = call[0].dim(1).constant(), given_heads = call.integer("v_num_heads", 0);
+  if (length > kMaxTokens)
+    fail(ErrorKind::unsupported, "It is unrolled, and may take {} tokens at most.", kMaxTokens);
+  const Dim heads = given_heads != 0 ? given_heads : call.integer("kv_num_heads");
+  // [batch, heads, length, size]
+  const auto by_head = [](Expr x, const Dim& count) {
+    return move_axis(split_axis(cast(x, DType::f32), 2, {count, -1}), 2, 1);
+  };
+  const Expr key = repeat_heads(by_head(call[1], call.integer("kv_num_heads")), heads),
+             value = by_head(call[2], heads);
+  const Expr few_queries = by_head(call[0], call.integer("q_num_heads"));
+  const Expr query = repeat_heads(few_queries, max(few_queries.dim(1), heads));
+  const Shape shape = {value.dim(0), heads, key.dim(3), value.dim(3)};
+  Expr state =
+      call.optional(3) ? cast(call[3], DType::f32) : expand(call.composer().scalar(0, DType::f32), shape);
+
+  std::vector<Expr> history = {slice(unsqueeze(state, {2}), 2, 0, 0)};
+  for (int64_t t = 0; t < length; ++t) {
+    const auto column = [&](Expr x) { return unsqueeze(pick(x, 2, t), {3}); };
+    Expr update = slice(value, 2, t, 1);
+    if (decays) state = state * exp(column(by_head(call[4], heads)));
+    if (corrects)
+      update = column(by_head(call[5], call[5].dim(2))) * (update - matmul(slice(key, 2, t, 1), state));
+    state = state + column(key) * update;
+    history.push_back(unsqueeze(state, {2}));
+  }
+  const Expr states = concat(history, 2);
+  const float scale = call.real("scale", 0);
+  const Expr read = squeeze(matmul(unsqueeze(query, {3}), repeat_heads(states, query.dim(1))), {3});
+  const Expr result = merge_heads_like(read * (scale != 0 ? scale : usual_scale(query)), call[0]);
+  const DType state_type = (call.optional(3) ? call[3] : call[0]).dtype();
+  return {cast(result, call[0].dtype()), cast(state, state_type), cast(move_axis(states, 2, 1), state_type)};
+}
+
 }  // namespace
 
 Family attention_operators() {
-  return {"Attention", {{"Attention", attention}, {"RotaryEmbedding", rotary_embedding}}};
+  return {"Attention",
+          {{"Attention", attention},
+           {"RotaryEmbedding", rotary_embedding},
+           {"LinearAttention", linear_attention, "Unrolled: a fixed length of 4096 at most."}}};
 }
 
 }  // namespace kiln::onnx

@@ -119,7 +119,7 @@ Expr affine_grid(Call& call) {
 
 Expr roi_align(Call& call) {
   const Expr x = call[0], boxes = cast(call[1], compute_type(x.dtype())) * call.real("spatial_scale", 1);
-  require_images(x);
+  if (x.rank() != 4) fail(ErrorKind::invalid_model, "Its input must have 4 axes, not {}.", x.rank());
   call.choice("mode", {"avg"});
   const int64_t samples = call.integer("sampling_ratio", 0);
   if (samples < 1)
