@@ -112,7 +112,7 @@ std::string operation_name(const Problem& problem) {
 }
 
 std::string format_change(const Problem& problem) {
-  const std::string result = format_name(problem.output_layout());
+  std::string result = format_name(problem.output_layout());
   if (problem.graph.inputs.empty()) return result;
   const std::string source = format_name(problem.layouts[problem.graph.inputs.front().value]);
   return source == result ? result : source + "->" + result;

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "ops/conv.h"
 #include "ops/softmax.h"
 #include "pass_test.h"
