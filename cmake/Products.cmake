@@ -28,6 +28,13 @@ endfunction()
 kiln_product(runtime kiln_runtime kiln_api_runtime)
 kiln_product(kiln kiln kiln_api_runtime kiln_api_builder)
 
+# libkiln starts this beside itself to compile on more cores, and does without it if it is missing.
+add_executable(kiln-nvrtc src/cuda/worker/main.cpp)
+target_link_libraries(kiln-nvrtc PRIVATE kiln_cuda_jit)
+set_target_properties(kiln-nvrtc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
+                      INSTALL_RPATH $ORIGIN)
+add_dependencies(product_kiln kiln-nvrtc)
+
 add_subdirectory(apps/kiln)
 add_subdirectory(examples)
 include(cmake/Install.cmake)

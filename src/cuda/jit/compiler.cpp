@@ -2,11 +2,14 @@
 
 #include <cstring>
 #include <filesystem>
+#include <mutex>
+#include <semaphore>
 
 #include "core/files.h"
 #include "core/hash.h"
 #include "cuda/jit/embedded.h"
 #include "cuda/jit/nvrtc.h"
+#include "cuda/jit/worker.h"
 
 namespace kiln::cuda {
 namespace {
@@ -49,19 +52,46 @@ class CachingCompiler final : public Compiler {
   CachingCompiler(std::string architecture, std::string folder)
       : architecture_(std::move(architecture)),
         folder_(std::move(folder)),
-        identity_(fmt::format("{} {} {}\n", architecture_, nvrtc_version(), embedded_files_digest())) {}
+        identity_(fmt::format("{} {}\n", architecture_, compiler_identity())) {}
 
   Module compile(const std::string& source) const override {
-    if (folder_.empty()) return compile_to_cubin(source, architecture_);
+    if (folder_.empty()) return compile_anywhere(source);
     const std::string path = fmt::format("{}/kernels/{}.cubin", folder_, digest(identity_ + source));
     if (std::optional<Module> cached = read_entry(path)) return *cached;
-    Module module = compile_to_cubin(source, architecture_);
+    Module module = compile_anywhere(source);
     write_entry(path, module);
     return module;
   }
 
  private:
+  Module compile_anywhere(const std::string& source) const {
+    if (!own_turns_.try_acquire()) {
+      if (std::optional<Module> module = compile_by_worker(source)) return *module;
+      own_turns_.acquire();
+    }
+    const auto give_back = [](Turns* turns) { turns->release(); };
+    const std::unique_ptr<Turns, decltype(give_back)> turn(&own_turns_, give_back);
+    return compile_to_cubin(source, architecture_);
+  }
+
+  std::optional<Module> compile_by_worker(const std::string& source) const {
+    std::unique_ptr<Worker> worker;
+    if (const std::lock_guard lock(mutex_); !idle_workers_.empty()) {
+      worker = std::move(idle_workers_.back());
+      idle_workers_.pop_back();
+    }
+    if (!worker) worker = Worker::start(architecture_);
+    std::optional<Module> module = worker ? worker->compile(source) : std::nullopt;
+    const std::lock_guard lock(mutex_);
+    if (module) idle_workers_.push_back(std::move(worker));
+    return module;
+  }
+
+  using Turns = std::counting_semaphore<>;
   std::string architecture_, folder_, identity_;
+  mutable Turns own_turns_{3};  // Compilations that this process runs at once.
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Worker>> idle_workers_;
 };
 
 }  // namespace

@@ -52,13 +52,11 @@ inline void load_bytes(u32 to, const void* from, int bytes, Barrier done) {
 
 // Boxes are addressed by their first element, innermost axis first. Loads give zeros beyond the tensor's
 // edges, and stores stop at them.
-// What `is_spent` will not be read again, so L2 gives it up first.
-inline void load_box(u32 to, const TensorMap& map, int column, int row, Barrier done, bool is_spent) {
-  constexpr u64 kEvictFirst = 0x12F0000000000000, kEvictNormally = 0x1000000000000000;
+inline void load_box(u32 to, const TensorMap& map, int column, int row, Barrier done) {
   asm volatile(
-      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      " [%0], [%1, {%2, %3}], [%4], %5;" ::"r"(to),
-      "l"(&map), "r"(column), "r"(row), "r"(done.address), "l"(is_spent ? kEvictFirst : kEvictNormally)
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], "
+      "[%4];" ::"r"(to),
+      "l"(&map), "r"(column), "r"(row), "r"(done.address)
       : "memory");
 }
 

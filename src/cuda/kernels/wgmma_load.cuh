@@ -10,7 +10,7 @@ inline void load_input_stage(const Args& a, const Block& block, int tile, u32 st
   const Barrier done = block.full(slot);
   if (kLoader == kLoadRows) {
     done.expect(kSlabs * kSlabBytes);
-    load_box(block.input(slot), a.x_map, channel, row, done, a.x_is_spent);
+    load_box(block.input(slot), a.x_map, channel, row, done);
   } else if (kLoader == kLoadIm2col) {
     done.expect(kSlabs * kSlabBytes);
     load_im2col(block.input(slot), a.x_map, channel, row % a.width * kStrideAcross - a.pad_left,

@@ -100,7 +100,7 @@ struct Writer<kStoreStaged, Arguments> {
         const u32 to = block.base + chunk_at(i / kBands, i % kBands);
         const int column = block.first_column() + i % kBands * kBandColumns;
         if (kLoader == kLoadHalo) load_box(to, a.residual_map, column, corner.w, corner.h, corner.n, done);
-        if (kLoader != kLoadHalo) load_box(to, a.residual_map, column, corner.w, done, a.residual_is_spent);
+        if (kLoader != kLoadHalo) load_box(to, a.residual_map, column, corner.w, done);
       }
     }
   }

@@ -10,8 +10,8 @@ namespace kiln::cuda {
 // Declares them, with values that do nothing. It must come before the kernel's other arguments.
 void write_cache_hints(KernelWriter& kernel, const BufferView& weights);
 
-// Has each wgmma step fetch the next one's weights, begin with the tiles that the step before it wrote last,
-// and mark the inputs that nothing reads later.
+// Has each wgmma step fetch the next one's weights, and begin with the tiles that the step before it wrote
+// last.
 void give_cache_hints(Plan& plan);
 
 }  // namespace kiln::cuda

@@ -1,0 +1,13 @@
+#include <cstdio>
+#include <cstdlib>
+
+#include "cuda/jit/worker.h"
+
+int main(int argc, char** argv) {
+  if (argc != 3) {
+    std::fputs("libkiln starts this program to compile GPU kernels. It is of no use by itself.\n", stderr);
+    return 2;
+  }
+  // Its parent waits for it, and NVRTC takes long to tidy up.
+  std::_Exit(kiln::cuda::serve_compilations(argv[1], argv[2]));
+}
