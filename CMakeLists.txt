@@ -18,6 +18,7 @@ kiln_layer(plan USES kiln_core)
 target_link_libraries(kiln_plan PRIVATE plan_schema)
 kiln_layer(runtime USES kiln_plan)
 kiln_layer(builder USES kiln_passes kiln_runtime)
+kiln_layer(precision USES kiln_builder)
 
 kiln_layer(cpu/kernels USES kiln_plan hwy::hwy)
 # At -O2, GCC vectorizes no loop whose length it does not know.

@@ -8,8 +8,7 @@
 namespace kiln::cli {
 
 void build_command(const Arguments& arguments) {
-  check_output_path(arguments.output,
-                    {arguments.source, arguments.model.weights, arguments.model.mean, arguments.calibration});
+  check_output_path(arguments.output, model_files(arguments));
   if (is_engine_file(arguments.source)) fail("'{}' is an engine already, not a model.", arguments.source);
   const auto start = std::chrono::steady_clock::now();
   const Engine engine = build_engine(arguments, arguments.model, EngineCache::ignore);

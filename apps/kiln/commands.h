@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "image.h"
+
 namespace kiln::cli {
 
 // The command line. Each command reads the fields that it has flags for.
@@ -13,7 +15,9 @@ struct Arguments {
   std::vector<std::string> inputs;
   ImportOptions model;
   BuildOptions build;
-  std::string calibration;
+  std::vector<std::string> calibration;
+  ImageOptions images;
+  std::optional<double> tolerance;
   std::vector<std::string> model_flags;  // Those given that have no meaning for a built engine.
   int runs = 0;                          // 0 leaves the number to `bench`.
   bool json = false, verbose = false;
@@ -23,5 +27,6 @@ void build_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
+void verify_command(const Arguments& arguments);
 
 }  // namespace kiln::cli

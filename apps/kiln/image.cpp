@@ -68,12 +68,57 @@ Pixels stretched(const Pixels& from, int64_t width, int64_t height) {
   return to;
 }
 
-std::vector<float> arrange(const Pixels& image, bool channels_last, float divisor) {
+// The image in the middle of a grey frame, which crops it if it is smaller.
+Pixels framed(const Pixels& from, int64_t width, int64_t height) {
+  constexpr uint8_t kGrey = 128;
+  check_size(width, height);
+  Pixels to{width, height, from.channels, std::vector<uint8_t>(width * height * from.channels, kGrey)};
+  const int64_t columns = std::min(width, from.width), rows = std::min(height, from.height);
+  const auto start = [&](const Pixels& image, int64_t row) {
+    return (((image.height - rows) / 2 + row) * image.width + (image.width - columns) / 2) * image.channels;
+  };
+  for (int64_t row = 0; row < rows; ++row)
+    std::copy_n(&from.values[start(from, row)], columns * from.channels, &to.values[start(to, row)]);
+  return to;
+}
+
+Pixels resized(const Pixels& from, int64_t width, int64_t height, ImageOptions::Resize how) {
+  if (how == ImageOptions::Resize::stretch) return stretched(from, width, height);
+  check_size(width, height);
+  const auto fitted = [](int64_t size, int64_t to, int64_t of) {
+    return std::max<int64_t>((size * to + of / 2) / of, 1);
+  };
+  if (how == ImageOptions::Resize::crop) {
+    return stretched(framed(from, std::min(from.width, fitted(from.height, width, height)),
+                            std::min(from.height, fitted(from.width, height, width))),
+                     width, height);
+  }
+  return framed(stretched(from, std::min(width, fitted(height, from.width, from.height)),
+                          std::min(height, fitted(width, from.height, from.width))),
+                width, height);
+}
+
+std::vector<float> per_channel(std::vector<float> numbers, float fallback, int64_t channels,
+                               std::string_view flag) {
+  if (numbers.size() <= 1) numbers.assign(channels, numbers.empty() ? fallback : float{numbers[0]});
+  if (std::ssize(numbers) != channels)
+    fail("{} has {} numbers, but the input has {} channels.", flag, numbers.size(), channels);
+  return numbers;
+}
+
+std::vector<float> arrange(const Pixels& image, bool channels_last, const ImageOptions& options,
+                           float divisor) {
+  const std::vector<float> mean = per_channel(options.mean, 0, image.channels, "--image-mean");
+  const std::vector<float> scale = per_channel(options.scale, 1, image.channels, "--image-scale");
   const int64_t area = image.width * image.height;
   std::vector<float> values(image.values.size());
-  for (int64_t i = 0; i < std::ssize(values); ++i) {
-    const int64_t place = channels_last ? i : i % image.channels * area + i / image.channels;
-    values[place] = image.values[i] / divisor;
+  for (int64_t channel = 0; channel < image.channels; ++channel) {
+    const int64_t source = options.bgr && image.channels >= 3 && channel < 3 ? 2 - channel : channel;
+    for (int64_t pixel = 0; pixel < area; ++pixel) {
+      values[channels_last ? pixel * image.channels + channel : channel * area + pixel] =
+          (static_cast<float>(image.values[pixel * image.channels + source]) - mean[channel]) *
+          scale[channel] / divisor;
+    }
   }
   return values;
 }
@@ -86,7 +131,8 @@ bool looks_like_image(std::string_view file) {
          stbi_info_from_memory(bytes_of(file), file.size(), &ignored, &ignored, &ignored);
 }
 
-Array image_as_input(std::string_view file, const DeclaredInput& input) {
+Array image_as_input(std::string_view file, const DeclaredInput& input, const ImageOptions& options,
+                     Remarks remarks) {
   Shape shape = input.shape.value_or(Shape(4, -1));
   const Axes axes = find_axes(shape, input.name);
   if (shape.size() == 4) shape[0] = 1;
@@ -97,12 +143,17 @@ Array image_as_input(std::string_view file, const DeclaredInput& input) {
   if (width < 0) width = image.width;
   if (height < 0) height = image.height;
   if (width != image.width || height != image.height) {
-    tell("note", fmt::format("The image for '{}' is stretched from {}x{} to {}x{}.", input.name, image.width,
-                             image.height, width, height));
-    image = stretched(image, width, height);
+    constexpr std::string_view kVerbs[] = {"stretched", "cropped", "letterboxed"};
+    if (remarks == Remarks::shown) {
+      tell("note",
+           fmt::format("The image for '{}' is {} from {}x{} to {}x{}.", input.name,
+                       kVerbs[static_cast<int>(options.resize)], image.width, image.height, width, height));
+    }
+    image = resized(image, width, height, options.resize);
   }
-  const float divisor = is_float(input.dtype) ? 255 : 1;
-  return Array::of_floats(shape, arrange(image, axes.channels > axes.width, divisor)).converted(input.dtype);
+  const float divisor = is_float(input.dtype) && options.scale.empty() ? 255 : 1;
+  return Array::of_floats(shape, arrange(image, axes.channels > axes.width, options, divisor))
+      .converted(input.dtype);
 }
 
 }  // namespace kiln::cli

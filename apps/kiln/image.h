@@ -5,10 +5,24 @@
 
 namespace kiln::cli {
 
+// How an image file becomes an input.
+struct ImageOptions {
+  enum class Resize { stretch, crop, letterbox };
+  Resize resize = Resize::stretch;
+  bool bgr = false;
+  // A value is (pixel - mean) * scale, for pixels of 0 to 255. Each has one number, or one for each channel.
+  // Without a scale, floats are divided by 255.
+  std::vector<float> mean, scale;
+};
+
+// Whether reading tells what it changed or left out.
+enum class Remarks { shown, hidden };
+
 bool looks_like_image(std::string_view file);
 
 // Decodes an image as a batch of one, in the input's layout (channels first or last) and with its channels
-// (grey, RGB or RGBA), stretched to its size where that is fixed. Floats are 0 to 1, and integers 0 to 255.
-Array image_as_input(std::string_view file, const DeclaredInput& input);
+// (grey, RGB or RGBA), resized to its size where that is fixed.
+Array image_as_input(std::string_view file, const DeclaredInput& input, const ImageOptions& options,
+                     Remarks remarks);
 
 }  // namespace kiln::cli

@@ -3,7 +3,6 @@
 #include "console.h"
 #include "failure.h"
 #include "files.h"
-#include "image.h"
 #include "npy.h"
 #include "source.h"
 #include "zip.h"
@@ -28,20 +27,22 @@ std::vector<double> to_doubles(const Array& array) {
 }
 
 // Rounding to a float type is what the user expects; any other change of a value would be a wrong answer.
-Array with_type(Array array, const DeclaredInput& input) {
+Array with_type(Array array, const DeclaredInput& input, Remarks remarks) {
   if (array.dtype == input.dtype) return array;
   const char *from = kiln_dtype_name(array.dtype), *to = kiln_dtype_name(input.dtype);
   Array converted = array.converted(input.dtype);
   if (!is_float(input.dtype) && to_doubles(converted) != to_doubles(array)) {
     fail("The input '{}' takes {}, which cannot hold the values of this {} array.", input.name, to, from);
   }
-  tell("note", fmt::format("The array for '{}' is converted from {} to {}.", input.name, from, to));
+  if (remarks == Remarks::shown)
+    tell("note", fmt::format("The array for '{}' is converted from {} to {}.", input.name, from, to));
   return converted;
 }
 
 class InputReader {
  public:
-  explicit InputReader(const std::vector<DeclaredInput>& inputs) : inputs_(inputs), arrays_(inputs.size()) {}
+  InputReader(const std::vector<DeclaredInput>& inputs, const ImageOptions& images, Remarks remarks)
+      : inputs_(inputs), images_(images), remarks_(remarks), arrays_(inputs.size()) {}
 
   void read(const std::string& name, std::string_view file) {
     if (file.empty()) fail("The file is empty.");
@@ -49,7 +50,7 @@ class InputReader {
     if (looks_like_npy(file)) return set(require_input(inputs_, name), parse_npy(file));
     if (!looks_like_image(file)) fail("The file is neither .npz, .npy nor an image that Kiln can read.");
     const int input = require_input(inputs_, name);
-    set(input, image_as_input(file, inputs_[input]));
+    set(input, image_as_input(file, inputs_[input], images_, remarks_));
   }
 
   std::vector<Array> finish() {
@@ -76,7 +77,7 @@ class InputReader {
       const int input = input_for_member(name, wanted, members.size() == 1);
       if (input >= 0) {
         set(input, in_place(name, [&] { return parse_npy(member.content); }));
-      } else if (wanted.empty()) {
+      } else if (wanted.empty() && remarks_ == Remarks::shown) {
         tell("warning", fmt::format("The array '{}' is ignored, since no input has that name.", name));
       }
     }
@@ -91,10 +92,12 @@ class InputReader {
 
   void set(int input, Array array) {
     if (arrays_[input]) fail("The input '{}' is given twice.", inputs_[input].name);
-    arrays_[input] = with_type(std::move(array), inputs_[input]);
+    arrays_[input] = with_type(std::move(array), inputs_[input], remarks_);
   }
 
   const std::vector<DeclaredInput>& inputs_;
+  const ImageOptions& images_;
+  Remarks remarks_;
   std::vector<std::optional<Array>> arrays_;
 };
 
@@ -106,9 +109,9 @@ std::vector<InputFile> parse_input_files(const std::vector<std::string>& values)
   return files;
 }
 
-std::vector<Array> read_inputs(const std::vector<InputFile>& files,
-                               const std::vector<DeclaredInput>& inputs) {
-  InputReader reader(inputs);
+std::vector<Array> read_inputs(const std::vector<InputFile>& files, const std::vector<DeclaredInput>& inputs,
+                               const ImageOptions& images, Remarks remarks) {
+  InputReader reader(inputs, images, remarks);
   for (const InputFile& file : files) {
     const std::string content = read_file(file.path);
     in_place(file.path, [&] { reader.read(file.name, content); });

@@ -4,6 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "image.h"
+
 namespace kiln::cli {
 
 // The values of --input: "FILE" or "NAME=FILE", where both parts may hold a '=' of their own.
@@ -13,6 +15,7 @@ struct InputFile {
 std::vector<InputFile> parse_input_files(const std::vector<std::string>& values);
 
 // Reads .npz, .npy and image files into an array for each input, in order and of its type.
-std::vector<Array> read_inputs(const std::vector<InputFile>& files, const std::vector<DeclaredInput>& inputs);
+std::vector<Array> read_inputs(const std::vector<InputFile>& files, const std::vector<DeclaredInput>& inputs,
+                               const ImageOptions& images, Remarks remarks = Remarks::shown);
 
 }  // namespace kiln::cli

@@ -60,8 +60,47 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
           ->type_name("FILE"),
       command.add_flag("--uff-nchw", arguments.model.uff_nchw,
                        "Give a UFF model's image inputs channels first"),
-      // Scripts may pass this. It stays out of the help until int8 gives it a use.
-      command.add_option("--calib", arguments.calibration)->group("")};
+  };
+}
+
+// None of these has a meaning for a built engine either.
+std::vector<CLI::Option*> add_precision_flags(CLI::App& command, Arguments& arguments) {
+  BuildOptions& build = arguments.build;
+  const auto add_layers = [&build](const std::vector<std::string>& values) {
+    for (const std::string& value : values) build.layer_precisions.push_back(parse_layer_precision(value));
+  };
+  return {
+      command
+          .add_option("--calib", arguments.calibration,
+                      "Calibration data: an .npz, a folder of arrays or images, or a TensorRT cache")
+          ->allow_extra_args(false)
+          ->type_name("PATH"),
+      add_parsed(command, "--calib-method", build.calibration_method, parse_calibration_method,
+                 "auto (default), entropy, minmax, percentile or mse")
+          ->type_name("METHOD"),
+      command
+          .add_option("--save-calib", build.save_calibration_cache, "Also write a TensorRT calibration cache")
+          ->type_name("FILE"),
+      add_parsed(command, "--max-error", build.max_error, parse_error_bound,
+                 "Largest relative L2 error of an output (default for best: 0.05)")
+          ->type_name("E"),
+      command
+          .add_option_function<std::vector<std::string>>(
+              "--layer-precision", add_layers, "The precision of the layers whose names match; repeatable")
+          ->allow_extra_args(false)
+          ->type_name("PATTERN=PRECISION")};
+}
+
+void add_image_flags(CLI::App& command, ImageOptions& images) {
+  add_parsed(command, "--image-resize", images.resize, parse_resize, "stretch (default), crop or letterbox")
+      ->type_name("HOW");
+  add_parsed(command, "--image-mean", images.mean, parse_numbers,
+             "Subtracted from pixels of 0 to 255: one number, or one for each channel")
+      ->type_name("M[,M,M]");
+  add_parsed(command, "--image-scale", images.scale, parse_numbers,
+             "What they are then multiplied by (default: 1/255)")
+      ->type_name("S[,S,S]");
+  command.add_flag("--image-bgr", images.bgr, "Give images blue first");
 }
 
 class CommandLine {
@@ -77,9 +116,7 @@ class CommandLine {
     add_model_flags(build);
 
     CLI::App& run = add("run", "ENGINE_OR_MODEL", run_command, "Run an engine, or a model through the cache");
-    run.add_option("-i,--input", arguments_.inputs, "An .npz, .npy or image file; repeatable")
-        ->allow_extra_args(false)
-        ->type_name("[NAME=]FILE");
+    add_inputs(run);
     run.add_option("-o,--output", arguments_.output, "The .npz to write (default: print the first values)")
         ->type_name("FILE");
     add_model_flags(run);
@@ -96,6 +133,14 @@ class CommandLine {
         add("inspect", "ENGINE_OR_MODEL", inspect_command, "Show the inputs, outputs and steps");
     inspect.add_flag("--json", arguments_.json, "Print JSON");
     add_model_flags(inspect);
+
+    CLI::App& verify =
+        add("verify", "MODEL", verify_command, "Compare each layer of an engine with the FP32 reference");
+    add_inputs(verify);
+    add_parsed(verify, "--tolerance", arguments_.tolerance, parse_error_bound,
+               "Largest relative L2 error of a layer (default: by precision)")
+        ->type_name("E");
+    add_model_flags(verify);
   }
 
   int run(int argc, char** argv) {
@@ -130,8 +175,16 @@ class CommandLine {
     return app;
   }
 
+  void add_inputs(CLI::App& command) {
+    command.add_option("-i,--input", arguments_.inputs, "An .npz, .npy or image file; repeatable")
+        ->allow_extra_args(false)
+        ->type_name("[NAME=]FILE");
+  }
+
   void add_model_flags(CLI::App& command) {
     for (CLI::Option* flag : add_build_flags(command, arguments_)) model_flags_.push_back(flag);
+    for (CLI::Option* flag : add_precision_flags(command, arguments_)) model_flags_.push_back(flag);
+    add_image_flags(command, arguments_.images);
   }
 
   CLI::App app_{"Kiln turns a trained network into an engine tuned for one machine, and runs it.", "kiln"};

@@ -16,24 +16,13 @@ struct Job {
 
 Job prepare_engine(const Arguments& arguments, const std::vector<InputFile>& files) {
   Engine engine = load_engine(arguments);
-  std::vector<Array> inputs = read_inputs(files, declared_inputs(engine));
+  std::vector<Array> inputs = read_inputs(files, declared_inputs(engine), arguments.images);
   return {std::move(engine), std::move(inputs)};
 }
 
-// An input's shapes come from --shape, else from its array.
-Job prepare_model(const Arguments& arguments, const std::vector<InputFile>& files) {
-  std::vector<DeclaredInput> declared = list_model_inputs(arguments.source, arguments.model);
+Job prepare_model(const Arguments& arguments) {
   ImportOptions model = arguments.model;
-  std::vector<bool> has_shapes(declared.size());
-  for (const InputShapes& given : model.inputs) {
-    const int input = require_input(declared, given.name);
-    has_shapes[input] = true;
-    declared[input].shape = as_declared(given.shapes);
-  }
-  std::vector<Array> inputs = read_inputs(files, declared);
-  for (size_t i = 0; i < declared.size(); ++i) {
-    if (!has_shapes[i]) model.inputs.push_back({declared[i].name, inputs[i].shape});
-  }
+  std::vector<Array> inputs = read_model_inputs(arguments, model);
   return {build_engine(arguments, std::move(model), EngineCache::use), std::move(inputs)};
 }
 
@@ -51,12 +40,12 @@ std::string preview(const Array& array) {
 
 void run_command(const Arguments& arguments) {
   const std::vector<InputFile> files = parse_input_files(arguments.inputs);
-  std::vector<std::string> sources = {arguments.source, arguments.model.weights, arguments.model.mean};
+  std::vector<std::string> sources = model_files(arguments);
   for (const InputFile& file : files) sources.push_back(file.path);
   if (!arguments.output.empty()) check_output_path(arguments.output, sources);
 
   const Job job =
-      is_engine_file(arguments.source) ? prepare_engine(arguments, files) : prepare_model(arguments, files);
+      is_engine_file(arguments.source) ? prepare_engine(arguments, files) : prepare_model(arguments);
   const std::vector<Array> outputs = open_context(job.engine, arguments).run(job.inputs);
 
   const std::vector<TensorInfo> infos = job.engine.outputs();

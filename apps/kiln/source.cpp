@@ -1,8 +1,10 @@
 #include "source.h"
 
+#include "calibration.h"
 #include "console.h"
 #include "failure.h"
 #include "files.h"
+#include "inputs.h"
 
 namespace kiln::cli {
 
@@ -23,13 +25,34 @@ Engine load_engine(const Arguments& arguments) {
   return engine;
 }
 
-Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache cache) {
-  if (!arguments.calibration.empty() && arguments.build.precision != KILN_PRECISION_INT8) {
-    tell("warning", "--calib has no effect, since nothing is quantized.");
+std::vector<std::string> model_files(const Arguments& arguments) {
+  std::vector<std::string> files = arguments.calibration;
+  files.insert(files.end(), {arguments.source, arguments.model.weights, arguments.model.mean});
+  return files;
+}
+
+std::vector<Array> read_model_inputs(const Arguments& arguments, ImportOptions& model) {
+  std::vector<DeclaredInput> declared = list_model_inputs(arguments.source, arguments.model);
+  std::vector<bool> has_shapes(declared.size());
+  for (const InputShapes& given : model.inputs) {
+    const int input = require_input(declared, given.name);
+    has_shapes[input] = true;
+    declared[input].shape = as_declared(given.shapes);
   }
+  std::vector<Array> inputs = read_inputs(parse_input_files(arguments.inputs), declared, arguments.images);
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (!has_shapes[i]) model.inputs.push_back({declared[i].name, inputs[i].shape});
+  }
+  return inputs;
+}
+
+void with_network(const Arguments& arguments, ImportOptions model,
+                  const std::function<void(const Network&, BuildOptions)>& body) {
   ProgressBar bar;
   BuildOptions options = arguments.build;
-  options.cache_engine = cache == EngineCache::use;
+  if (!options.save_calibration_cache.empty())
+    check_output_path(options.save_calibration_cache, model_files(arguments));
+  add_calibration(options, arguments);
   options.log = [&](kiln_severity severity, std::string_view message) {
     if (severity == KILN_VERBOSE && !arguments.verbose) return;
     bar.clear();
@@ -40,7 +63,16 @@ Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache
     return true;
   };
   model.log = options.log;
-  return Network::import_file(arguments.source, model).build(options);
+  body(Network::import_file(arguments.source, model), options);
+}
+
+Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache cache) {
+  std::optional<Engine> engine;
+  with_network(arguments, std::move(model), [&](const Network& network, BuildOptions options) {
+    options.cache_engine = cache == EngineCache::use;
+    engine = network.build(options);
+  });
+  return std::move(engine).value();
 }
 
 Context open_context(const Engine& engine, const Arguments& arguments) {

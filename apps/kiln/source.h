@@ -11,9 +11,18 @@ bool is_engine_file(const std::string& path);
 // Warns of flags that only a build can honour.
 Engine load_engine(const Arguments& arguments);
 
+// Those that a build reads.
+std::vector<std::string> model_files(const Arguments& arguments);
+
+// Reads --input for a model. An input that has no --shape gets its array's in `model`.
+std::vector<Array> read_model_inputs(const Arguments& arguments, ImportOptions& model);
+
+// Imports the model, and gives `body` the options to build it with messages and a progress bar.
+void with_network(const Arguments& arguments, ImportOptions model,
+                  const std::function<void(const Network&, BuildOptions)>& body);
+
 enum class EngineCache { ignore, use };
 
-// Imports and builds, with messages and a progress bar.
 Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache cache);
 
 Context open_context(const Engine& engine, const Arguments& arguments);

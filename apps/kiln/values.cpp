@@ -1,7 +1,6 @@
 #include "values.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -44,6 +43,24 @@ std::string lower_case(std::string_view text) {
   return result;
 }
 
+// NaN unless the whole text is a number.
+double real_number(std::string_view text) {
+  while (text.starts_with(' ')) text.remove_prefix(1);
+  double value = NAN;
+  const char* end = text.data() + text.size();
+  return std::from_chars(text.data(), end, value).ptr == end ? value : NAN;
+}
+
+// The place of the text among the names.
+int parse_name(std::string_view text, std::string_view what, const std::vector<std::string_view>& names) {
+  const auto found = std::ranges::find(names, lower_case(text));
+  if (found != names.end()) return static_cast<int>(found - names.begin());
+  std::string list(names.front());
+  for (size_t i = 1; i < names.size(); ++i)
+    list += fmt::format("{} {}", i + 1 < names.size() ? "," : " or", names[i]);
+  fail<UsageError>("'{}' is not {}; use {}.", text, what, list);
+}
+
 }  // namespace
 
 InputShapes parse_shapes(std::string_view text) {
@@ -71,12 +88,46 @@ int64_t parse_byte_count(std::string_view text) {
 }
 
 kiln_precision parse_precision(std::string_view text) {
-  constexpr std::array<std::string_view, 7> kNames = {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "best"};
-  const auto found = std::ranges::find(kNames, lower_case(text));
-  if (found == kNames.end()) {
-    fail<UsageError>("'{}' is not a precision; use fp32, tf32, fp16, bf16, int8, fp8 or best.", text);
+  return static_cast<kiln_precision>(
+      parse_name(text, "a precision", {"fp32", "tf32", "fp16", "bf16", "int8", "fp8", "best"}));
+}
+
+LayerPrecision parse_layer_precision(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  if (equals == text.npos || equals == 0)
+    fail<UsageError>("'{}' is not PATTERN=PRECISION, as in 'head*=fp32'.", text);
+  return {std::string(text.substr(0, equals)), parse_precision(text.substr(equals + 1))};
+}
+
+kiln_calibration_method parse_calibration_method(std::string_view text) {
+  return static_cast<kiln_calibration_method>(parse_name(text == "min-max" ? "minmax" : text,
+                                                         "a calibration method",
+                                                         {"auto", "entropy", "minmax", "percentile", "mse"}));
+}
+
+ImageOptions::Resize parse_resize(std::string_view text) {
+  return static_cast<ImageOptions::Resize>(
+      parse_name(text, "a way to resize", {"stretch", "crop", "letterbox"}));
+}
+
+double parse_error_bound(std::string_view text) {
+  const double bound =
+      text.ends_with('%') ? real_number(text.substr(0, text.size() - 1)) / 100 : real_number(text);
+  if (!std::isfinite(bound) || bound <= 0)
+    fail<UsageError>("'{}' is not a relative error; write a positive number, as in 0.02 or 2%.", text);
+  return bound;
+}
+
+std::vector<float> parse_numbers(std::string_view text) {
+  std::vector<float> numbers;
+  for (const std::string_view part : split(text, ",")) {
+    const size_t slash = part.find('/');
+    numbers.push_back(static_cast<float>(real_number(part.substr(0, slash)) /
+                                         (slash == part.npos ? 1 : real_number(part.substr(slash + 1)))));
+    if (!std::isfinite(numbers.back()))
+      fail<UsageError>("'{}' is not a list of numbers, as in 123.7,116.3,103.5 or 1/255.", text);
   }
-  return static_cast<kiln_precision>(found - kNames.begin());
+  return numbers;
 }
 
 std::string parse_device(std::string_view text) {

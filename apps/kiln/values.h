@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "image.h"
+
 // The text forms of flags' values. Parsing throws UsageError.
 namespace kiln::cli {
 
@@ -12,6 +14,11 @@ InputShapes parse_shapes(std::string_view text);
 // "2048" counts MiB; "512K", "64MiB", "1.5G" and "100B" name their unit.
 int64_t parse_byte_count(std::string_view text);
 kiln_precision parse_precision(std::string_view text);
+LayerPrecision parse_layer_precision(std::string_view text);  // "PATTERN=fp32"
+kiln_calibration_method parse_calibration_method(std::string_view text);
+ImageOptions::Resize parse_resize(std::string_view text);
+double parse_error_bound(std::string_view text);          // Positive: "0.02" or "2%".
+std::vector<float> parse_numbers(std::string_view text);  // "123.7,116.3,103.5" or "1/255"
 // These two check the form alone, and return the text.
 std::string parse_device(std::string_view text);
 std::string parse_target(std::string_view text);

@@ -231,10 +231,38 @@ typedef enum kiln_precision KILN_INT32 {
   KILN_PRECISION_TF32 = 1,
   KILN_PRECISION_FP16 = 2,
   KILN_PRECISION_BF16 = 3,
-  KILN_PRECISION_INT8 = 4, /* It must quantize, which Kiln cannot do yet, so it is refused. */
+  KILN_PRECISION_INT8 = 4, /* It always quantizes, so it needs samples or a calibration cache. */
   KILN_PRECISION_FP8 = 5,
-  KILN_PRECISION_BEST = 6
+  KILN_PRECISION_BEST = 6 /* The fastest mix found within `max_error`. */
 } kiln_precision;
+
+/* How the range of a quantized tensor is chosen. */
+typedef enum kiln_calibration_method KILN_INT32 {
+  KILN_CALIBRATION_AUTO = 0, /* The one of the others that gives the least error at the outputs. */
+  KILN_CALIBRATION_ENTROPY = 1,
+  KILN_CALIBRATION_MINMAX = 2,
+  KILN_CALIBRATION_PERCENTILE = 3,
+  KILN_CALIBRATION_MSE = 4
+} kiln_calibration_method;
+
+typedef struct kiln_layer_precision {
+  const char* pattern; /* A layer's name, or a shell pattern such as "head/conv*". */
+  kiln_precision precision;
+} kiln_layer_precision;
+
+/* An array on the host. */
+typedef struct kiln_array {
+  kiln_dtype dtype;
+  kiln_shape shape;
+  const void* data;
+  size_t bytes;
+} kiln_array;
+
+/* Stores one input's array for a sample, which may hold any number of items along its first axis. The data
+ * must last until the next call. Each sample is asked for several times, and must be the same each time.
+ * Returning 0 cancels the build. */
+typedef int (*kiln_sample_callback)(void* user, int64_t sample, const kiln_tensor_info* input,
+                                    kiln_array* array);
 
 /* Returning 0 cancels the build. */
 typedef int (*kiln_progress_callback)(void* user, const char* phase, int64_t done, int64_t total);
@@ -258,10 +286,31 @@ typedef struct kiln_build_options {
   kiln_log_callback log;
   kiln_progress_callback progress;
   void* user;
+  /* Typical inputs. They calibrate int8 and fp8, measure errors, and show which tensors overflow fp16. */
+  kiln_sample_callback sample;
+  int64_t sample_count;
+  kiln_calibration_method calibration_method;
+  /* Paths of TensorRT calibration caches: one to take the scales from, and one to write from the samples. */
+  const char* calibration_cache;
+  const char* save_calibration_cache;
+  /* The largest relative L2 error of an output. By default 0.05 for best, and none for int8 and fp8. */
+  double max_error;
+  /* Layers that differ from `precision`. Where several patterns match, the last one wins. */
+  const kiln_layer_precision* layer_precisions;
+  size_t layer_precision_count;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,
                                 kiln_engine** engine, kiln_error** error);
+
+/* Tells a layer, the type that its result is stored as ("f16"), and that result's relative L2 error. */
+typedef void (*kiln_layer_error_callback)(void* user, const char* layer, const char* stored_as, double error);
+/* Builds and runs the engine, and compares each layer in order, then each output, with the FP32 reference.
+ * Without inputs, it takes calibration samples, or else random numbers. `callback` gets the options' `user`.
+ */
+KILN_API kiln_status kiln_verify(const kiln_network* network, const kiln_build_options* options,
+                                 const kiln_array* inputs, size_t input_count,
+                                 kiln_layer_error_callback callback, kiln_error** error);
 
 /* ---- Defining a network layer by layer ----
  * Images are [N, C, ...] with one to three spatial axes. A negative axis counts from the end. A call that

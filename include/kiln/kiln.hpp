@@ -14,6 +14,7 @@ inline namespace v1 {
 // An exception that leaves a callback cancels the work, and reaches the caller.
 using Log = std::function<void(kiln_severity severity, std::string_view message)>;
 using Progress = std::function<bool(std::string_view phase, int64_t done, int64_t total)>;
+using Sample = std::function<Array(int64_t sample, const TensorInfo& input)>;
 
 struct InputShapes {
   std::string name;
@@ -27,6 +28,11 @@ struct ImportOptions {
   Log log;
 };
 
+struct LayerPrecision {
+  std::string pattern;
+  kiln_precision precision = KILN_PRECISION_FP32;
+};
+
 struct BuildOptions {
   std::string device = "auto";
   std::optional<std::string> target;
@@ -37,6 +43,17 @@ struct BuildOptions {
   int threads = 0;
   Log log;
   Progress progress;
+  Sample sample;
+  int64_t sample_count = 0;
+  kiln_calibration_method calibration_method = KILN_CALIBRATION_AUTO;
+  std::string calibration_cache, save_calibration_cache;
+  double max_error = 0;
+  std::vector<LayerPrecision> layer_precisions;
+};
+
+struct LayerError {
+  std::string layer, stored_as;
+  double error = 0;
 };
 
 struct DeclaredInput {
@@ -54,11 +71,18 @@ using Tensor = kiln_tensor;
 
 namespace detail {
 
+inline kiln_array to_c(const Array& array) {
+  return {array.dtype, to_c(array.shape), array.data.data(), array.data.size()};
+}
+
 // Carries C++ callbacks through a C function, and their exceptions around it.
 struct Callbacks {
   Log log;
   Progress progress;
+  Sample sample;
+  std::optional<Array> latest_sample;
   std::vector<DeclaredInput> inputs;
+  std::vector<LayerError> layers;
   std::exception_ptr thrown;
 
   template <class Body>
@@ -82,6 +106,20 @@ struct Callbacks {
   static int on_progress(void* user, const char* phase, int64_t done, int64_t total) {
     return shielded(user,
                     [&](Callbacks& self) { return !self.progress || self.progress(phase, done, total); });
+  }
+
+  static int on_sample(void* user, int64_t sample, const kiln_tensor_info* input, kiln_array* array) {
+    return shielded(user, [&](Callbacks& self) {
+      *array = to_c(self.latest_sample.emplace(self.sample(sample, from_c(*input))));
+      return true;
+    });
+  }
+
+  static void on_layer(void* user, const char* layer, const char* stored_as, double error) {
+    shielded(user, [&](Callbacks& self) {
+      self.layers.push_back({layer, stored_as, error});
+      return true;
+    });
   }
 
   static void on_input(void* user, const char* name, DType dtype, const kiln_shape* shape) {
@@ -140,7 +178,8 @@ auto pass(const T& argument) {
 // Returns what `body(given, callbacks)` does, where `given` is the options as the C functions take them.
 template <class Body>
 auto with_import_options(const ImportOptions& options, Body body) {
-  Callbacks callbacks{options.log, {}, {}, {}};
+  Callbacks callbacks;
+  callbacks.log = options.log;
   std::vector<kiln_input_shapes> inputs;
   for (const InputShapes& input : options.inputs) inputs.push_back({input.name.c_str(), to_c(input.shapes)});
   auto given = sized<kiln_import_options>();
@@ -152,6 +191,39 @@ auto with_import_options(const ImportOptions& options, Body body) {
   given.uff_nchw = options.uff_nchw;
   given.log = Callbacks::on_log;
   given.user = &callbacks;
+  return callbacks.around([&] { return body(&given, callbacks); });
+}
+
+template <class Body>
+auto with_build_options(const BuildOptions& options, Body body) {
+  Callbacks callbacks;
+  callbacks.log = options.log;
+  callbacks.progress = options.progress;
+  callbacks.sample = options.sample;
+  std::vector<kiln_layer_precision> layers;
+  layers.reserve(options.layer_precisions.size());
+  for (const LayerPrecision& layer : options.layer_precisions)
+    layers.push_back({layer.pattern.c_str(), layer.precision});
+  auto given = sized<kiln_build_options>();
+  given.device = options.device.c_str();
+  given.target = options.target ? options.target->c_str() : nullptr;
+  given.precision = options.precision;
+  given.cache_engine = options.cache_engine;
+  given.cache_folder = options.cache_folder ? options.cache_folder->c_str() : nullptr;
+  given.workspace_limit =
+      options.workspace_limit == 0 ? KILN_NO_WORKSPACE : options.workspace_limit.value_or(0);
+  given.threads = options.threads;
+  given.log = Callbacks::on_log;
+  given.progress = Callbacks::on_progress;
+  given.user = &callbacks;
+  given.sample = options.sample ? Callbacks::on_sample : nullptr;
+  given.sample_count = options.sample_count;
+  given.calibration_method = options.calibration_method;
+  given.calibration_cache = options.calibration_cache.c_str();
+  given.save_calibration_cache = options.save_calibration_cache.c_str();
+  given.max_error = options.max_error;
+  given.layer_precisions = layers.data();
+  given.layer_precision_count = layers.size();
   return callbacks.around([&] { return body(&given, callbacks); });
 }
 
@@ -180,20 +252,21 @@ class Network {
   }
 
   Engine build(const BuildOptions& options = {}) const {
-    detail::Callbacks callbacks{options.log, options.progress, {}, {}};
-    auto given = detail::sized<kiln_build_options>();
-    given.device = options.device.c_str();
-    given.target = options.target ? options.target->c_str() : nullptr;
-    given.precision = options.precision;
-    given.cache_engine = options.cache_engine;
-    given.cache_folder = options.cache_folder ? options.cache_folder->c_str() : nullptr;
-    given.workspace_limit =
-        options.workspace_limit == 0 ? KILN_NO_WORKSPACE : options.workspace_limit.value_or(0);
-    given.threads = options.threads;
-    given.log = detail::Callbacks::on_log;
-    given.progress = detail::Callbacks::on_progress;
-    given.user = &callbacks;
-    return callbacks.around([&] { return Engine(detail::get<kiln_engine*>(kiln_build, get(), &given)); });
+    return detail::with_build_options(options, [&](const kiln_build_options* given, detail::Callbacks&) {
+      return Engine(detail::get<kiln_engine*>(kiln_build, get(), given));
+    });
+  }
+
+  std::vector<LayerError> verify(const BuildOptions& options = {},
+                                 const std::vector<Array>& inputs = {}) const {
+    std::vector<kiln_array> arrays;
+    arrays.reserve(inputs.size());
+    for (const Array& input : inputs) arrays.push_back(detail::to_c(input));
+    return detail::with_build_options(
+        options, [&](const kiln_build_options* given, detail::Callbacks& callbacks) {
+          detail::call(kiln_verify, get(), given, arrays.data(), arrays.size(), detail::Callbacks::on_layer);
+          return callbacks.layers;
+        });
   }
 
   void set_layer_name(const std::string& name) {

@@ -87,12 +87,16 @@ Struct sized() {
   return result;
 }
 
+inline TensorInfo from_c(const kiln_tensor_info& info) {
+  return {
+      info.name, info.dtype, {from_c(info.shapes.min), from_c(info.shapes.typical), from_c(info.shapes.max)}};
+}
+
 template <class Function, class... Args>
 TensorInfo get_info(Function function, Args... args) {
   auto info = sized<kiln_tensor_info>();
   call(function, args..., &info);
-  return {
-      info.name, info.dtype, {from_c(info.shapes.min), from_c(info.shapes.typical), from_c(info.shapes.max)}};
+  return from_c(info);
 }
 
 }  // namespace detail

@@ -109,10 +109,15 @@ Draft assemble(const Graph& graph, const Route& route, const Backend& backend, T
 
 Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options) {
   const Reporter reporter(options);
-  const Precision precision = usable_precision(backend, options.precision, reporter);
+  BuildOptions usable = options;
+  usable.precision = usable_precision(backend, options.precision, reporter);
   reporter.progress("optimizing the graph", 0, 1);
-  optimize(graph, {.precision = precision});
+  optimize(graph, {.precision = usable.precision});
+  return tune_plan(graph, backend, usable);
+}
 
+Plan tune_plan(const Graph& graph, const Backend& backend, const BuildOptions& options) {
+  const Reporter reporter(options);
   ModuleStore modules(backend, reporter);
   Tuner tuner(backend, options, reporter, modules);
   Plan plan;
@@ -126,7 +131,7 @@ Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options
     throw;
   }
   tuner.save_timings();
-  plan.precision = precision;
+  plan.precision = options.precision;
   if (backend.finish) backend.finish(plan);
   return plan;
 }

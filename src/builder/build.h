@@ -24,4 +24,7 @@ struct BuildOptions {
 // one) and returns a complete plan.
 Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options);
 
+// The same for a graph that is lowered already. The options' precision is only recorded.
+Plan tune_plan(const Graph& graph, const Backend& backend, const BuildOptions& options);
+
 }  // namespace kiln

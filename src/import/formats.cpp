@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "import/text.h"
+#include "core/text.h"
 
 namespace kiln {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ir/graph.h"
+#include "passes/precision_plan.h"
 
 // The passes that `optimize` runs. Each keeps what the graph computes and the types of its inputs and
 // outputs, and leaves the graph valid.
@@ -43,7 +43,12 @@ void fuse_epilogues(Graph& graph);
 
 // Chooses the storage type of each inner float value, and the arithmetic of each product. Afterwards the
 // operands and the result of a View or a Concat have one type.
-void assign_precision(Graph& graph, Precision precision);
+// Returns what `quantize` does.
+CodedValues assign_precision(Graph& graph, const PrecisionPlan& plan);
+
+// A part of assign_precision: gives the plan's int8 and fp8 products their factors as bytes. A value with a
+// grid is stored as bytes alone where all its readers can take them; those values are returned.
+CodedValues quantize(Graph& graph, const PrecisionPlan& plan);
 
 // Orders the nodes so that the only reader of a value follows its producer directly, wherever it can.
 void schedule(Graph& graph);

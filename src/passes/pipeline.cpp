@@ -1,5 +1,6 @@
 #include "passes/pipeline.h"
 
+#include "passes/exact_grids.h"
 #include "passes/passes.h"
 
 namespace kiln {
@@ -11,7 +12,7 @@ struct Pass {
   bool required = false;  // Backends rely on it.
 };
 
-std::vector<Pass> all_passes(Precision precision) {
+std::vector<Pass> simplifying_passes() {
   return {
       {"remove_dead_code", passes::remove_dead_code, true},
       // Before constants are folded, so that a broadcast which its reader can do is not stored.
@@ -29,17 +30,19 @@ std::vector<Pass> all_passes(Precision precision) {
       {"fuse_epilogues", passes::fuse_epilogues},
       {"merge_views", passes::merge_views},
       {"fold_constants", passes::fold_constants, true},
-      {"assign_precision", [precision](Graph& graph) { passes::assign_precision(graph, precision); }, true},
-      {"schedule", passes::schedule, true},
   };
 }
 
-}  // namespace
+// The plan, and the result, are referred to.
+std::vector<Pass> lowering_passes(const PrecisionPlan& plan, CodedValues& coded) {
+  return {{"assign_precision", [&](Graph& graph) { coded = passes::assign_precision(graph, plan); }, true},
+          {"schedule", passes::schedule, true}};
+}
 
-void optimize(Graph& graph, const PassOptions& options) {
+void run_passes(Graph& graph, const std::vector<Pass>& passes, const PassOptions& options) {
   verify(graph);
   int position = 0;
-  for (const Pass& pass : all_passes(options.precision)) {
+  for (const Pass& pass : passes) {
     const bool within_limit = options.pass_limit < 0 || position++ < options.pass_limit;
     if (!within_limit && !pass.required) continue;
     with_context(fmt::format("pass '{}'", pass.name), [&] {
@@ -48,6 +51,24 @@ void optimize(Graph& graph, const PassOptions& options) {
     });
     if (options.after_pass) options.after_pass(pass.name, graph);
   }
+}
+
+}  // namespace
+
+void optimize(Graph& graph, const PassOptions& options) {
+  run_passes(graph, simplifying_passes(), options);
+  PrecisionPlan plan{.floats = options.precision};
+  passes::add_exact_grids(graph, plan);
+  CodedValues coded;
+  run_passes(graph, lowering_passes(plan, coded), options);
+}
+
+void simplify(Graph& graph) { run_passes(graph, simplifying_passes(), {}); }
+
+CodedValues lower(Graph& graph, const PrecisionPlan& plan) {
+  CodedValues coded;
+  run_passes(graph, lowering_passes(plan, coded), {});
+  return coded;
 }
 
 }  // namespace kiln

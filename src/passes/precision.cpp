@@ -11,7 +11,8 @@ namespace kiln::passes {
 namespace {
 
 bool is_adjustable(const Graph& graph, ValueId value) {
-  return compute_type(graph.type(value).dtype) == DType::f32;
+  const DType dtype = graph.type(value).dtype;
+  return compute_type(dtype) == DType::f32 && dtype != DType::f8;
 }
 
 // The builder may place the operands and the result of such a node in the same memory.
@@ -48,8 +49,8 @@ class StorageGroups {
 
 class StorageChooser {
  public:
-  StorageChooser(Graph& graph, std::vector<bool> needs_f32)
-      : graph_(graph), needs_f32_(std::move(needs_f32)) {}
+  StorageChooser(Graph& graph, std::vector<bool> needs_f32, std::map<ValueId, DType> asked)
+      : graph_(graph), needs_f32_(std::move(needs_f32)), asked_(std::move(asked)) {}
 
   void run(DType preferred) {
     demand_terminal_types();
@@ -57,6 +58,7 @@ class StorageChooser {
       if (shares_storage(graph_, node)) continue;
       for (const ValueId value : node.outputs) {
         if (needs_f32_[value] && !groups_.demand(value)) groups_.demand(value) = DType::f32;
+        if (asked_.contains(value) && !groups_.demand(value)) groups_.demand(value) = asked_.at(value);
       }
     }
     for (ValueId value = 0; value < graph_.values.size(); ++value) {
@@ -125,22 +127,52 @@ class StorageChooser {
 
   Graph& graph_;
   std::vector<bool> needs_f32_;
+  std::map<ValueId, DType> asked_;  // By the plan, for single nodes.
   StorageGroups groups_;
 };
 
+DType storage_type(Precision precision) {
+  return precision == Precision::fp16 ? DType::f16 : precision == Precision::bf16 ? DType::bf16 : DType::f32;
+}
+
+void add_observations(const Graph& graph, const std::set<ValueId>& beyond_half, HalfSafety& safety) {
+  for (const Node& node : graph.nodes) {
+    const ValueId result = node.outputs[0];
+    if (beyond_half.contains(result)) safety.needs_f32_storage[result] = true;
+    if (is_product(node.op) &&
+        (beyond_half.contains(node.inputs[0]) || beyond_half.contains(node.inputs[1]))) {
+      safety.needs_f32_factors[result] = true;
+    }
+  }
+}
+
 }  // namespace
 
-void assign_precision(Graph& graph, Precision precision) {
-  const std::optional<HalfSafety> safety =
-      precision == Precision::fp16 ? std::optional(HalfSafety(graph)) : std::nullopt;
+CodedValues assign_precision(Graph& graph, const PrecisionPlan& plan) {
+  // Judged on the float graph: the scales that quantizing brings say nothing about the values' sizes.
+  HalfSafety safety(graph);
+  add_observations(graph, plan.beyond_half, safety);
+  std::map<ValueId, DType> stored;
   for (Node& node : graph.nodes) {
-    if (!is_product(node.op)) continue;
-    const bool is_unsafe = safety && safety->needs_f32_factors[node.outputs[0]];
-    node.op = with_precision(node.op, is_unsafe ? Precision::fp32 : precision);
+    const ValueId result = node.outputs[0];
+    const auto named = plan.nodes.find(result);
+    const bool is_named = named != plan.nodes.end() && !is_quantized(named->second);
+    Precision precision = is_named ? named->second : plan.floats;
+    if (!shares_storage(graph, node) && is_named) stored[result] = storage_type(precision);
+    if (!is_product(node.op) || !is_float(graph.type(node.inputs[0]).dtype)) continue;
+    if (precision == Precision::fp16 && safety.needs_f32_factors[result]) precision = Precision::fp32;
+    node.op = with_precision(node.op, precision);
   }
-  StorageChooser(graph, safety ? safety->needs_f32_storage : std::vector<bool>(graph.values.size(), true))
-      .run(safety ? DType::f16 : DType::f32);
+  CodedValues coded = quantize(graph, plan);
+  std::vector<bool> needs_f32 = safety.needs_f32_storage;
+  // Else a value could be narrowed for the sake of a view of it that is a narrow output.
+  if (storage_type(plan.floats) == DType::f32) {
+    for (ValueId id = 0; id < needs_f32.size(); ++id) needs_f32[id] = needs_f32[id] || !stored.contains(id);
+  }
+  needs_f32.resize(graph.values.size(), true);  // A new float value is a sum of codes.
+  StorageChooser(graph, needs_f32, stored).run(storage_type(plan.floats));
   remove_dead_code(graph);
+  return coded;
 }
 
 }  // namespace kiln::passes

@@ -2,12 +2,14 @@
 
 #include <algorithm>
 
+#include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/dim_values.h"
 #include "ops/matmul.h"
 #include "ops/pad.h"
 #include "ops/pointwise.h"
 #include "ops/pool.h"
+#include "ops/resize.h"
 #include "ops/view.h"
 
 namespace kiln::passes {
@@ -56,6 +58,24 @@ Op with_epilogue(const Op& product, const Program& epilogue) {
 
 Op with_precision(const Op& product, Precision precision) {
   return changed_product(product, [&](auto& op) { op.precision = precision; });
+}
+
+int channel_axis(const Graph& graph, const Node& product) {
+  return product.op.as<ops::Conv>() ? 1 : graph.type(product.inputs[0]).rank() - 1;
+}
+
+bool is_padded(const Op& op) {
+  const auto* conv = op.as<ops::Conv>();
+  if (!conv) return false;
+  const Shape none(conv->window.rank(), 0);
+  return conv->window.pads_before != none || conv->window.pads_after != none;
+}
+
+bool can_carry_codes(const Op& op) {
+  if (const auto* pool = op.as<ops::Pool>()) return pool->kind == ops::Pool::Kind::max;
+  if (const auto* resize = op.as<ops::Resize>()) return resize->mode == ops::Resize::Mode::nearest;
+  if (const auto* pad = op.as<ops::Pad>()) return pad->value == 0;
+  return op.as<ops::View>() || op.as<ops::Concat>();
 }
 
 const Program* program_of(const Op& op) {

@@ -16,6 +16,13 @@ inline bool is_product(const Op& op) { return epilogue_of(op) != nullptr; }
 Op with_epilogue(const Op& product, const Program& epilogue);
 Op with_precision(const Op& product, Precision precision);
 
+int channel_axis(const Graph& graph, const Node& product);  // In its first factor and in its result.
+bool is_padded(const Op& op);  // True for a Conv whose window may leave its input.
+
+// True if each element of the result is an element of an operand or zero, chosen by position or by order.
+// The op then works on the codes of quantized tensors as it does on their values.
+bool can_carry_codes(const Op& op);
+
 // A Pointwise's program or a product's epilogue, else null.
 const Program* program_of(const Op& op);
 

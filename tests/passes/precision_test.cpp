@@ -10,7 +10,7 @@ namespace {
 
 struct Precisions : PassTest {
   std::string assigned(Precision precision = Precision::fp16) {
-    return after([&](Graph& graph) { passes::assign_precision(graph, precision); }, 1e-2);
+    return after([&](Graph& graph) { passes::assign_precision(graph, {precision}); }, 1e-2);
   }
   DType stored(ValueId value) const { return result.type(value).dtype; }
   Precision arithmetic(ValueId product) const {

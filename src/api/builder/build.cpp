@@ -4,12 +4,15 @@
 
 #include "api/builder/engine_cache.h"
 #include "api/builder/network.h"
+#include "api/builder/request.h"
 #include "api/runtime/boundary.h"
 #include "api/runtime/engine.h"
 #include "core/files.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/tactics/cuda_backend.h"
+#include "precision/mix.h"
+#include "precision/verify.h"
 
 using namespace kiln;
 using namespace kiln::api;
@@ -18,36 +21,6 @@ namespace {
 
 static_assert(KILN_WARNING == static_cast<int>(Severity::warning) &&
               KILN_VERBOSE == static_cast<int>(Severity::verbose));
-
-struct Permission {
-  std::string_view name;
-  Precision wanted;  // A backend that lacks it keeps fp32.
-};
-
-// In the order of kiln_precision. bf16 promises FP32's range, which tf32 has and fp16 lacks.
-constexpr Permission kPermissions[] = {{"fp32", Precision::fp32}, {"tf32", Precision::tf32},
-                                       {"fp16", Precision::fp16}, {"bf16", Precision::tf32},
-                                       {"int8", Precision::int8}, {"fp8", Precision::fp16},
-                                       {"best", Precision::fp16}};
-
-const Permission& to_permission(kiln_precision precision) {
-  if (precision == KILN_PRECISION_INT8) {
-    fail(ErrorKind::unsupported, "Kiln cannot quantize to int8 yet; fp16 is its narrowest precision.");
-  }
-  return meaning(kPermissions, precision, "kiln_precision");
-}
-
-Precision choose_precision(const Permission& permission, const Backend& backend,
-                           const BuildOptions& options) {
-  const bool offered = std::ranges::count(backend.precisions, permission.wanted) > 0;
-  const Precision chosen = offered ? permission.wanted : Precision::fp32;
-  if (to_string(chosen) != permission.name) {
-    options.log(Severity::warning,
-                fmt::format("Precision {} has no path on {}, so the engine keeps {}.", permission.name,
-                            backend.target.architecture, to_string(chosen)));
-  }
-  return chosen;
-}
 
 BuildOptions to_build_options(const kiln_build_options& given) {
   BuildOptions options;
@@ -95,31 +68,62 @@ Backend choose_backend(const kiln_build_options& given, const BuildOptions& opti
   return gpu_or_else_cpu(choice.threads, options);
 }
 
-Plan build_through_cache(Graph graph, const Backend& backend, const BuildOptions& options) {
-  const std::string path = engine_cache_path(graph, backend, options);
-  if (std::optional<Plan> cached = load_cached_engine(path)) {
+// Returns what `body(graph, request, workshop)` does.
+template <class Body>
+auto in_workshop(const kiln_network* network, const kiln_build_options& given, const Body& body) {
+  const BuildOptions options = to_build_options(given);
+  const Graph graph = required(network, "network")->graph();
+  const precision::Request request = to_request(given, graph);
+  const Backend target = choose_backend(given, options);
+  const Backend runner =
+      target.device ? target : cpu::make_backend(choose_device(nullptr, given.threads).threads);
+  return body(graph, request, precision::Workshop{target, runner, options});
+}
+
+Plan build(const Graph& graph, const precision::Request& request, const precision::Workshop& workshop,
+           bool caches) {
+  const BuildOptions& options = workshop.options;
+  precision::Chooser chooser(graph, request, workshop);
+  caches = caches && !options.cache_folder.empty() && request.cache_to_write.empty();
+  const std::string path =
+      caches ? engine_cache_path(graph, workshop.target, options, chooser.fingerprint()) : "";
+  if (std::optional<Plan> cached = caches ? load_cached_engine(path) : std::nullopt) {
     options.log(Severity::verbose, fmt::format("Using the cached engine {}.", path));
     return std::move(*cached);
   }
-  Plan plan = build_plan(std::move(graph), backend, options);
-  store_cached_engine(path, plan, options);
+  const PrecisionPlan precisions = chooser.choose();
+  Plan plan = precision::tuned(chooser.graph(), precisions, workshop);
+  if (caches) store_cached_engine(path, plan, options);
   return plan;
-}
-
-Plan build(const kiln_network& network, const kiln_build_options& given) {
-  const Permission& permission = to_permission(given.precision);
-  BuildOptions options = to_build_options(given);
-  Graph graph = network.graph();
-  const Backend backend = choose_backend(given, options);
-  options.precision = choose_precision(permission, backend, options);
-  const bool cached = given.cache_engine && !options.cache_folder.empty();
-  return (cached ? build_through_cache : build_plan)(std::move(graph), backend, options);
 }
 
 }  // namespace
 
 kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options, kiln_engine** engine,
                        kiln_error** error) {
-  return create(engine, "engine", error,
-                [&] { return new kiln_engine(build(*required(network, "network"), read_options(options))); });
+  return create(engine, "engine", error, [&] {
+    const kiln_build_options given = read_options(options);
+    return new kiln_engine(in_workshop(
+        network, given, [&](const auto&... job) { return build(job..., given.cache_engine != 0); }));
+  });
+}
+
+kiln_status kiln_verify(const kiln_network* network, const kiln_build_options* options,
+                        const kiln_array* inputs, size_t input_count, kiln_layer_error_callback callback,
+                        kiln_error** error) {
+  return guarded(error, [&] {
+    if (!callback) fail_null("callback");
+    const kiln_build_options given = read_options(options);
+    std::vector<Tensor> tensors;
+    for (const kiln_array& array :
+         std::span(required_unless_empty(inputs, input_count, "inputs"), input_count)) {
+      tensors.push_back(to_tensor(array));
+    }
+    const auto compare = [&](const auto&... job) {
+      return precision::compare_layers(job..., std::move(tensors));
+    };
+    for (const precision::Comparison& layer : in_workshop(network, given, compare)) {
+      callback(given.user, layer.layer.c_str(), std::string(to_string(layer.stored)).c_str(), layer.error);
+    }
+  });
 }

@@ -44,12 +44,13 @@ std::string graph_key(const Graph& graph) {
 
 }  // namespace
 
-std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options) {
+std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options,
+                              std::string_view precisions) {
   const Target& target = backend.target;
-  const std::string key = fmt::format(
-      "{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(), target.architecture, target.device_name,
-      target.processors, backend.timing_identity, backend.device ? "timed" : "estimated",
-      to_string(options.precision), options.workspace_limit, graph_key(graph));
+  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(),
+                                      target.architecture, target.device_name, target.processors,
+                                      backend.timing_identity, backend.device ? "timed" : "estimated",
+                                      precisions, options.workspace_limit, graph_key(graph));
   return fmt::format("{}/engines/{}.engine", options.cache_folder, digest(key));
 }
 

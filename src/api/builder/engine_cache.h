@@ -9,7 +9,8 @@ namespace kiln::api {
 
 // Where the engine of one build is kept. The name covers all that the engine depends on: the graph with its
 // weights, wherever they were read from, the options, the device and this very build of the library.
-std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options);
+std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options,
+                              std::string_view precisions);
 
 // Nothing if the entry is missing or damaged.
 std::optional<Plan> load_cached_engine(const std::string& path);

@@ -1,8 +1,8 @@
 #include <algorithm>
 
 #include "core/error.h"
+#include "core/text.h"
 #include "import/caffe/prototxt.h"
-#include "import/text.h"
 
 namespace kiln::caffe {
 namespace {

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "import/text.h"
+#include "core/text.h"
 
 namespace kiln::caffe {
 namespace {

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "core/error.h"
-#include "import/text.h"
+#include "core/text.h"
 
 namespace kiln::caffe {
 namespace {

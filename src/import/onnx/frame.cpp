@@ -64,11 +64,17 @@ void Frame::lower_nodes() {
 void Frame::lower(const NodeProto& node) {
   Refusals& refusals = translation_.refusals;
   try {
+    compose::Composer& composer = translation_.composer;
+    const auto first_new_value = static_cast<ValueId>(composer.graph().values.size());
     const Items results = dispatch(node);
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       if (node.outputs[i].empty()) continue;
       if (i >= results.size()) fail(ErrorKind::unsupported, "Its output {} is not supported.", i);
       bind(node.outputs[i], results[i]);
+      // Calibration caches go by these names.
+      const Expr result = results[i].tensor;
+      if (result && result.id() >= first_new_value)
+        composer.name_value(result, prefix_ + std::string(node.outputs[i]));
     }
     return;
   } catch (const MissingValue&) {

@@ -1,4 +1,4 @@
-#include "import/text.h"
+#include "core/text.h"
 
 #include <algorithm>
 #include <charconv>

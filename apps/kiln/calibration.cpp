@@ -1,0 +1,94 @@
+#include "calibration.h"
+
+#include <filesystem>
+
+#include "console.h"
+#include "failure.h"
+#include "files.h"
+#include "image.h"
+#include "inputs.h"
+#include "npy.h"
+#include "source.h"
+#include "zip.h"
+
+namespace kiln::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kTellingBytes = 1 << 20;  // A JPEG's size comes after its metadata.
+
+bool holds_samples(const std::string& path) {
+  const std::string start = read_file(path, kTellingBytes);
+  return looks_like_zip(start) || looks_like_npy(start) || looks_like_image(start);
+}
+
+// In any depth of folders, leaving out hidden ones.
+std::vector<std::string> sample_files_in(const std::string& folder) {
+  std::vector<std::string> paths, others;
+  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::end(entry); ++entry) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_regular_file()) {
+      (holds_samples(entry->path()) ? paths : others).push_back(entry->path());
+    }
+  }
+  if (paths.empty()) fail("The folder '{}' has no .npz, .npy or image files to calibrate on.", folder);
+  if (!others.empty()) {
+    tell("warning",
+         fmt::format(
+             "Calibration leaves out {} file{} that Kiln cannot read as arrays or images, such as '{}'.",
+             others.size(), others.size() == 1 ? "" : "s", std::ranges::min(others)));
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
+// Each file is one sample. The latest stays in memory, since it is asked for once for each input.
+class SampleFiles {
+ public:
+  SampleFiles(std::vector<std::string> paths, std::vector<DeclaredInput> inputs, ImageOptions images)
+      : paths_(std::move(paths)), inputs_(std::move(inputs)), images_(std::move(images)) {}
+
+  Array read(int64_t sample, const TensorInfo& input) {
+    const int index = require_input(inputs_, input.name);
+    if (sample != latest_) {
+      // An image takes the size that the engine is tuned at.
+      inputs_[index].shape = input.shapes.typical;
+      arrays_ = read_inputs({{"", paths_[sample]}}, inputs_, images_,
+                            latest_ < 0 ? Remarks::shown : Remarks::hidden);
+      latest_ = sample;
+    }
+    return arrays_[index];
+  }
+
+ private:
+  std::vector<std::string> paths_;
+  std::vector<DeclaredInput> inputs_;
+  ImageOptions images_;
+  int64_t latest_ = -1;
+  std::vector<Array> arrays_;
+};
+
+}  // namespace
+
+void add_calibration(BuildOptions& options, const Arguments& arguments) {
+  std::vector<std::string> paths;
+  for (const std::string& path : arguments.calibration) {
+    std::error_code reported_by_reading;
+    if (fs::is_directory(path, reported_by_reading)) {
+      for (std::string& file : sample_files_in(path)) paths.push_back(std::move(file));
+    } else if (holds_samples(path) || path.ends_with(".npz") || path.ends_with(".npy")) {
+      paths.push_back(path);
+    } else if (!std::exchange(options.calibration_cache, path).empty()) {
+      throw UsageError("--calib takes one calibration cache at most.");
+    }
+  }
+  if (paths.empty()) return;
+  options.sample_count = std::ssize(paths);
+  const auto files = std::make_shared<SampleFiles>(
+      std::move(paths), list_model_inputs(arguments.source, arguments.model), arguments.images);
+  options.sample = [files](int64_t sample, const TensorInfo& input) { return files->read(sample, input); };
+}
+
+}  // namespace kiln::cli

@@ -1,0 +1,148 @@
+#include <algorithm>
+#include <utility>
+
+#include "ops/conv.h"
+#include "ops/pad.h"
+#include "ops/pointwise.h"
+#include "passes/coded_program.h"
+#include "passes/passes.h"
+#include "passes/queries.h"
+#include "passes/weights.h"
+
+namespace kiln::passes {
+namespace {
+
+// How the readers of a value want it.
+struct Demand {
+  bool floats = false, codes = false;
+  bool as_residual = false;  // By the epilogue of a quantized product.
+};
+
+class Quantizer {
+ public:
+  Quantizer(Graph& graph, const PrecisionPlan& plan)
+      : graph_(graph), plan_(plan), demands_(graph.values.size()), gives_codes_(graph.values.size()) {}
+
+  CodedValues run() {
+    for (const Terminal& output : graph_.outputs) demands_[output.value].floats = true;
+    for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) note_demands(*node);
+    for (const Node& node : std::exchange(graph_.nodes, {})) rewrite(node);
+    return std::move(replaced_);
+  }
+
+ private:
+  const Grid* grid_of(ValueId value) const {
+    return plan_.grids.contains(value) ? &plan_.grids.at(value) : nullptr;
+  }
+
+  bool is_chosen(const Node& node) const {
+    return plan_.nodes.contains(node.outputs[0]) && is_quantized(plan_.nodes.at(node.outputs[0]));
+  }
+
+  bool can_give_codes(const Node& node) const {
+    const Grid* grid = grid_of(node.outputs[0]);
+    const Demand& demand = demands_[node.outputs[0]];
+    if (!grid || demand.floats) return false;
+    if (!demand.codes && !grid->is_exact && !(demand.as_residual && is_chosen(node))) return false;
+    const auto shares_grid = [&](ValueId value) { return grid_of(value) && *grid_of(value) == *grid; };
+    return program_of(node.op) || (can_carry_codes(node.op) && std::ranges::all_of(node.inputs, shares_grid));
+  }
+
+  // A program reads its operands in whichever form they have.
+  void note_demands(const Node& node) {
+    const bool gives_codes = gives_codes_[node.outputs[0]] = can_give_codes(node);
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      Demand& demand = demands_[node.inputs[i]];
+      if (is_product(node.op) && i < kFactorCount) {
+        (is_chosen(node) && i == 0 ? demand.codes : demand.floats) = true;
+      } else if (program_of(node.op)) {
+        demand.as_residual |= is_chosen(node);
+      } else {
+        (gives_codes ? demand.codes : demand.floats) = true;
+      }
+    }
+  }
+
+  void rewrite(Node node) {
+    const ValueId result = node.outputs[0];
+    const Grid* grid = gives_codes_[result] ? grid_of(result) : nullptr;
+    const auto is_replaced = [&](ValueId value) { return replaced_.contains(value); };
+    if (is_chosen(node)) {
+      node = quantized_product(node, grid);
+    } else if (program_of(node.op) && (grid || std::ranges::any_of(node.inputs, is_replaced))) {
+      node = recoded(graph_, node, {replaced_, grid});
+    } else if (grid) {
+      for (ValueId& operand : node.inputs) operand = codes_of(operand, node);
+      if (const auto* pad = node.op.as<ops::Pad>()) {
+        node.op = ops::Pad{pad->mode, pad->before, pad->after, static_cast<double>(grid->zero)};
+      }
+    }
+    if (grid) replaced_[result] = {node.outputs[0] = add_codes(result), *grid};
+    graph_.nodes.push_back(std::move(node));
+  }
+
+  ValueId add_codes(ValueId value) {
+    return graph_.add_value({grid_of(value)->dtype, graph_.type(value).shape}, graph_.values[value].name);
+  }
+
+  // A value that stays in floats is coded by a node of its own, just before the first reader of the codes.
+  ValueId codes_of(ValueId value, const Node& reader) {
+    if (replaced_.contains(value)) return replaced_.at(value).codes;
+    if (copies_.contains(value)) return copies_.at(value);
+    const Node identity{ops::Pointwise{Program::identity(DType::f32)}, {value}, {value}, reader.layers};
+    Node copy = recoded(graph_, identity, {replaced_, grid_of(value)});
+    copies_[value] = copy.outputs[0] = add_codes(value);
+    graph_.nodes.push_back(std::move(copy));
+    return copies_[value];
+  }
+
+  CodedWeights coded_weights(const Node& product, const Grid& factor) const {
+    const std::optional<Weights> weights = Weights::of(graph_, product);
+    KILN_ASSERT(weights && (factor.axis < 0 || factor.axis == channel_axis(graph_, product)));
+    if (const std::optional<CodedWeights> exact =
+            factor.is_exact ? exact_weights(*weights, factor) : std::nullopt)
+      return *exact;
+    const auto means = plan_.means.find(product.outputs[0]);
+    return rounded_weights(*weights, factor,
+                           means == plan_.means.end() ? std::span<const double>() : means->second);
+  }
+
+  Node quantized_product(Node node, const Grid* result) {
+    const Grid& factor = plan_.grids.at(node.inputs[0]);
+    const CodedWeights weights = coded_weights(node, factor);
+    node.op = with_precision(node.op, factor.dtype == DType::f8 ? Precision::fp8 : Precision::int8);
+    node.inputs[0] = codes_of(node.inputs[0], node);
+    if (factor.zero != 0 && is_padded(node.op)) pad_apart(node, factor.zero);
+    node.inputs[1] = graph_.add_constant(weights.parts[0]);
+    Recoding recoding{replaced_, result, weights.scales, weights.shifts};
+    if (weights.parts.size() > 1) {
+      recoding.partial_sum =
+          graph_.add_node(with_epilogue(node.op, Program::identity(DType::f32)),
+                          {node.inputs[0], graph_.add_constant(weights.parts[1])}, node.layers);
+    }
+    return recoded(graph_, node, recoding);
+  }
+
+  // A convolution pads with the code 0, which is not the number 0 here.
+  void pad_apart(Node& node, int zero) {
+    ops::Conv conv = *node.op.as<ops::Conv>();
+    ops::Pad pad{ops::Pad::Mode::constant, {0, 0}, {0, 0}, static_cast<double>(zero)};
+    for (Dim& amount : conv.window.pads_before) pad.before.push_back(std::exchange(amount, 0));
+    for (Dim& amount : conv.window.pads_after) pad.after.push_back(std::exchange(amount, 0));
+    node.inputs[0] = graph_.add_node(pad, {node.inputs[0]}, node.layers);
+    node.op = conv;
+  }
+
+  Graph& graph_;
+  const PrecisionPlan& plan_;
+  std::vector<Demand> demands_;
+  std::vector<bool> gives_codes_;
+  CodedValues replaced_;               // These exist as codes alone.
+  std::map<ValueId, ValueId> copies_;  // These exist in both forms.
+};
+
+}  // namespace
+
+CodedValues quantize(Graph& graph, const PrecisionPlan& plan) { return Quantizer(graph, plan).run(); }
+
+}  // namespace kiln::passes

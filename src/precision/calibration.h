@@ -1,0 +1,49 @@
+#pragma once
+
+#include "precision/balance.h"
+#include "precision/probe.h"
+
+namespace kiln::precision {
+
+// "'name'", or what gives the value if it has none.
+std::string describe_value(const Graph& graph, ValueId value);
+
+// Makes the group's products quantized ones, on that grid.
+void add_group(PrecisionPlan& plan, const Group& group, const Grid& grid);
+
+// What the samples tell of a simplified graph's tensors. It refers to its arguments.
+class Calibration {
+ public:
+  // `plan` has what is decided already. A group with a degenerate tensor is dropped, with a warning.
+  Calibration(const Graph& graph, PrecisionPlan plan, const std::vector<Group>& groups, DType codes,
+              const Dataset& data, const Workshop& workshop);
+
+  // The given plan, and which values are too large for f16.
+  const PrecisionPlan& float_plan() const { return plan_; }
+  // The same with the groups quantized.
+  PrecisionPlan quantized_plan(Method method);
+
+ private:
+  struct Range {
+    const Group* group;
+    int largest_code;
+    std::vector<double> limits;
+    Histogram histogram;
+  };
+
+  void gather_moments(const std::vector<Group>& groups);
+  bool is_usable(const Group& group) const;
+  SeenGroup summary_of(const Group& group) const;
+  void gather_histograms();
+
+  const Graph& graph_;
+  PrecisionPlan plan_;
+  DType codes_;
+  const Dataset& data_;
+  const Workshop& workshop_;
+  std::map<ValueId, ChannelMoments> moments_;
+  std::vector<Range> ranges_;
+  bool has_histograms_ = false;
+};
+
+}  // namespace kiln::precision

@@ -1,0 +1,39 @@
+#pragma once
+
+#include "passes/precision_plan.h"
+#include "precision/dataset.h"
+
+namespace kiln::precision {
+
+// One build's way from a request to a plan. It refers to the request and the workshop.
+class Chooser {
+ public:
+  // Checks the request, and reads its data once.
+  Chooser(Graph imported, const Request& request, const Workshop& workshop);
+
+  // Differs for requests or data that could give another plan.
+  std::string fingerprint() const;
+
+  // Simplifies the graph, and calibrates and measures as far as the request needs.
+  PrecisionPlan choose();
+
+  const Graph& graph() const { return graph_; }  // What the plan is for, once it is chosen.
+  const std::optional<Dataset>& data() const { return data_; }
+
+ private:
+  Precision usable(Precision wanted) const;
+  std::set<ValueId> apply_layer_precisions(PrecisionPlan& plan) const;
+  std::set<ValueId> quantizable_products(const PrecisionPlan& plan) const;
+  PrecisionPlan calibrated(PrecisionPlan plan, const std::set<ValueId>& forced,
+                           const std::set<ValueId>& optional);
+
+  Graph graph_;
+  const Request& request_;
+  const Workshop& workshop_;
+  std::optional<Dataset> data_;
+  std::optional<std::string> cache_;       // The text of the calibration cache.
+  Precision quantized_ = Precision::int8;  // Or fp8: a build has one of the two.
+  Method method_;
+};
+
+}  // namespace kiln::precision

@@ -1,0 +1,157 @@
+#include "precision/dataset.h"
+
+#include <algorithm>
+
+#include "core/hash.h"
+#include "ops/arrays.h"
+
+namespace kiln::precision {
+namespace {
+
+constexpr size_t kTrialItems = 16;
+
+Tensor rows_of(const Tensor& tensor, int64_t first, int64_t end) {
+  Ints shape = tensor.shape();
+  const size_t row_bytes = tensor.bytes().size() / shape[0];
+  shape[0] = end - first;
+  return {tensor.dtype(), shape, tensor.bytes().slice(first * row_bytes, shape[0] * row_bytes)};
+}
+
+std::string digest_of(const std::vector<Tensor>& item) {
+  std::string parts;
+  for (const Tensor& tensor : item) parts += kiln::to_string(tensor.shape()) + digest(tensor.bytes().text());
+  return digest(parts);
+}
+
+std::optional<Dim> shared_first_axis(const std::vector<TensorType>& types) {
+  const auto shares = [&](const TensorType& type) {
+    return type.rank() > 0 && type.shape[0] == types[0].shape[0];
+  };
+  if (types.empty() || !std::ranges::all_of(types, shares)) return std::nullopt;
+  return types[0].shape[0];
+}
+
+}  // namespace
+
+Tensor Batch::part(const Tensor& tensor, int64_t first, int64_t end) const {
+  if (tensor.rank() == 0 || tensor.size() == 0 || tensor.shape()[0] % rows != 0) return tensor;
+  const int64_t per_item = tensor.shape()[0] / rows;
+  return rows_of(tensor, first * per_item, end * per_item);
+}
+
+class Dataset::Batcher {
+ public:
+  Batcher(std::optional<Dim> batch, std::function<void(const Batch&)> body)
+      : batch_(std::move(batch)), body_(std::move(body)) {}
+
+  void add(const Item& item) {
+    if (!batch_) return body_({item});
+    if (!waiting_.empty() && !std::ranges::equal(item, waiting_[0], {}, &Tensor::shape, &Tensor::shape))
+      flush();
+    waiting_.push_back(item);
+    if (waiting_.size() >= batch_->typical()) flush();
+  }
+
+  void flush() {
+    if (waiting_.empty()) return;
+    Batch batch{.items = std::ssize(waiting_),
+                .rows = std::max<int64_t>(std::ssize(waiting_), batch_->lower())};
+    for (size_t input = 0; input < waiting_[0].size(); ++input) {
+      std::vector<Tensor> rows;
+      for (int64_t row = 0; row < batch.rows; ++row)
+        rows.push_back(waiting_[std::min(row, batch.items - 1)][input]);
+      batch.inputs.push_back(ops::joined(rows, 0));
+    }
+    waiting_.clear();
+    body_(batch);
+  }
+
+ private:
+  std::optional<Dim> batch_;
+  std::function<void(const Batch&)> body_;
+  std::vector<Item> waiting_;
+};
+
+Dataset::Dataset(const Graph& graph, Samples samples, bool holds_out)
+    : inputs_(graph.inputs), samples_(std::move(samples)) {
+  for (const Terminal& input : inputs_) types_.push_back(graph.type(input.value));
+  batch_ = shared_first_axis(types_);
+
+  std::map<std::string, std::pair<int64_t, Item>> chosen;  // Those with the lowest digests, and their places.
+  for_each_item([&](const Item& item) {
+    const auto [entry, is_new] = chosen.try_emplace(*digests_.insert(digest_of(item)), size_++, Item());
+    // Copied, so that an item does not keep its whole sample in memory.
+    for (size_t i = 0; is_new && i < item.size(); ++i) {
+      entry->second.second.emplace_back(item[i].dtype(), item[i].shape(),
+                                        Bytes::copy_of(item[i].bytes().data(), item[i].bytes().size()));
+    }
+    if (chosen.size() > kTrialItems) chosen.erase(std::prev(chosen.end()));
+  });
+  if (size_ == 0) fail(ErrorKind::invalid_argument, "The calibration data holds no samples.");
+
+  std::map<int64_t, Item> in_order;
+  for (const auto& [name, placed] : chosen) {
+    if (holds_out && held_out_.size() < chosen.size() / 3) held_out_.insert(name);
+    in_order.insert(placed);
+  }
+  for (const std::string& name : held_out_) size_ -= static_cast<int64_t>(digests_.count(name));
+  Batcher batcher(batch_, [&](const Batch& batch) { trials_.push_back(batch); });
+  for (const auto& [place, item] : in_order) batcher.add(item);
+  batcher.flush();
+}
+
+std::string Dataset::fingerprint() const {
+  std::string all;
+  for (const std::string& name : digests_) all += name;
+  return digest(all);
+}
+
+void Dataset::for_each_batch(const std::function<void(const Batch&)>& body) const {
+  Batcher batcher(batch_, body);
+  for_each_item([&](const Item& item) {
+    if (held_out_.empty() || !held_out_.contains(digest_of(item))) batcher.add(item);
+  });
+  batcher.flush();
+}
+
+// With one axis that counts the items, before the axes of one item.
+Tensor Dataset::as_items(const Tensor& array, int input) const {
+  const TensorType& type = types_[input];
+  const Shape wanted(type.shape.begin() + (batch_ ? 1 : 0), type.shape.end());
+  const int leading = array.rank() - static_cast<int>(wanted.size());
+  bool fits = leading >= 0 && array.rank() <= type.rank() + 1;
+  for (int axis = 0; fits && axis < wanted.size(); ++axis) {
+    const int64_t size = array.shape()[leading + axis];
+    fits = wanted[axis].lower() <= size && size <= wanted[axis].upper();
+  }
+  if (!fits) {
+    fail(ErrorKind::invalid_argument,
+         "The calibration data for '{}' has shape {}, which does not fit the input's {}.",
+         inputs_[input].name, kiln::to_string(array.shape()), kiln::to_string(type.shape));
+  }
+  Ints shape = {ops::count_between(array.shape(), 0, leading)};
+  shape.insert(shape.end(), array.shape().begin() + leading, array.shape().end());
+  return array.converted(type.dtype).reshaped(shape);
+}
+
+void Dataset::for_each_item(const std::function<void(const Item&)>& body) const {
+  for (int64_t sample = 0; sample < samples_.count && !inputs_.empty(); ++sample) {
+    std::vector<Tensor> arrays;
+    for (int input = 0; input < inputs_.size(); ++input) {
+      arrays.push_back(as_items(samples_.read(sample, input), input));
+      if (arrays.back().shape()[0] == arrays[0].shape()[0]) continue;
+      fail(ErrorKind::invalid_argument, "The calibration data has {} items for '{}', but {} for '{}'.",
+           arrays[0].shape()[0], inputs_[0].name, arrays.back().shape()[0], inputs_[input].name);
+    }
+    for (int64_t row = 0; row < arrays[0].shape()[0]; ++row) {
+      Item item;
+      for (const Tensor& array : arrays) {
+        const Tensor one = rows_of(array, row, row + 1);
+        item.push_back(batch_ ? one : one.reshaped({one.shape().begin() + 1, one.shape().end()}));
+      }
+      body(item);
+    }
+  }
+}
+
+}  // namespace kiln::precision

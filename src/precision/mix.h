@@ -1,0 +1,16 @@
+#pragma once
+
+#include "precision/probe.h"
+
+namespace kiln::precision {
+
+// A tuned engine for a simplified graph under the plan.
+Plan tuned(Graph graph, const PrecisionPlan& plan, const Workshop& workshop);
+
+// Finds a plan whose error stays within the request's budget, and reports what it keeps wide and why.
+// `quantized` has every product quantized that may be; only those in `optional` may be made wide again.
+PrecisionPlan mix_within_budget(const Graph& graph, PrecisionPlan quantized,
+                                const std::set<ValueId>& optional, const Request& request, const Judge& judge,
+                                const Workshop& workshop);
+
+}  // namespace kiln::precision

@@ -1,0 +1,133 @@
+#include "precision/probe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "passes/pipeline.h"
+
+namespace kiln::precision {
+namespace {
+
+constexpr int64_t kWatchedBytes = int64_t{1} << 31;
+// An item whose output is nearly zero is judged against this share of the usual squared norm.
+constexpr double kLeastNormShare = 0.1;
+
+}  // namespace
+
+Context quick_context(const Graph& graph, const Workshop& workshop) {
+  Backend untimed = workshop.runner;
+  untimed.device = nullptr;
+  const BuildOptions quiet{.workspace_limit = workshop.options.workspace_limit};
+  return Context(std::make_shared<Engine>(std::make_shared<Plan>(tune_plan(graph, untimed, quiet)),
+                                          workshop.runner.device));
+}
+
+Graph exposing(Graph graph, std::span<const ValueId> values) {
+  graph.outputs.clear();
+  for (const ValueId value : values) graph.outputs.push_back({std::to_string(value), value});
+  return graph;
+}
+
+std::vector<std::vector<ValueId>> in_affordable_runs(const Graph& graph, std::span<const ValueId> values) {
+  std::vector<std::vector<ValueId>> runs;
+  int64_t bytes = 0;
+  for (const ValueId value : values) {
+    const int64_t size = element_count(graph.type(value).shape).upper() * size_of(graph.type(value).dtype);
+    if (runs.empty() || bytes + size > kWatchedBytes) {
+      runs.emplace_back();
+      bytes = 0;
+    }
+    runs.back().push_back(value);
+    bytes += size;
+  }
+  return runs;
+}
+
+void observe(const Graph& graph, std::span<const ValueId> values, const Dataset& data,
+             const Workshop& workshop, std::string_view phase,
+             const std::function<void(ValueId, const Tensor&)>& body) {
+  const std::vector<std::vector<ValueId>> runs = in_affordable_runs(graph, values);
+  int64_t done = 0;
+  for (const std::vector<ValueId>& run : runs) {
+    Graph exposed = exposing(graph, run);
+    lower(exposed, {});
+    Context context = quick_context(exposed, workshop);
+    Bytes host;  // Holds one tensor at a time.
+    data.for_each_batch([&](const Batch& batch) {
+      workshop.reporter.progress(phase, done, data.size() * std::ssize(runs));
+      for (int i = 0; i < batch.inputs.size(); ++i) {
+        context.set_input_shape(i, batch.inputs[i].shape());
+        context.write_input(i, batch.inputs[i].bytes().data(), std::ssize(batch.inputs[i].bytes()));
+      }
+      context.enqueue(nullptr);
+      for (int i = 0; i < run.size(); ++i) {
+        const DType dtype = graph.type(run[i]).dtype;
+        const int64_t bytes = element_count(context.output_shape(i)) * size_of(dtype);
+        if (host.size() < bytes) host = Bytes::zeros(bytes);
+        context.read_output(i, host.mutable_data(), bytes);
+        const Tensor tensor(dtype, context.output_shape(i), host.slice(0, bytes));
+        body(run[i], batch.part(tensor, 0, batch.items).converted(DType::f32));
+      }
+      done += batch.items;
+    });
+  }
+}
+
+Distance::Distance(const Tensor& got, const Tensor& wanted) {
+  const std::vector<double> actual = got.to_doubles(), expected = wanted.to_doubles();
+  KILN_ASSERT(actual.size() == expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    if (std::isfinite(actual[i]) && std::isfinite(expected[i])) {
+      error += (actual[i] - expected[i]) * (actual[i] - expected[i]);
+      norm += expected[i] * expected[i];
+    } else if (actual[i] != expected[i] && !(std::isnan(actual[i]) && std::isnan(expected[i]))) {
+      error = INFINITY;
+    }
+  }
+}
+
+double Distance::relative() const { return std::sqrt(norm > 0 ? error / norm : error); }
+
+Judge::Judge(const Graph& simplified, const Dataset& data, const Workshop& workshop)
+    : graph_(simplified),
+      data_(data),
+      workshop_(workshop),
+      wanted_(outputs_of({})),
+      items_(std::ssize(wanted_)) {}
+
+std::vector<std::vector<Tensor>> Judge::outputs_of(const PrecisionPlan& plan) const {
+  Graph graph = graph_;
+  lower(graph, plan);
+  Context context = quick_context(graph, workshop_);
+  std::vector<std::vector<Tensor>> items;
+  for (const Batch& batch : data_.trials()) {
+    const std::vector<Tensor> outputs = context.run(batch.inputs);
+    for (int64_t item = 0; item < batch.items; ++item) {
+      items.emplace_back();
+      for (const Tensor& output : outputs) items.back().push_back(batch.part(output, item, item + 1));
+    }
+  }
+  return items;
+}
+
+Judge::Errors Judge::errors_of(const PrecisionPlan& plan) const {
+  const std::vector<std::vector<Tensor>> got = outputs_of(plan);
+  Errors errors;
+  for (size_t output = 0; output < graph_.outputs.size(); ++output) {
+    std::vector<Distance> distances;
+    double usual_norm = 0;
+    for (int64_t item = 0; item < items_; ++item) {
+      usual_norm +=
+          distances.emplace_back(got[item][output], wanted_[item][output]).norm / static_cast<double>(items_);
+    }
+    for (Distance& distance : distances) {
+      distance.norm = std::max(distance.norm, kLeastNormShare * usual_norm);
+      errors.worst = std::max(errors.worst, distance.relative());
+      errors.overall += distance.relative() * distance.relative();
+    }
+  }
+  errors.overall = std::sqrt(errors.overall / static_cast<double>(items_ * std::ssize(graph_.outputs)));
+  return errors;
+}
+
+}  // namespace kiln::precision
