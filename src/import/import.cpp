@@ -57,10 +57,10 @@ std::vector<compose::DeclaredInput> list_onnx_inputs(std::string_view content) {
   std::vector<compose::DeclaredInput> inputs;
   for (const onnx::ValueInfoProto& input : graph.inputs) {
     if (weights.contains(input.name)) continue;
-    const DType dtype = with_context(fmt::format("input '{}'", input.name),
-                                     [&] {
-if (input.element_type == 0) fail(ErrorKind::unsupported, "Only tensors can be inputs.");
-return onnx::to_dtype(input.element_type); });
+    const DType dtype = with_context(fmt::format("input '{}'", input.name), [&] {
+      if (input.element_type == 0) fail(ErrorKind::unsupported, "Only tensors can be inputs.");
+      return onnx::to_dtype(input.element_type);
+    });
     inputs.push_back({std::string(input.name), dtype, input.dims});
   }
   return inputs;
