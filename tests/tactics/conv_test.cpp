@@ -1,6 +1,7 @@
 #include "ops/conv.h"
 
 #include <cmath>
+#include <utility>
 
 #include "ops/pool.h"
 #include "tactics/epilogues.h"
@@ -59,6 +60,29 @@ TEST_P(Tactics, PointwiseConv) {
   check(conv_case({{5, 24, 1, 1}, 5, {1, 1}, Tail::swish}));
   check(conv_case({{3, 32, 9, 7}, 32, {1, 1}, Tail::image_scale}));
   check(conv_case({{1, 8, 5, 7}, 16, {1, 1}, Tail::bias, {}, {}, {1, 2}, {2, 0}}));
+}
+
+Case then_pointwise_conv(Case test, int64_t filters, Tail tail) {
+  const ValueId middle = test.result();
+  Shape shape = test.graph.type(middle).shape;
+  const int64_t channels = std::exchange(shape[1], filters).constant();
+  ops::Conv conv{ops::Window::of_size({1, 1})};
+  conv.precision = test.precision();
+  std::vector<ValueId> operands = {middle,
+                                   test.weights({filters, channels, 1, 1}, std::sqrt(3.0f / channels))};
+  conv.epilogue = add_epilogue(test, tail, shape, 1, operands);
+  test.name += fmt::format(", then to {} {}", filters, tail_name(tail));
+  return test.node(conv, operands);
+}
+
+TEST_P(Tactics, TwoPointwiseConvs) {
+  check(then_pointwise_conv(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}), 64, Tail::relu));
+  check(then_pointwise_conv(conv_case({{1, 24, 13, 7}, 64, {1, 1}, Tail::image_scale}), 48, Tail::none));
+  check(then_pointwise_conv(conv_case({{3, 128, 7, 5}, 640, {1, 1}, Tail::relu_residual}), 128, Tail::leaky));
+  check(
+      then_pointwise_conv(conv_case({{3, 16, 111, 109}, 128, {1, 1}, Tail::residual_relu}), 16, Tail::relu));
+  check(then_pointwise_conv(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}, Coding::bytes), 64,
+                            Tail::relu));
 }
 
 TEST_P(Tactics, Conv3x3) {

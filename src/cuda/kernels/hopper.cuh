@@ -32,6 +32,17 @@ struct Barrier {
   }
 };
 
+// A position in a ring of stages.
+template <int kSlots>
+struct Ring {
+  int slot = 0;
+  u32 parity = 0;
+
+  void advance() {
+    if (++slot == kSlots) slot = 0, parity ^= 1;
+  }
+};
+
 // Makes this thread's writes to shared memory visible to TMA and wgmma.
 inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
@@ -41,6 +52,15 @@ inline void prefetch_map(const TensorMap& map) {
 
 inline void prefetch_to_l2(const void* from, int bytes) {
   asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
+}
+
+// Each block asks for its share of a later layer's weights, which would otherwise wait for device memory.
+template <class Arguments>
+inline void prefetch_later_weights(const Arguments& a) {
+  constexpr int kPiece = 4096;
+  for (int at = blockIdx.x * kPiece; at < a.later_bytes; at += gridDim.x * kPiece) {
+    prefetch_to_l2((const char*)a.later_weights.data + at, lesser<int>(kPiece, a.later_bytes - at));
+  }
 }
 
 inline void load_bytes(u32 to, const void* from, int bytes, Barrier done) {
@@ -144,3 +164,12 @@ inline void wgmma_wait() {
 // Keeps the compiler from reading a sum before the wait that completes it.
 inline void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 inline void pin(int& sum) { asm volatile("" : "+r"(sum)::"memory"); }
+
+// Waits for all instructions so far, and with that for these sums.
+template <class T, int kCount>
+inline void wgmma_finish(T (&sums)[kCount]) {
+  wgmma_commit();
+  wgmma_wait<0>();
+#pragma unroll
+  for (T& sum : sums) pin(sum);
+}

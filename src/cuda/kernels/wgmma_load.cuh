@@ -30,7 +30,7 @@ inline void load_input_stage(const Args& a, const Block& block, int tile, u32 st
 inline void produce_input(const Args& a, const Block& block) {
   prefetch_map(a.x_map);
   await_previous_kernel();
-  Ring ring;
+  Ring<kStages> ring;
   for (int tile = block.first_tile; tile < a.row_tiles; tile += block.tile_step) {
 #pragma unroll 1
     for (int stage = block.first_stage; stage < block.end_stage; ++stage, ring.advance()) {
@@ -52,7 +52,7 @@ inline void produce_weights(const Args& a, const Block& block) {
     }
     return;
   }
-  Ring ring;
+  Ring<kStages> ring;
   for (int tile = block.first_tile; tile < a.row_tiles; tile += block.tile_step) {
 #pragma unroll 1
     for (int step = block.first_stage; step < block.end_stage; ++step, ring.advance()) {
@@ -61,13 +61,5 @@ inline void produce_weights(const Args& a, const Block& block) {
       load_bytes(block.weights(ring.slot), weights + u64(step) * kWeightPitch, kWeightStepBytes,
                  block.full(ring.slot));
     }
-  }
-}
-
-// Each block asks for its share of a later layer's weights, which would otherwise wait for device memory.
-inline void prefetch_later_weights(const Args& a) {
-  constexpr int kPiece = 4096;
-  for (int at = blockIdx.x * kPiece; at < a.later_bytes; at += gridDim.x * kPiece) {
-    prefetch_to_l2((const char*)a.later_weights.data + at, lesser<int>(kPiece, a.later_bytes - at));
   }
 }

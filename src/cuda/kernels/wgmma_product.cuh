@@ -29,7 +29,7 @@ inline void multiply_stage(const Block& block, int group, int slot, int stage, S
 }
 
 // A stage is given back once the next one's instructions are under way.
-inline void multiply_tile(const Block& block, int group, Ring& ring, Sums& sums) {
+inline void multiply_tile(const Block& block, int group, Ring<kStages>& ring, Sums& sums) {
   const bool is_leader = threadIdx.x % 32 == 0;
   int previous_slot = 0;
 #pragma unroll 1
@@ -49,12 +49,16 @@ inline void multiply_tile(const Block& block, int group, Ring& ring, Sums& sums)
 
 inline void consume(const Args& a, const Block& block, int warp) {
   Writer<kStore> writer{a, block, warp};
-  stage_constants(a, block);
+#pragma unroll
+  for (int i = 0; i < kColumnOperands; ++i) {
+    TileBand::stage(column_operand(a, i).data + block.first_column(), kTileColumns, 32 * kConsumerWarps,
+                    block.constants() + i * kTileColumns);
+  }
   asm volatile("bar.sync 1, %0;" ::"n"(32 * kConsumerWarps) : "memory");
   writer.start();
   await_previous_kernel();
   if (kWeightsStay) block.weights_ready().wait(0);
-  Ring ring;
+  Ring<kStages> ring;
   for (int tile = block.first_tile; tile < a.row_tiles; tile += block.tile_step) {
     writer.prepare(tile);
     __syncwarp();

@@ -1,61 +1,28 @@
 // The three ways in which a warp of wgmma_product finishes its rows of a tile. `prepare` comes before the
 // sums, `write` after them.
-//
-// Within each band of kBandColumns, the weights' columns are packed in such an order that a thread's sums are
-// those of kRun adjacent columns, in two rows.
 #pragma once
 
+#include "cuda/kernels/wgmma_band.cuh"
 #include "cuda/kernels/wgmma_tile.cuh"
 
-constexpr int kBands = kTileColumns / kBandColumns, kRun = kBandColumns / 4, kPiece = lesser(kRun, 4);
+using TileBand = Band<kBandColumns>;
+using Runs = TileBand::Runs;
+constexpr int kBands = kTileColumns / kBandColumns, kRun = TileBand::kRun;
 
 inline int run_column(const Block& block, int band) {
-  return block.first_column() + band * kBandColumns + threadIdx.x % 4 * kRun;
+  return block.first_column() + TileBand::run_start(band);
 }
-
-// Copies the block's per-column constants to shared memory, with the pieces that a warp reads at once
-// adjacent.
-inline void stage_constants(const Args& a, const Block& block) {
-  for (int column = threadIdx.x; column < kTileColumns; column += 32 * kConsumerWarps) {
-    const int lane = column % kBandColumns / kRun, piece = column % kRun / kPiece;
-    const int at = column / kBandColumns * kBandColumns + (piece * 4 + lane) * kPiece + column % kPiece;
-#pragma unroll
-    for (int i = 0; i < kColumnOperands; ++i) {
-      block.constants()[i * kTileColumns + at] = column_operand(a, i).data[block.first_column() + column];
-    }
-  }
-}
-
-// The thread's two runs of a band.
-struct Runs {
-  float of[2][kRun];
-};
 
 // Applies the epilogue to a band's sums. A row of -1 reads no operand.
 inline Runs finish_band(const Args& a, const Block& block, const Index (&rows)[2], int band, const Sum* sums,
                         const Runs& residuals) {
-  Runs results;
-#pragma unroll
-  for (int first = 0; first < kRun; first += kPiece) {
-    ColumnValues<kPiece> constants;
-#pragma unroll
-    for (int i = 0; i < kColumnOperands; ++i) {
-      const float* staged = block.constants() + i * kTileColumns + band * kBandColumns + 4 * first;
-      widen(((const Run<float, kPiece>*)staged)[threadIdx.x % 4], constants.of[i]);
-    }
-    const Index column = run_column(block, band) + first;
-#pragma unroll
-    for (int lower = 0; lower < 2; ++lower) {
-      float piece[kPiece];
-#pragma unroll
-      for (int i = 0; i < kPiece; ++i) piece[i] = sums[(first + i) / 2 * 4 + 2 * lower + i % 2];
-      finish(a, rows[lower], column, rows[lower] < 0 ? 0 : columns_present<kPiece>(column, a.columns),
-             constants.of, residuals.of[lower] + first, piece);
-#pragma unroll
-      for (int i = 0; i < kPiece; ++i) results.of[lower][first + i] = piece[i];
-    }
-  }
-  return results;
+  return TileBand::finish<kColumnOperands>(
+      sums, block.constants() + band * kBandColumns, kTileColumns,
+      [&](int lower, int first, auto& constants, auto& piece) {
+        const Index column = run_column(block, band) + first;
+        const int count = rows[lower] < 0 ? 0 : columns_present<TileBand::kPiece>(column, a.columns);
+        finish(a, rows[lower], column, count, constants, residuals.of[lower] + first, piece);
+      });
 }
 
 template <int kKind, class Arguments = Args>

@@ -49,16 +49,6 @@ struct Block {
   Barrier residual_ready(int warp) const { return full(2 * kStages + 2 + warp); }
 };
 
-// A position in the ring of stages.
-struct Ring {
-  int slot = 0;
-  u32 parity = 0;
-
-  void advance() {
-    if (++slot == kStages) slot = 0, parity ^= 1;
-  }
-};
-
 // A pixel of the convolution's result. Without the halo loader, only `w` counts: it is the row.
 struct Pixel {
   int w, h, n;

@@ -24,7 +24,7 @@ void give_cache_hints(Plan& plan) {
   Step* previous = nullptr;
   bool backwards = false;
   for (Step& step : plan.steps) {
-    const bool takes_hints = step.kernel == "wgmma_product";
+    const bool takes_hints = step.kernel.starts_with("wgmma_");
     backwards = takes_hints && !backwards;
     if (!takes_hints || !step.launch) continue;
     step.launch->arguments[kBackwards] = IntegerArgument{backwards && (temp & 1)};

@@ -25,6 +25,7 @@ Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cac
   }
   if (gpu.has_wgmma()) {
     backend.tactics.push_back(wgmma_tactic(gpu));
+    backend.tactics.push_back(chain_tactic(gpu));
     backend.precisions = {Precision::fp32, Precision::tf32, Precision::fp16,
                           Precision::bf16, Precision::int8, Precision::fp8};
   }

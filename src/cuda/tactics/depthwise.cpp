@@ -9,10 +9,13 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr int kMostInputRegisters = 96;
+constexpr int kMostRegisters = 110;  // For a line of the input, and the sums.
+
+constexpr std::pair<int, int> kBlocks[] = {{1, 1}, {1, 2}, {1, 4}, {1, 7}, {2, 2}, {2, 4},
+                                           {4, 2}, {4, 4}, {7, 1}, {7, 2}, {2, 7}};
 
 struct Share {
-  int channels, pixels;
+  int channels, rows, pixels;
 };
 
 int64_t span_of(const ops::Window& window, int pixels) {
@@ -30,8 +33,10 @@ Sweep sweep_of(const Problem& problem, const Share& share) {
              {shape[2] * shape[3], 0, shape[3], 1}}};
   walk.add_coordinate(2);
   walk.add_coordinate(3);
-  walk.sizes[3] = ceil_div(shape[3], share.pixels);
-  for (Shape& track : walk.tracks) track[3] = track[3] * share.pixels;
+  for (const auto& [axis, block] : {std::pair(2, share.rows), std::pair(3, share.pixels)}) {
+    walk.sizes[axis] = ceil_div(shape[axis], block);
+    for (Shape& track : walk.tracks) track[axis] = track[axis] * block;
+  }
   return {walk, share.channels, 2, 0, 3};
 }
 
@@ -57,16 +62,21 @@ void emit_depthwise(Emitter& emitter, const Gpu& gpu, const Share& share) {
   const Sweep sweep = sweep_of(problem, share);
   const BufferView weights = packed_weights(emitter);
   KernelWriter kernel(emitter, gpu, "depthwise");
-  kernel.constants({{"kPixels", share.pixels},
+  kernel.constants({{"kRows", share.rows},
+                    {"kPixels", share.pixels},
+                    {"kRowsDivide", y.shape[2].is_multiple_of(share.rows)},
+                    {"kPixelsDivide", y.shape[3].is_multiple_of(share.pixels)},
                     {"kMultiplier", y.shape[1].constant() / op.groups},
-                    {"kUnroll", op.window.size[0] <= 3 ? op.window.size[0] : 1}});
+                    {"kUnroll", op.window.size[0] <= 3 || share.rows > 1 ? 64 : 1}});
   sweep.write(kernel);
-  sweep.write_output(kernel, "y", 0, emitter.view(problem.output()), {y.strides[3]});
+  sweep.write_output(kernel, "y", 0, emitter.view(problem.output()), spatial(y.strides));
   kernel.input("x", emitter.view(problem.input(0)), run_alignment(x, 1, sweep.width()));
   kernel.input("weights", weights, 4);
   kernel.sizes({{"x_channel_stride", x.strides[1]},
                 {"weights_pitch", weights.layout.shape[1]},
+                {"y_height", y.shape[2]},
                 {"y_width", y.shape[3]},
+                {"y_row_stride", y.strides[2]},
                 {"y_pixel_stride", y.strides[3]}});
   write_window(kernel, op.window);
   write_spatial_axes(kernel, x);
@@ -76,13 +86,15 @@ void emit_depthwise(Emitter& emitter, const Gpu& gpu, const Share& share) {
 
 double estimate(const Gpu& gpu, const Problem& problem, const Share& share, bool crosses_formats) {
   const ops::Window& window = problem.only<ops::Conv>()->window;
-  const auto loads = static_cast<double>(window.size[0] * span_of(window, share.pixels));
+  const auto loads = static_cast<double>(((share.rows - 1) * window.strides[0] + window.size[0]) *
+                                         span_of(window, share.pixels));
   const auto taps = static_cast<double>(element_count(window.size));
-  const double instructions = loads * (8 + share.channels) + taps * (2 + share.channels) +
-                              share.pixels * share.channels * (taps + Epilogue(problem).instructions() + 1);
+  const double instructions =
+      loads * (8 + share.channels) + taps * (4 + share.channels) +
+      share.rows * share.pixels * share.channels * (taps + Epilogue(problem).instructions() + 1);
   return estimate_sweep(gpu, sweep_of(problem, share), problem.traffic_bytes() * (crosses_formats ? 4 : 1),
-                        instructions) +
-         instructions / gpu.cycles_per_us * 2;
+                        1.3 * instructions) +
+         instructions / gpu.cycles_per_us;
 }
 
 std::vector<Candidate> depthwise_candidates(const Gpu& gpu, const Problem& problem) {
@@ -100,14 +112,18 @@ std::vector<Candidate> depthwise_candidates(const Gpu& gpu, const Problem& probl
   // Sums of so few bytes are exact in f32.
   const char* precision = op->precision == Precision::int8 ? "int8" : "fp32";
   std::vector<Candidate> candidates;
-  for (const int channels : takes_runs ? std::vector{widest, widest / 2} : std::vector{1}) {
-    for (const int pixels : {1, 2, 4, 7}) {
-      const Share share{channels, pixels};
-      const int64_t registers =
-          span_of(op->window, pixels) * ceil_div(channels * size_of(x.dtype), 4) + pixels * channels;
-      if (registers > kMostInputRegisters || pixels > y.shape[3].upper()) continue;
-      candidates.push_back({fmt::format("cuda_core.depthwise.{}.c{}w{}.{}", precision, channels, pixels,
-                                        takes_runs ? "nhwc" : "any"),
+  for (const int channels : takes_runs ? std::vector{widest, widest / 2, widest / 4} : std::vector{1}) {
+    for (const auto& [rows, pixels] : kBlocks) {
+      const Share share{channels, rows, pixels};
+      // Several rows at once hold all of the weights, and unroll the whole window.
+      const int64_t weights = rows > 1 ? element_count(op->window.size) * channels : 0;
+      const int64_t registers = span_of(op->window, pixels) * ceil_div(channels * size_of(x.dtype), 4) +
+                                rows * pixels * channels + weights / 2;
+      if (rows > y.shape[2].upper() || (rows > 1 && op->window.reach(0) + rows * op->window.strides[0] > 32))
+        continue;
+      if (registers > kMostRegisters || pixels > y.shape[3].upper()) continue;
+      candidates.push_back({fmt::format("cuda_core.depthwise.{}.c{}h{}w{}.{}", precision, channels, rows,
+                                        pixels, takes_runs ? "nhwc" : "any"),
                             Unit::cuda_cores, precision, estimate(gpu, problem, share, crosses_formats), 0,
                             [=](Emitter& emitter) { emit_depthwise(emitter, gpu, share); }});
     }

@@ -56,13 +56,15 @@ BufferView column_constant(Emitter& emitter, ValueId value, int64_t columns) {
 
 }  // namespace
 
-Epilogue::Epilogue(const Problem& problem)
-    : problem_(problem), shape_(problem.graph.type(problem.node().outputs[0]).shape) {
-  const auto* conv = problem.node().op.as<ops::Conv>();
-  program_ = conv ? &conv->epilogue : &problem.node().op.as<ops::MatMul>()->epilogue;
+Epilogue::Epilogue(const Problem& problem, int node)
+    : problem_(problem),
+      node_(problem.graph.nodes[node]),
+      shape_(problem.graph.type(node_.outputs[0]).shape) {
+  const auto* conv = node_.op.as<ops::Conv>();
+  program_ = conv ? &conv->epilogue : &node_.op.as<ops::MatMul>()->epilogue;
   column_axis_ = conv ? 1 : static_cast<int>(shape_.size()) - 1;
-  for (int operand = 2; operand < problem.node().inputs.size(); ++operand) {
-    const Tensor* constant = problem.graph.constant(problem.input(operand));
+  for (int operand = 2; operand < node_.inputs.size(); ++operand) {
+    const Tensor* constant = problem.graph.constant(node_.inputs[operand]);
     const bool is_per_column = constant && compute_type(constant->dtype()) == DType::f32 &&
                                constant->size() == constant->shape()[column_axis_] &&
                                shape_[column_axis_].is_constant();
@@ -76,7 +78,7 @@ double Epilogue::instructions() const {
 
 std::optional<int> Epilogue::residual() const {
   for (const int operand : other_operands_) {
-    const Layout& layout = problem_.input_layout(operand);
+    const Layout& layout = layout_of(operand);
     const bool is_float = compute_type(layout.dtype) == DType::f32;
     if (layout.shape == shape_ &&
         (is_float || (layout.dtype == DType::i8 && only_widens(*program_, operand - 1))))
@@ -98,24 +100,26 @@ void Epilogue::write_result(KernelWriter& kernel) const {
 }
 
 void Epilogue::write_operand(KernelWriter& kernel, std::string_view name, int operand) const {
-  const Layout layout = broadcast_layout(problem_.input_layout(operand), shape_);
-  kernel.input(name, kernel.emitter().view(problem_.input(operand)),
+  const Layout layout = broadcast_layout(layout_of(operand), shape_);
+  kernel.input(name, kernel.emitter().view(node_.inputs[operand]),
                run_alignment(layout, column_axis_, kLongestRun));
   write_rows(kernel, name, layout);
 }
 
 void Epilogue::write(KernelWriter& kernel, int64_t column_multiple, std::optional<int> residual) const {
-  kernel.constants({{"kColumnOperands", column_operand_count()},
-                    {"kColumnMultiple", column_multiple},
-                    {"kHasResidual", residual.has_value()}});
+  const bool is_first = &node_ == &problem_.node();
+  const char* prefix = is_first ? "" : "next_";
+  kernel.constants({{is_first ? "kColumnOperands" : "kNextColumnOperands", column_operand_count()}});
+  if (is_first)
+    kernel.constants({{"kColumnMultiple", column_multiple}, {"kHasResidual", residual.has_value()}});
   // The program's operand 0 is the sum, and its operand i is the node's i + 1.
-  std::vector<std::string> operands(problem_.node().inputs.size() - 1, "sums[i]");
+  std::vector<std::string> operands(node_.inputs.size() - 1, "sums[i]");
   std::string choice, loads;
   for (int i = 0; i < column_operand_count(); ++i) {
-    const ValueId value = problem_.input(column_operands_[i]);
-    kernel.input(fmt::format("column{}", i),
+    const ValueId value = node_.inputs[column_operands_[i]];
+    kernel.input(fmt::format("{}column{}", prefix, i),
                  column_constant(kernel.emitter(), value, shape_[column_axis_].constant()), 4);
-    choice += fmt::format("i == {0} ? a.column{0} : ", i);
+    choice += fmt::format("i == {0} ? a.{1}column{0} : ", i, prefix);
     operands[column_operands_[i] - 1] = fmt::format("columns[{}][i]", i);
   }
   for (const int operand : other_operands_) {
@@ -126,19 +130,18 @@ void Epilogue::write(KernelWriter& kernel, int64_t column_multiple, std::optiona
     loads += fmt::format(
         "  {0} {1}[V];\n  load(a.{1}, {1}_row(a, row).at[0] + column * a.{1}_step, a.{1}_step, count, "
         "{1});\n",
-        type_name(compute_type(problem_.input_layout(operand).dtype)), name);
+        type_name(compute_type(layout_of(operand).dtype)), name);
   }
   kernel.define(fmt::format(
-      "inline Tensor<float, 4> column_operand(const Args& a, int i) {{ return {}Tensor<float, 4>(); }}",
-      choice));
-  kernel.define(
-      fmt::format("template <int V>\ninline void finish(const Args& a, Index row, Index column, int count, "
-                  "const float (*columns)[V],\n"
-                  "                   const float* residual, float (&sums)[V]) {{\n{}#pragma unroll\n  for "
-                  "(int i = 0; i < V; ++i) {{\n{}  }}\n}}",
-                  loads,
-                  program_code(on_floats(*program_, residual.value_or(0) - 1), operands, "sums[i]",
-                               problem_.output_layout().dtype)));
+      "inline Tensor<float, 4> {}column_operand(const Args& a, int i) {{ return {}Tensor<float, 4>(); }}",
+      prefix, choice));
+  const std::string code = program_code(on_floats(*program_, residual.value_or(0) - 1), operands, "sums[i]",
+                                        problem_.layouts[node_.outputs[0]].dtype);
+  kernel.define(fmt::format(
+      "template <int V>\ninline void {}finish(const Args& a, Index row, Index column, int count,\n"
+      "    const float (*columns)[V], const float* residual, float (&sums)[V]) {{\n"
+      "{}#pragma unroll\n  for (int i = 0; i < V; ++i) {{\n{}  }}\n}}",
+      prefix, loads, code));
 }
 
 }  // namespace kiln::cuda

@@ -12,7 +12,9 @@ namespace kiln::cuda {
 // Operands are numbered as the node's.
 class Epilogue {
  public:
-  explicit Epilogue(const Problem& problem);
+  // Of a second product in the problem, the names are kNextColumnOperands, next_column_operand and
+  // next_finish.
+  explicit Epilogue(const Problem& problem, int node = 0);
 
   int column_axis() const { return column_axis_; }
   const Shape& shape() const { return shape_; }  // Of the product's result.
@@ -34,7 +36,10 @@ class Epilogue {
  private:
   void write_rows(KernelWriter& kernel, std::string_view name, const Layout& layout) const;
 
+  const Layout& layout_of(int operand) const { return problem_.layouts[node_.inputs[operand]]; }
+
   const Problem& problem_;
+  const Node& node_;
   const Program* program_;
   int column_axis_;
   Shape shape_;

@@ -19,5 +19,6 @@ Tactic tiled_product_tactic(const Gpu& gpu);
 Tactic depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
+Tactic chain_tactic(const Gpu& gpu);
 
 }  // namespace kiln::cuda

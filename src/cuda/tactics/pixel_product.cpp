@@ -29,6 +29,14 @@ WeightStrides weight_strides(const Problem& problem, const PixelProduct& product
   return {product.channels * product.taps(), product.taps()};
 }
 
+// Transposes each 4 x 4 words.
+template <class T>
+int64_t in_register_order(int64_t channel) {
+  constexpr int64_t kPerWord = 4 / sizeof(T);
+  const int64_t word = channel / kPerWord;
+  return (word / 16 * 16 + word % 4 * 4 + word / 4 % 4) * kPerWord + channel % kPerWord;
+}
+
 template <class T>
 Tensor pack(const Tensor& rounded, const PixelProduct& product, const Packing& packing,
             WeightStrides strides) {
@@ -44,7 +52,8 @@ Tensor pack(const Tensor& rounded, const PixelProduct& product, const Packing& p
     const int64_t row = column - column % packing.band + within_run / 2 * 8 + lane * 2 + within_run % 2;
     const int64_t swizzle = row * packing.row_bytes / 128 % (packing.row_bytes / 16) * kPerPiece;
     for (int64_t channel = 0; channel < product.channels; ++channel) {
-      const int64_t block = (first + channel) / step_channels, within = (first + channel) % step_channels;
+      const int64_t depth = packing.follows_registers ? in_register_order<T>(channel) : first + channel;
+      const int64_t block = depth / step_channels, within = depth % step_channels;
       for (int64_t tap = 0; tap < taps; ++tap) {
         to[((tap * blocks + block) * pitch + row) * step_channels + (within ^ swizzle)] =
             from[column * strides.column + channel * strides.channel + tap];
@@ -109,14 +118,15 @@ std::optional<PixelProduct> pixel_product(const Problem& problem) {
                       1,         channels, columns};
 }
 
-BufferView packed_weights(Emitter& emitter, const PixelProduct& product, const Packing& packing) {
+BufferView packed_weights(Emitter& emitter, const PixelProduct& product, const Packing& packing, int node) {
   const Problem& problem = emitter.problem();
+  const ValueId weights = problem.graph.nodes[node].inputs[1];
   const WeightStrides strides = weight_strides(problem, product);
   const std::string name =
-      fmt::format("swizzled {} {} {} {} {} {}", to_string(product.precision), packing.band, packing.row_bytes,
-                  packing.merge, product.groups, strides.column);
-  return emitter.derived(problem.input(1), name, [&] {
-    const Tensor stored = problem.graph.constant(problem.input(1))->converted(product.element);
+      fmt::format("swizzled {} {} {} {} {} {} {}", to_string(product.precision), packing.follows_registers,
+                  packing.band, packing.row_bytes, packing.merge, product.groups, strides.column);
+  return emitter.derived(weights, name, [&] {
+    const Tensor stored = problem.graph.constant(weights)->converted(product.element);
     if (size_of(product.element) == 1) return pack<uint8_t>(stored, product, packing, strides);
     if (size_of(product.element) == 2) return pack<uint16_t>(stored, product, packing, strides);
     Tensor packed = pack<float>(stored, product, packing, strides);

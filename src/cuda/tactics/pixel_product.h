@@ -40,6 +40,8 @@ struct Packing {
   // Within each band of this many columns, they are ordered so that a lane's sums belong to adjacent ones.
   // Eight leaves them as they are.
   int band = 8;
+  // Within each 64 bytes of depth, words are ordered as four lanes hold them after such a band's epilogue.
+  bool follows_registers = false;
 
   int64_t step_channels(const PixelProduct& product) const { return row_bytes / size_of(product.element); }
   int64_t channel_blocks(const PixelProduct& product) const {
@@ -51,6 +53,7 @@ struct Packing {
 
 // The weights as [tap][channel block][column][row_bytes], each row swizzled as it will lie in shared memory.
 // A tile of up to 256 columns may be read at any column.
-BufferView packed_weights(Emitter& emitter, const PixelProduct& product, const Packing& packing);
+BufferView packed_weights(Emitter& emitter, const PixelProduct& product, const Packing& packing,
+                          int node = 0);
 
 }  // namespace kiln::cuda

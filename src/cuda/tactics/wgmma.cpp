@@ -2,6 +2,7 @@
 #include "cuda/tactics/conv_pool.h"
 #include "cuda/tactics/epilogue.h"
 #include "cuda/tactics/families.h"
+#include "cuda/tactics/wgmma_code.h"
 #include "cuda/tactics/wgmma_config.h"
 
 namespace kiln::cuda {
@@ -9,56 +10,6 @@ namespace {
 
 using Loader = WgmmaConfig::Loader;
 using Store = WgmmaConfig::Store;
-
-// The part of the instruction's name after its width, and its last operands.
-std::pair<const char*, const char*> wgmma_form(Precision precision) {
-  switch (precision) {
-    case Precision::fp16: return {"k16.f32.f16.f16", ", 1, 1, 0, 0"};
-    case Precision::bf16: return {"k16.f32.bf16.bf16", ", 1, 1, 0, 0"};
-    case Precision::int8: return {"k32.s32.s8.s8", ""};
-    case Precision::fp8: return {"k32.f32.e4m3.e4m3", ", 1, 1"};
-    default: return {"k8.f32.tf32.tf32", ", 1, 1"};
-  }
-}
-
-// PTX names every register of the sums, so the instruction is written out for each width.
-std::string wgmma_function(Precision precision, int columns) {
-  const int sums = columns / 2;
-  std::string registers, bindings;
-  for (int i = 0; i < sums; ++i) {
-    registers += fmt::format("{}%{}", i ? ", " : "", i);
-    bindings +=
-        fmt::format("{}\"+{}\"(sums[{}])", i ? ", " : "", precision == Precision::int8 ? 'r' : 'f', i);
-  }
-  const auto [types, tail] = wgmma_form(precision);
-  return fmt::format(
-      "inline void wgmma(Sum (&sums)[{0}], u64 input, u64 weights, bool accumulate) {{\n"
-      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{2}, 0; wgmma.mma_async.sync.aligned.m64n{3}{4}\"\n"
-      "    \" {{{5}}}, %{0}, %{1}, p{6}; }}\" : {7} : \"l\"(input), \"l\"(weights), "
-      "\"r\"(int(accumulate)));\n}}",
-      sums, sums + 1, sums + 2, columns, types, registers, tail, bindings);
-}
-
-// Boxes of `rows` evenly spaced pixels.
-TensorMapArgument rows_map(const Layout& pixels, int64_t row_bytes, int64_t rows) {
-  const int element = size_of(pixels.dtype);
-  return {.sizes = {pixels.shape[1], pixels.shape[0] * pixels.shape[2] * pixels.shape[3]},
-          .byte_strides = {pixel_stride(pixels).value_or(0) * element},
-          .box = {row_bytes / element, rows},
-          .element_strides = {1, 1},
-          .swizzle_bytes = static_cast<int>(row_bytes)};
-}
-
-// Boxes that are rectangles of one image.
-TensorMapArgument image_map(const Layout& pixels, int64_t row_bytes, int64_t width, int64_t height) {
-  const int element = size_of(pixels.dtype);
-  return {
-      .sizes = {pixels.shape[1], pixels.shape[3], pixels.shape[2], pixels.shape[0]},
-      .byte_strides = {pixels.strides[3] * element, pixels.strides[2] * element, pixels.strides[0] * element},
-      .box = {row_bytes / element, width, height, 1},
-      .element_strides = {1, 1, 1, 1},
-      .swizzle_bytes = static_cast<int>(row_bytes)};
-}
 
 TensorMapArgument input_map(const PixelProduct& product, const WgmmaConfig& config,
                             const WgmmaGeometry& geometry) {
@@ -130,7 +81,7 @@ void write_store(KernelWriter& kernel, const WgmmaProblem& wgmma, const WgmmaCon
   const Problem& problem = kernel.problem();
   const Epilogue epilogue(problem);
   const std::optional<int> residual = geometry.fetches_residual ? wgmma.residual : std::nullopt;
-  kernel.alias("Sum", wgmma.product.precision == Precision::int8 ? "int" : "float");
+  kernel.alias("Sum", sum_type(wgmma.product.precision));
   kernel.alias("Result", type_name(wgmma.result_type));
   kernel.alias("Residual", residual ? type_name(problem.input_layout(*residual).dtype) : "float");
   epilogue.write(kernel, wgmma.product.all_columns(), residual);
@@ -162,7 +113,7 @@ void emit_wgmma(Emitter& emitter, const Gpu& gpu, const WgmmaConfig& config) {
   kernel.input_map("x_map", emitter.view(emitter.problem().input(0)), input_map(product, config, geometry));
   write_constants(kernel, product, config, geometry);
   write_store(kernel, *wgmma, config, geometry);
-  kernel.define(wgmma_function(product.precision, config.columns));
+  kernel.define(wgmma_function("wgmma", product.precision, config.columns));
   kernel.launch({geometry.row_blocks * geometry.column_tiles * config.split, config.threads(),
                  config.blocks_per_sm, static_cast<int>(geometry.shared_bytes), config.split});
 }

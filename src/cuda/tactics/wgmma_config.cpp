@@ -5,6 +5,7 @@
 
 #include "cuda/tactics/conv_pool.h"
 #include "cuda/tactics/epilogue.h"
+#include "cuda/tactics/wgmma_code.h"
 #include "cuda/tactics/window_code.h"
 
 namespace kiln::cuda {
@@ -71,15 +72,12 @@ bool suits_columns(const PixelProduct& product, const WgmmaConfig& config) {
          round_up(least, config.columns) * 4 <= std::max<int64_t>(least * 5, least * 4 + 96);
 }
 
-// A quarter of a multiprocessor has 16384 registers for its share of the warps.
 bool has_registers(const WgmmaProblem& problem, const WgmmaConfig& config) {
-  const int64_t warps = ceil_div(config.threads() / 32 * config.blocks_per_sm, 4);
-  const int64_t available = std::min<int64_t>(512 / warps / 8 * 8, 255);
   const int64_t sums = config.stack * config.columns / 2;
   const int64_t for_epilogue = config.store == Store::direct && problem.residual ? 56
                                : problem.epilogue_instructions > 12              ? 48
                                                                                  : 38;
-  return sums + for_epilogue <= available;
+  return sums + for_epilogue <= registers_per_thread(config.threads(), config.blocks_per_sm);
 }
 
 // Gives the configuration as many stages as fit and can be used. Returns false if those are too few.
