@@ -71,7 +71,9 @@ def main() -> None:
     parser.add_argument("--method", default="auto")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--kiln", default="build/bin/kiln")
-    parser.add_argument("--folder", type=Path, default=Path("build/accuracy"), help="keeps what can be reused")
+    parser.add_argument(
+        "--folder", type=Path, default=Path("build/accuracy"), help="keeps what can be reused"
+    )
     args = parser.parse_args()
     labels = np.arange(CLASSES)[~CALIBRATES]
     for name in args.models:
