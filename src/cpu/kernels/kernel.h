@@ -39,6 +39,7 @@ class Job {
 // clang-format off
 #define KILN_CPU_KERNELS(X)                                                             \
   X(pointwise) X(conv) X(packed_conv) X(depthwise_conv) X(matmul) X(packed_matmul)      \
+  X(suppress)                                                                           \
   X(max_pool) X(average_pool) X(reduce) X(softmax) X(resize) X(pad) X(gather) X(integers)
 // clang-format on
 

@@ -11,6 +11,7 @@
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/softmax.h"
+#include "ops/suppress.h"
 
 namespace kiln::cpu {
 namespace {
@@ -110,6 +111,14 @@ Lowering lower(const ops::Gather& op, const Problem& problem) {
   return {"gather", {number("axis", op.axis)}, elements_of(problem.output_layout())};
 }
 
+Lowering lower(const ops::Suppress& op, const Problem& problem) {
+  return {"suppress",
+          {number("candidates", op.candidates),
+           {"score_threshold", {}, {op.score_threshold}},
+           {"overlap_threshold", {}, {op.overlap_threshold}}},
+          2 * elements_of(problem.input_layout(0))};
+}
+
 Lowering lower(const ops::DimValues& op, const Problem&) { return {"integers", {{"values", op.values}}}; }
 
 template <class... Ops>
@@ -124,7 +133,7 @@ std::optional<Lowering> lower_one_of(const Problem& problem) {
 std::vector<Candidate> general_candidates(const Problem& problem, int threads) {
   std::optional<Lowering> found =
       lower_one_of<ops::Pointwise, ops::Conv, ops::MatMul, ops::Pool, ops::Reduce, ops::Softmax, ops::Resize,
-                   ops::Pad, ops::Gather, ops::DimValues>(problem);
+                   ops::Pad, ops::Gather, ops::Suppress, ops::DimValues>(problem);
   if (!found) return {};
   Candidate candidate = describe_candidate(problem, found->unit, "", "any", found->cycles, threads);
   candidate.emit = [lowering = std::move(*found)](Emitter& emitter) {

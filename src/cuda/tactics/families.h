@@ -9,6 +9,7 @@ namespace kiln::cuda {
 Tactic pointwise_tactic(const Gpu& gpu);
 Tactic dim_values_tactic(const Gpu& gpu);
 Tactic gather_tactic(const Gpu& gpu);
+Tactic suppress_tactic(const Gpu& gpu);
 Tactic pad_tactic(const Gpu& gpu);
 Tactic resize_tactic(const Gpu& gpu);
 Tactic pool_tactic(const Gpu& gpu);

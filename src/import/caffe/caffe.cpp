@@ -14,7 +14,8 @@ namespace {
 
 const LayerKind* find_layer_kind(std::string_view type) {
   const std::string key = type_key(type);
-  for (const auto family : {spatial_layers(), arithmetic_layers(), shape_layers(), product_layers()}) {
+  for (const auto family :
+       {spatial_layers(), arithmetic_layers(), shape_layers(), product_layers(), detection_layers()}) {
     const auto found =
         std::ranges::find_if(family, [&](const LayerKind& kind) { return type_key(kind.type) == key; });
     if (found != family.end()) return &*found;

@@ -59,6 +59,7 @@ struct LayerKind {
 };
 
 std::span<const LayerKind> arithmetic_layers();
+std::span<const LayerKind> detection_layers();
 std::span<const LayerKind> product_layers();
 std::span<const LayerKind> shape_layers();
 std::span<const LayerKind> spatial_layers();

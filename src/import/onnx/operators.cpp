@@ -10,7 +10,7 @@ const std::vector<Family>& operator_families() {
       indexing_operators(),    reduction_operators(),     product_operators(),   window_operators(),
       resize_operators(),      normalization_operators(), sampling_operators(),  attention_operators(),
       recurrent_operators(),   control_operators(),       sequence_operators(),  quantization_operators(),
-      loss_operators(),        signal_operators(),
+      loss_operators(),        signal_operators(),        detection_operators(),
   };
   return families;
 }
@@ -25,7 +25,7 @@ const Operator* find_operator(std::string_view name) {
 
 const std::vector<Omission>& omitted_operators() {
   static const std::vector<Omission> omissions = {
-      {"The size of its result depends on the inputs' values.", {"NonMaxSuppression", "Unique"}},
+      {"The size of its result depends on the inputs' values.", {"Unique"}},
       {"Random numbers are not supported.",
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
         "RandomUniformLike"}},
@@ -33,7 +33,7 @@ const std::vector<Omission>& omitted_operators() {
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
       {"Images must be decoded before they reach the model.", {"ImageDecoder"}},
       {"The operator is not implemented.",
-       {"BitCast", "DequantizePacked", "MaxRoiPool", "MelWeightMatrix", "Pack", "Unpack"}},
+       {"BitCast", "DequantizePacked", "MelWeightMatrix", "Pack", "Unpack"}},
   };
   return omissions;
 }

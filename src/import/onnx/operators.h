@@ -51,6 +51,7 @@ Family sequence_operators();
 Family quantization_operators();
 Family loss_operators();
 Family signal_operators();
+Family detection_operators();
 
 const std::vector<Family>& operator_families();
 const Operator* find_operator(std::string_view name);
