@@ -56,6 +56,21 @@ TEST_P(Tactics, Int8MatMul) {
   check(matmul_case({65, 72}, {72, 48}, Right::constant, Tail::relu, floats_to_bytes));
 }
 
+// The partial sums pass 2^24, where f32 would round, and then cancel.
+TEST_P(Tactics, Int8SumsAreExact) {
+  constexpr int64_t kDepth = 8192, kColumns = 16;
+  Tensor weights(DType::i8, {kColumns, kDepth}), x(DType::i8, {1, kDepth});
+  std::ranges::fill(x.mutable_values<int8_t>(), 127);
+  for (int64_t i = 0; i < weights.size(); ++i) {
+    weights.mutable_values<int8_t>()[i] = i % kDepth < kDepth / 2    ? 127
+                                          : i % kDepth == kDepth / 2 ? -126
+                                                                     : -127;
+  }
+  Case test("long sums of bytes");
+  check(test.node(ops::MatMul{.transpose_b = true, .precision = Precision::int8},
+                  {test.input(x), test.graph.add_constant(weights)}));
+}
+
 TEST_P(Tactics, MatMulOfEmptyMatrices) {
   check(matmul_case({0, 16}, {16, 8}, Right::constant, Tail::bias));
   check(matmul_case({5, 0}, {0, 7}, Right::variable, Tail::bias));

@@ -59,7 +59,21 @@ void move_block(Block from, Block to, int64_t rows, int64_t columns) {
   visit_width(from.dtype, [&]<class Word>(Word) { move_words<Word>(from, to, rows, columns); });
 }
 
+void convert_adjacent(Block from, Block to, int64_t count) {
+  static const ElementRoutines& routines = element_routines();
+  if (from.dtype == DType::i8 && to.dtype == DType::f32) {
+    routines.widen_bytes(reinterpret_cast<const int8_t*>(from.data), reinterpret_cast<float*>(to.data),
+                         count);
+  } else if (from.dtype == DType::f32 && to.dtype == DType::i8) {
+    routines.narrow_to_bytes(reinterpret_cast<const float*>(from.data), reinterpret_cast<int8_t*>(to.data),
+                             count);
+  } else {
+    convert(from.data, from.dtype, to.data, to.dtype, count);
+  }
+}
+
 void convert_line(Block from, Block to, int64_t count) {
+  if (from.column_stride == 1 && to.column_stride == 1) return convert_adjacent(from, to, count);
   uint64_t gathered[kChunk], converted[kChunk];
   for (int64_t start = 0; start < count; start += kChunk) {
     const int64_t length = std::min(kChunk, count - start);
@@ -69,7 +83,7 @@ void convert_line(Block from, Block to, int64_t count) {
     const Block after =
         to.column_stride == 1 ? target : Block{reinterpret_cast<std::byte*>(converted), to.dtype};
     if (from.column_stride != 1) move_block(source, before, 1, length);
-    convert(before.data, from.dtype, after.data, to.dtype, length);
+    convert_adjacent(before, after, length);
     if (to.column_stride != 1) move_block(after, target, 1, length);
   }
 }

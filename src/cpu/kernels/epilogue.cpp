@@ -25,7 +25,8 @@ Epilogue::Epilogue(Call& call, int column_axis, int64_t patch_elements)
       operands_(call.inputs().subspan(2)),
       rows_(output_.shape, axes_except(column_axis, output_.rank()), Mapper::strides_of(output_, operands_)),
       columns_(output_.shape, {column_axis}, Mapper::strides_of(output_, operands_)),
-      rest_(absorb_start(call.program().pruned(call.program().result()))),
+      rest_(has_byte_factors(call) ? call.program()
+                                   : absorb_start(call.program().pruned(call.program().result()))),
       mapper_(call, rest_, operands_, true, rows_, columns_),
       writes_output_(rest_ == Program::identity(DType::f32) && has_even_lines(0)),
       sums_(call.reserve<float>(writes_output_ ? 0 : patch_elements)) {}

@@ -4,9 +4,12 @@
 
 namespace kiln::cpu {
 
+inline bool has_byte_factors(const Call& call) { return call.input(0).dtype == DType::i8; }
+
 // Takes the sums of a convolution or product to its output through the call's program, whose other operands
 // are the call's inputs from the third on. Where the program starts with a bias, a residual or a clamp, those
-// are applied in registers. The rest runs on a patch of sums while it is still in the cache.
+// are applied in registers, unless the factors are bytes. The rest runs on a patch of sums while it is still
+// in the cache.
 class Epilogue {
  public:
   // The output's other axes, in order, make up the rows. No patch has more than `patch_elements`.

@@ -34,14 +34,21 @@ MapRoutine routine_for(ScalarOp op) {
 }  // namespace
 
 bool is_vectorizable(const Program& program) {
+  const Instruction& result = program.code().back();
+  const bool gives_bytes = result.op == ScalarOp::cast && result.type == DType::i8 &&
+                           program.type_of(result.args[0]) == DType::f32;
   const auto fits = [&](const Instruction& instruction) {
-    if (instruction.op == ScalarOp::input || instruction.op == ScalarOp::constant) {
-      return instruction.type == DType::f32;
-    }
+    if (instruction.op == ScalarOp::input)
+      return instruction.type == DType::f32 || instruction.type == DType::i8;
+    if (instruction.op == ScalarOp::constant) return instruction.type == DType::f32;
     const int last_operand = instruction.args[info(instruction.op).arity - 1];
+    if (instruction.op == ScalarOp::cast) {
+      return instruction.type == DType::f32 ? program.type_of(last_operand) == DType::i8
+                                            : &instruction == &result && gives_bytes;
+    }
     return routine_for(instruction.op) && program.type_of(last_operand) == DType::f32;
   };
-  return program.type_of(program.result()) == DType::f32 &&
+  return (result.type == DType::f32 || gives_bytes) &&
          std::all_of(program.code().begin(), program.code().end(), fits);
 }
 
@@ -66,13 +73,21 @@ void Evaluator::run(std::span<const void* const> operands, void* result, int64_t
   const int last = program_.result();
   for (int i = 0; i <= last; ++i) {
     const Instruction& instruction = program_.code()[i];
-    if (instruction.op == ScalarOp::input) {
+    float* own = registers_.of(worker) + i * kCapacity;
+    if (instruction.op == ScalarOp::cast) {
+      values[i] = values[instruction.args[0]];
+      if (instruction.type == DType::i8)
+        return element_routines().narrow_to_bytes(values[i], static_cast<int8_t*>(result), count);
+    } else if (instruction.type == DType::i8) {
+      element_routines().widen_bytes(static_cast<const int8_t*>(operands[instruction.args[0]]), own, count);
+      values[i] = own;
+    } else if (instruction.op == ScalarOp::input) {
       values[i] = static_cast<const float*>(operands[instruction.args[0]]);
     } else if (instruction.op == ScalarOp::constant) {
       values[i] = constants_[i].data();
     } else {
       const auto [a, b, c] = instruction.args;
-      float* target = i == last ? static_cast<float*>(result) : registers_.of(worker) + i * kCapacity;
+      float* target = i == last ? static_cast<float*>(result) : own;
       routines_[i](values[a], values[b < 0 ? a : b], values[c < 0 ? a : c], target, count);
       values[i] = target;
     }

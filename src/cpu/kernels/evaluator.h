@@ -8,7 +8,8 @@
 
 namespace kiln::cpu {
 
-// True if the program takes and gives f32, and holds nothing else but the results of comparisons.
+// True if the program computes in f32 alone, apart from the results of comparisons. It may widen i8 operands,
+// and narrow its result to i8.
 bool is_vectorizable(const Program& program);
 
 // Runs a program on a few adjacent elements, an instruction at a time: with vectors where the program

@@ -63,6 +63,26 @@ class VectorPool final : public Pool {
   Scratch<int64_t> offsets_;
 };
 
+// The maximum of i8 with adjacent channels.
+class BytePool final : public Pool {
+ public:
+  explicit BytePool(Call& call) : Pool(call, true) {}
+
+ private:
+  void pool(const Sliding::Run& run, int64_t, const Worker&) const override {
+    const int64_t channels = output_.shape[1];
+    for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
+      int8_t* largest = output_.as<int8_t>() + pixels_.offset(0, run.pixel) + pixel * output_.strides.back();
+      std::fill_n(largest, channels, INT8_MIN);
+      sliding_.for_each_tap(run, [&](int64_t, int64_t offset) {
+        const int8_t* values = input_.as<int8_t>() + offset + pixel * sliding_.pixel_step();
+        std::transform(values, values + channels, largest, largest,
+                       [](int8_t a, int8_t b) { return std::max(a, b); });
+      });
+    }
+  }
+};
+
 // Copies each tap of a few pixels and channels to a block of T, and combines the blocks.
 template <class T>
 class GeneralPool final : public Pool {
@@ -105,6 +125,10 @@ std::unique_ptr<Job> prepare_pool(Call& call, bool is_max) {
   require(input.rank() >= 2 && output.rank() >= 2, "operands with channels");
   if (input.has_float_lines(1) && output.has_float_lines(1))
     return std::make_unique<VectorPool>(call, is_max);
+  const auto has_byte_lines = [](const Array& array) {
+    return array.dtype == DType::i8 && array.strides[1] == 1;
+  };
+  if (is_max && has_byte_lines(input) && has_byte_lines(output)) return std::make_unique<BytePool>(call);
   if (input.dtype == DType::f64) return std::make_unique<GeneralPool<double>>(call, is_max);
   return std::make_unique<GeneralPool<float>>(call, is_max);
 }

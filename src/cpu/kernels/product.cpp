@@ -53,9 +53,37 @@ Product::Product(Call& call, const ProductShape& shape, std::optional<Factor> fa
       patches_across_(ceil_div(shape.columns, patch_.columns)),
       epilogue_(call, shape.column_axis, patch_.rows * patch_.columns),
       pieces_(call.reserve<const float*>(patch_.rows * shape.piece_count)),
-      panel_(call.reserve<float>(factor_ ? shape.piece_count * shape.depth * panel_width_ : 0)) {
+      panel_(call.reserve<float>(factor_ ? shape.piece_count * shape.depth * panel_width_ : 0)),
+      has_long_byte_sums_(has_byte_factors(call) && shape.piece_count * shape.depth > kExactTerms),
+      run_starts_(call.reserve<const float*>(has_long_byte_sums_ ? patch_.rows : 0)),
+      totals_(call.reserve<uint32_t>(has_long_byte_sums_ ? patch_.rows * panel_width_ : 0)) {
   divide(shape.groups * patches_down_ * patches_across_,
          patch_.rows * patch_.columns * shape.piece_count * shape.depth / kMultipliesPerElement);
+}
+
+void Product::multiply_exactly(const PanelProduct& product, const Destination& to,
+                               const Worker& worker) const {
+  const float** starts = run_starts_.of(worker);
+  uint32_t* totals = totals_.of(worker);  // Unsigned, so that they wrap as a GPU's do.
+  const auto for_each_sum = [&](const auto& body) {
+    for (int64_t row = 0; row < product.rows; ++row) {
+      for (int64_t i = 0; i < product.columns; ++i)
+        body(totals[row * panel_width_ + i], to.data[row * to.stride + i]);
+    }
+  };
+  std::fill_n(totals, product.rows * panel_width_, 0);
+  for (int64_t piece = 0; piece < product.piece_count; ++piece) {
+    for (int64_t done = 0; done < product.depth; done += kExactTerms) {
+      for (int64_t row = 0; row < product.rows; ++row)
+        starts[row] = product.pieces[row * product.piece_count + piece] + done;
+      const float* panel = product.panel + (piece * product.depth + done) * panel_width_;
+      routines_.multiply({starts, 1, std::min(kExactTerms, product.depth - done), panel, panel_width_,
+                          product.rows, product.columns},
+                         to);
+      for_each_sum([](uint32_t& total, float sum) { total += static_cast<int32_t>(sum); });
+    }
+  }
+  for_each_sum([](uint32_t total, float& sum) { sum = static_cast<float>(static_cast<int32_t>(total)); });
 }
 
 void Product::multiply(int64_t group, const Patch& patch, const Worker& worker) const {
@@ -79,7 +107,11 @@ void Product::multiply(int64_t group, const Patch& patch, const Worker& worker) 
       product.next_panel =
           column + panel_width_ < shape_.columns ? product.panel + panels_.strides[1] : nullptr;
     }
-    routines_.multiply(product, to.at(0, done));
+    if (has_long_byte_sums_) {
+      multiply_exactly(product, to.at(0, done), worker);
+    } else {
+      routines_.multiply(product, to.at(0, done));
+    }
   }
   epilogue_.finish(in_output, worker);
 }

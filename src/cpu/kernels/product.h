@@ -17,6 +17,9 @@ struct ProductShape {
   bool side_by_side;
 };
 
+// Bytes are multiplied as floats. So many of their products add up without rounding.
+inline constexpr int64_t kExactTerms = (1 << 24) / (128 * 128);
+
 // What convolutions and matrix products share. They differ in how they find the rows of the left-hand side.
 class Product : public Job {
  protected:
@@ -33,6 +36,8 @@ class Product : public Job {
 
   void run(int64_t first, int64_t end, const Worker& worker) const final;
   void multiply(int64_t group, const Patch& patch, const Worker& worker) const;
+  // Adds runs of kExactTerms as integers, and rounds each total once.
+  void multiply_exactly(const PanelProduct& product, const Destination& to, const Worker& worker) const;
 
   const TileRoutines& routines_ = tile_routines();
   ProductShape shape_;
@@ -44,6 +49,9 @@ class Product : public Job {
   Epilogue epilogue_;
   Scratch<const float*> pieces_;
   Scratch<float> panel_;
+  bool has_long_byte_sums_;
+  Scratch<const float*> run_starts_;
+  Scratch<uint32_t> totals_;
 };
 
 }  // namespace kiln::cpu

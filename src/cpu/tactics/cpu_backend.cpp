@@ -6,7 +6,7 @@
 namespace kiln::cpu {
 
 // Raise it when a kernel's speed changes, so that cached timings are taken again.
-constexpr int kKernelRevision = 1;
+constexpr int kKernelRevision = 2;
 
 Backend make_backend(int threads) {
   Backend backend{.device = open_device(threads), .precisions = {Precision::fp32}};

@@ -12,11 +12,12 @@ constexpr double kCyclesPerMicrosecond = 3000;
 constexpr double kStepMicroseconds = 0.3;
 constexpr double kCyclesPerThread = 20000;  // Less work than this is not shared.
 constexpr double kBytesPerCycle = 12;
-constexpr double kStridedElementCycles = 1.2;
+constexpr double kStridedElementCycles = 1.2, kAdjacentByteCycles = 0.2;
 
 std::string arithmetic_of(const Problem& problem) {
   const bool has_input = !problem.node().inputs.empty();
   const DType dtype = compute_type((has_input ? problem.input_layout(0) : problem.output_layout()).dtype);
+  if (dtype == DType::i8) return "int8";
   return dtype == DType::f32 ? "fp32" : dtype == DType::f64 ? "fp64" : std::string(to_string(dtype));
 }
 
@@ -69,6 +70,10 @@ bool has_float_lines(const Layout& layout, int axis) {
   return layout.dtype == DType::f32 && (layout.strides[axis] == Dim(1) || layout.shape[axis] == Dim(1));
 }
 
+bool has_byte_lines(const Layout& layout, int axis) {
+  return layout.dtype == DType::i8 && layout.strides[axis] == Dim(1);
+}
+
 double elements_of(const Layout& layout) { return static_cast<double>(element_count(typical(layout.shape))); }
 
 double moving_cycles(const Problem& problem) {
@@ -99,9 +104,12 @@ double product_cycles(const Problem& problem, int64_t panel_width) {
 
   if (!has_float_lines(left, axis) || (conv && channels < lanes)) {
     const int64_t sharing_a_copy = conv ? conv->window.size.back() : 1;
-    cycles += kStridedElementCycles * left_elements / static_cast<double>(sharing_a_copy);
+    cycles += (has_byte_lines(left, axis) ? kAdjacentByteCycles : kStridedElementCycles) * left_elements /
+              static_cast<double>(sharing_a_copy);
   }
-  if (!has_float_lines(output, axis)) cycles += kStridedElementCycles * elements_of(output);
+  if (!has_float_lines(output, axis))
+    cycles +=
+        (has_byte_lines(output, axis) ? kAdjacentByteCycles : kStridedElementCycles) * elements_of(output);
   return cycles;
 }
 

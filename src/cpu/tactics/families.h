@@ -31,6 +31,7 @@ std::vector<Attribute> conv_attributes(const Problem& problem);
 
 // True for f32 whose elements are adjacent along `axis`.
 bool has_float_lines(const Layout& layout, int axis);
+bool has_byte_lines(const Layout& layout, int axis);
 
 // The cost model: cycles of one core, at the typical shapes.
 double elements_of(const Layout& layout);

@@ -67,7 +67,8 @@ Lowering lower(const ops::MatMul& op, const Problem& problem) {
 
 Lowering lower(const ops::Pool& op, const Problem& problem) {
   const bool vectors =
-      has_float_lines(problem.input_layout(0), 1) && has_float_lines(problem.output_layout(), 1);
+      (has_float_lines(problem.input_layout(0), 1) && has_float_lines(problem.output_layout(), 1)) ||
+      (has_byte_lines(problem.input_layout(0), 1) && has_byte_lines(problem.output_layout(), 1));
   const double taps = static_cast<double>(element_count(op.window.size));
   Lowering lowering{"max_pool", window_attributes(op.window),
                     cycles_with(problem, (vectors ? 0.2 : 1.5) * taps), vector_if(vectors)};

@@ -1,6 +1,6 @@
 // The tactics for constant weights, which are rearranged once, at build time.
 
-#include "cpu/kernels/panels.h"
+#include "cpu/kernels/product.h"
 #include "cpu/kernels/vector/routines.h"
 #include "cpu/tactics/families.h"
 #include "ops/conv.h"
@@ -41,6 +41,19 @@ void emit_packed_matmul(Emitter& emitter, int64_t width) {
   emitter.add(std::move(step));
 }
 
+// The depthwise kernel reads floats, so bytes are widened by a step before it.
+Layout widened(const Layout& bytes) { return dense_layout(DType::f32, bytes.shape, Format::channels_last); }
+
+BufferView emit_widening(Emitter& emitter, const BufferView& bytes) {
+  const Layout layout = widened(bytes.layout);
+  const BufferView floats{emitter.scratch(DType::f32, {ceil_div(extent_bytes(layout), sizeof(float))}).buffer,
+                          layout};
+  Program program = Program::identity(DType::i8);
+  program.cast(0, DType::f32);
+  emitter.add({.kernel = "pointwise", .reads = {bytes}, .writes = {floats}, .program = program});
+  return floats;
+}
+
 void emit_depthwise(Emitter& emitter) {
   const Problem& problem = emitter.problem();
   const auto& conv = *problem.only<ops::Conv>();
@@ -52,6 +65,7 @@ void emit_depthwise(Emitter& emitter) {
     return transposed;
   });
   Step step = step_of(emitter, "depthwise_conv", window_attributes(conv.window), &lines);
+  if (conv.precision == Precision::int8) step.reads[0] = emit_widening(emitter, step.reads[0]);
   step.program = conv.epilogue;
   emitter.add(std::move(step));
 }
@@ -60,7 +74,8 @@ bool is_depthwise(const Problem& problem) {
   const auto* conv = problem.only<ops::Conv>();
   const Tensor* weights = conv ? constant_weights(problem) : nullptr;
   return weights && weights->shape()[0] == conv->groups && weights->shape()[1] == 1 &&
-         has_float_lines(problem.input_layout(0), 1);
+         (has_float_lines(problem.input_layout(0), 1) ||
+          (has_byte_lines(problem.input_layout(0), 1) && element_count(conv->window.size) <= kExactTerms));
 }
 
 }  // namespace
@@ -94,6 +109,8 @@ std::vector<Candidate> depthwise_candidates(const Problem& problem, int threads)
   Candidate candidate =
       describe_candidate(problem, Unit::cpu_vector, "depthwise", "nhwc",
                          moving_cycles(problem) + multiplies / tile_routines().lanes, threads);
+  if (problem.input_layout(0).dtype == DType::i8)
+    candidate.workspace_bytes = extent_bytes(widened(problem.input_layout(0))).upper();
   candidate.emit = emit_depthwise;
   return {candidate};
 }

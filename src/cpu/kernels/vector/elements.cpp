@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/scalar_functions.h"
 #include "cpu/kernels/vector/routines.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -73,6 +74,7 @@ HWY_INLINE V error_function(V x) {
   X(relu, greatest(a, splat(0)))                                                                     \
   X(floor, hn::Floor(a))                                                                             \
   X(ceil, hn::Ceil(a))                                                                               \
+  X(round, hn::Round(a))                                                                             \
   X(sqrt, hn::Sqrt(a))                                                                               \
   X(exp, exponential(a))                                                                             \
   X(erf, error_function(a))                                                                          \
@@ -162,10 +164,32 @@ void transpose(const float* from, int64_t from_stride, float* to, int64_t to_str
   }
 }
 
+using Bytes = hn::Rebind<int8_t, Floats>;
+using Integers = hn::RebindToSigned<Floats>;
+
+void widen_bytes(const int8_t* from, float* to, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), hn::LoadU(Bytes(), from + i))), Floats(),
+               to + i);
+  }
+  for (; i < count; ++i) to[i] = from[i];
+}
+
+void narrow_to_bytes(const float* from, int8_t* to, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const V x = hn::LoadU(Floats(), from + i);
+    const V inside = hn::IfThenZeroElse(hn::IsNaN(x), hn::Clamp(x, splat(-128), splat(127)));
+    hn::StoreU(hn::DemoteTo(Bytes(), hn::ConvertTo(Integers(), inside)), Bytes(), to + i);
+  }
+  for (; i < count; ++i) to[i] = scalar_cast<int8_t>(from[i]);
+}
+
 }  // namespace
 
 const ElementRoutines* element_routines_here() {
-  static constexpr ElementRoutines kRoutines{&find_map, &transpose};
+  static constexpr ElementRoutines kRoutines{&find_map, &transpose, &widen_bytes, &narrow_to_bytes};
   return &kRoutines;
 }
 

@@ -70,6 +70,9 @@ struct ElementRoutines {
   // to[r * to_stride + c] = from[c * from_stride + r], for at least 4 rows and 4 columns.
   void (*transpose)(const float* from, int64_t from_stride, float* to, int64_t to_stride, int64_t rows,
                     int64_t columns);
+  // Between i8 and f32, as ScalarOp::cast does.
+  void (*widen_bytes)(const int8_t* from, float* to, int64_t count);
+  void (*narrow_to_bytes)(const float* from, int8_t* to, int64_t count);
 };
 
 // For the best instruction set that this CPU has.
