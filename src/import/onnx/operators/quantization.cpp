@@ -101,6 +101,46 @@ Expr quantized_global_average(Call& call) {
   return quantized_output(call, mean(dequantized_input(call, 0, 0), axes), 3);
 }
 
+Expr quantized_average(Call& call) {
+  const Expr x = dequantized_input(call, 0, 0);
+  if (!call.flag("channels_last")) return quantized_output(call, average_pool(call, x), 3);
+  return quantized_output(call, move_axis(average_pool(call, move_axis(x, -1, 1)), 1, -1), 3);
+}
+
+Expr quantized_sigmoid(Call& call) {
+  return quantized_output(call, sigmoid(dequantized_input(call, 0, 0)), 3);
+}
+
+Expr quantized_leaky_relu(Call& call) {
+  return quantized_output(call, leaky_relu(dequantized_input(call, 0, 0), call.real("alpha", 0.01f)), 3);
+}
+
+Expr quantized_softmax(Call& call) {
+  const Expr x = dequantized_input(call, 0, 0);
+  const int axis = normalize_axis(call.integer("axis", -1), x.rank());
+  const Expr rows = call.integer("opset") < 13 ? flatten(x, axis, x.rank()) : x;
+  return quantized_output(call, reshape(softmax(rows, axis), x.shape()), 3);
+}
+
+// The output's scale and zero point come first.
+Expr quantized_concat(Call& call) {
+  std::vector<Expr> parts;
+  for (size_t input = 2; input < call.items().size(); input += 3)
+    parts.push_back(dequantized_input(call, input, 0));
+  const Expr joined = concat(parts, call.integer("axis"));
+  return quantize(joined, grid_at(call, 0, joined, 0), call[1].dtype());
+}
+
+// Without an output scale, the result is floats.
+Expr quantized_gemm(Call& call) {
+  const float alpha = call.real("alpha", 1);
+  const GemmOptions options{call.flag("transA"), call.flag("transB"), alpha, alpha};
+  const Expr bias = call.optional(6) ? real(call[6]) * real(call[1]) * real(call[4]) : Expr();
+  const Expr result = gemm(dequantized_input(call, 0, 0),
+                           dequantized_input(call, 3, options.transpose_b ? 0 : 1), bias, options);
+  return call.optional(7) ? quantized_output(call, result, 7) : result;
+}
+
 // Dividing by a power of two rounds nothing, and keeps the sums within the range of f16.
 constexpr double kByteRange = 256;
 Expr integer_operand(Call& call, size_t input, int64_t axis) {
@@ -108,21 +148,41 @@ Expr integer_operand(Call& call, size_t input, int64_t axis) {
 }
 Expr integer_result(Expr sums) { return cast(round(sums * (kByteRange * kByteRange)), DType::i32); }
 
+// The first operand's zero point lies along `axis`, and `summed` is the shape of what one sum reads.
+// A zero point that is found at run time is taken out of the product, whose factor then stays bytes.
+template <class Product>
+Expr integer_sums(Call& call, int64_t axis, const Shape& summed, const Product& product) {
+  const Expr x = call[0], zero = aligned(call.optional(2), x, axis);
+  if (!zero || zero.rank() > 0 || zero.constant() || !call[1].constant()) {
+    return integer_result(product(integer_operand(call, 0, axis)));
+  }
+  const double middle = x.dtype() == DType::u8 ? kByteRange / 2 : 0;
+  const Expr ones = expand(call.composer().scalar(1 / kByteRange, DType::f32), summed);
+  return integer_result(product((real(x) - middle) * (1 / kByteRange)) -
+                        (real(zero) - middle) * product(ones));
+}
+
 Expr integer_convolution(Call& call) {
-  return integer_result(
-      conv(integer_operand(call, 0, 1), integer_operand(call, 1, 0), {}, read_conv_options(call, call[1])));
+  Shape image = call[0].shape();
+  if (!image.empty()) image[0] = 1;
+  const Expr weights = integer_operand(call, 1, 0);
+  return integer_sums(call, 1, image,
+                      [&](Expr x) { return conv(x, weights, {}, read_conv_options(call, call[1])); });
 }
 
 Expr integer_product(Call& call) {
-  return integer_result(matmul(integer_operand(call, 0, -2), integer_operand(call, 1, -1)));
+  Shape row(call[0].rank(), 1);
+  if (!row.empty()) row.back() = call[0].dim(-1);
+  const Expr weights = integer_operand(call, 1, -1);
+  return integer_sums(call, -2, row, [&](Expr x) { return matmul(x, weights); });
 }
 
 }  // namespace
 
 Family quantization_operators() {
   constexpr std::string_view kTypes = "Integers of 8 bits or more.";
-  constexpr std::string_view kFloats = "Computed in floats, so a result near a tie may be one step off.";
-  constexpr std::string_view kSums = "Summed in f32, which is exact up to 2^24.";
+  constexpr std::string_view kFloats = "Rescaled in f32, so a result near a tie may be one step off.";
+  constexpr std::string_view kSums = "Sums are exact up to 2^24.";
   return {"Quantization",
           {
               {"QuantizeLinear", quantize_linear, kTypes},
@@ -137,6 +197,12 @@ Family quantization_operators() {
               {"com.microsoft.QLinearAdd", quantized_pair<ScalarOp::add>, kFloats},
               {"com.microsoft.QLinearMul", quantized_pair<ScalarOp::mul>, kFloats},
               {"com.microsoft.QLinearGlobalAveragePool", quantized_global_average, kFloats},
+              {"com.microsoft.QLinearAveragePool", quantized_average, kFloats},
+              {"com.microsoft.QLinearSigmoid", quantized_sigmoid, kFloats},
+              {"com.microsoft.QLinearLeakyRelu", quantized_leaky_relu, kFloats},
+              {"com.microsoft.QLinearSoftmax", quantized_softmax, kFloats},
+              {"com.microsoft.QLinearConcat", quantized_concat, kFloats},
+              {"com.microsoft.QGemm", quantized_gemm, kFloats},
           }};
 }
 

@@ -100,21 +100,6 @@ Expr max_unpool(Call& call) {
       shape);
 }
 
-Expr average_pool(Call& call) {
-  PoolOptions options = read_pool_options(call, Kind::average);
-  options.count_pads = call.flag("count_include_pad");
-  const Expr result = pool(call[0], options);
-  const bool is_dilated =
-      std::ranges::any_of(options.sliding.dilations, [](int64_t step) { return step > 1; });
-  if (is_dilated && options.count_pads && std::exchange(options.ceil_mode, false) &&
-      pool(call[0], options).shape() != result.shape()) {
-    fail(ErrorKind::unsupported,
-         "With count_include_pad, runtimes disagree on the divisor of a dilated window that ceil_mode puts "
-         "over the edge.");
-  }
-  return result;
-}
-
 Expr lp_pool(Call& call) {
   const auto p = static_cast<double>(call.integer("p", 2));
   const PoolOptions options = read_pool_options(call, Kind::average);
@@ -154,6 +139,21 @@ Expr columns_to_image(Call& call) {
 
 }  // namespace
 
+Expr average_pool(Call& call, Expr x) {
+  PoolOptions options = read_pool_options(call, Kind::average);
+  options.count_pads = call.flag("count_include_pad");
+  const Expr result = pool(x, options);
+  const bool is_dilated =
+      std::ranges::any_of(options.sliding.dilations, [](int64_t step) { return step > 1; });
+  if (is_dilated && options.count_pads && std::exchange(options.ceil_mode, false) &&
+      pool(x, options).shape() != result.shape()) {
+    fail(ErrorKind::unsupported,
+         "With count_include_pad, runtimes disagree on the divisor of a dilated window that ceil_mode puts "
+         "over the edge.");
+  }
+  return result;
+}
+
 Family window_operators() {
   constexpr std::string_view kAxes = "One to three spatial axes.";
   return {"Convolution and pooling",
@@ -166,7 +166,7 @@ Family window_operators() {
               {"ConvTranspose", transposed_convolution, kAxes},
               {"CausalConvWithState", causal_convolution},
               {"MaxPool", max_pool, kAxes},
-              {"AveragePool", average_pool,
+              {"AveragePool", [](Call& call) { return average_pool(call, call[0]); },
                "One to three spatial axes. Not `ceil_mode`, `count_include_pad` and `dilations` at once."},
               {"LpPool", lp_pool, kAxes},
               {"GlobalMaxPool", [](Call& call) { return global_pool(call[0], Kind::max); }},
