@@ -77,6 +77,8 @@ void add_exact_grids(const Graph& graph, PrecisionPlan& plan) {
   if (has_integer_product) plan.grids.insert(grids.begin(), grids.end());
 }
 
+bool dequantizes(const Program& program) { return grid_of(program).has_value(); }
+
 Program without_rounding(const Program& program, const Grid& grid) {
   const std::optional<Dequantizing> found = trace_dequantizing(program);
   const std::vector<Instruction>& code = program.code();

@@ -4,6 +4,7 @@
 #include "ops/conv.h"
 #include "ops/pointwise.h"
 #include "ops/view.h"
+#include "passes/exact_grids.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 #include "passes/rewriter.h"
@@ -25,6 +26,9 @@ bool is_term(const Rewriter& rewriter, const Node& sum, ValueId value) {
   const auto* conv = rewriter.producer_as<ops::Conv>(value);
   if (!conv || conv->groups != 1 || !rewriter.only_read_by(sum, value)) return false;
   const Node& node = *rewriter.producer(value);
+  // Joined with another, a quantized input and its weights would no longer be multiples of one step.
+  const auto* source = rewriter.producer_as<ops::Pointwise>(node.inputs[0]);
+  if (source && dequantizes(source->program)) return false;
   const std::optional<Tensor> weights = rewriter.constant(node.inputs[1]);
   const Shape none(conv->window.rank());
   const bool has_bias =

@@ -15,6 +15,8 @@ struct Grid {
   std::vector<double> steps;  // Positive; one for each position along the axis.
   int zero = 0;
   bool is_exact = false;  // The model itself rounds the tensor to this grid.
+  // Where the grids of a node's operands and result have one group, it can move their codes as they are.
+  int group = -1;
 
   double step(int64_t position) const { return steps[axis < 0 ? 0 : position]; }
   bool operator==(const Grid&) const = default;

@@ -44,7 +44,10 @@ class Quantizer {
     const Demand& demand = demands_[node.outputs[0]];
     if (!grid || demand.floats) return false;
     if (!demand.codes && !grid->is_exact && !(demand.as_residual && is_chosen(node))) return false;
-    const auto shares_grid = [&](ValueId value) { return grid_of(value) && *grid_of(value) == *grid; };
+    const auto shares_grid = [&](ValueId value) {
+      return grid_of(value) &&
+             (grid->group >= 0 ? grid_of(value)->group == grid->group : *grid_of(value) == *grid);
+    };
     return program_of(node.op) || (can_carry_codes(node.op) && std::ranges::all_of(node.inputs, shares_grid));
   }
 

@@ -39,11 +39,11 @@ std::vector<double> limits_for(const SeenGroup& seen, std::vector<double> shares
 }
 
 // The power of the rounding errors in a product's sums, relative to that of the sums' variation.
-double relative_noise(const passes::Weights& weights, const SeenGroup& seen,
-                      const std::vector<double>& limits) {
+double relative_noise(const passes::Weights& weights, const std::vector<Moments>& channels,
+                      const std::vector<double>& limits, int largest_code) {
   std::vector<double> variances, shares_of_limit;
   for (size_t i = 0; i < limits.size(); ++i) {
-    variances.push_back(seen.channels[i].variance());
+    variances.push_back(channels[i].variance());
     shares_of_limit.push_back(variances[i] / (limits[i] * limits[i]));
   }
   double signal = 0, noise = 0;
@@ -56,7 +56,7 @@ double relative_noise(const passes::Weights& weights, const SeenGroup& seen,
       exposure += shares_of_limit[channel];
       signal += weight * weight * variances[channel];
     });
-    noise += squares / std::pow(seen.largest_code, 2) + exposure * std::pow(largest / kLargestWeightCode, 2);
+    noise += squares / std::pow(largest_code, 2) + exposure * std::pow(largest / kLargestWeightCode, 2);
   }
   return signal > 0 ? noise / signal : 0;
 }
@@ -74,7 +74,10 @@ std::vector<std::vector<double>> balanced_limits(const Graph& graph, std::span<c
       limits.push_back(limits_for(seen, shares, power));
       if (shares.size() == 1) continue;
       for (const Node* product : seen.group->products) {
-        noise += relative_noise(passes::Weights::of(graph, *product).value(), seen, limits.back());
+        const std::vector<double> own = seen.group->of_member(product->inputs[0], limits.back());
+        noise +=
+            relative_noise(passes::Weights::of(graph, *product).value(),
+                           seen.group->of_member(product->inputs[0], seen.channels), own, seen.largest_code);
       }
     }
     if (!best.empty() && noise >= least) continue;

@@ -32,13 +32,6 @@ std::string why_degenerate(const Moments& seen) {
   return {};
 }
 
-template <class Map>
-std::vector<ValueId> keys_of(const Map& map) {
-  std::vector<ValueId> keys;
-  for (const auto& entry : map) keys.push_back(entry.first);
-  return keys;
-}
-
 }  // namespace
 
 std::string describe_value(const Graph& graph, ValueId value) {
@@ -48,7 +41,12 @@ std::string describe_value(const Graph& graph, ValueId value) {
 }
 
 void add_group(PrecisionPlan& plan, const Group& group, const Grid& grid) {
-  for (const ValueId member : group.members) plan.grids[member] = grid;
+  for (const ValueId member : group.members) {
+    Grid& own = plan.grids[member] = grid;
+    own.steps = group.of_member(member, grid.steps);
+    own.group = group.members[0];
+    if (own.steps.size() == 1) own.axis = -1;
+  }
   for (const Node* product : group.products) {
     plan.nodes[product->outputs[0]] = grid.dtype == DType::f8 ? Precision::fp8 : Precision::int8;
   }
@@ -109,9 +107,9 @@ SeenGroup Calibration::summary_of(const Group& group) const {
   for (const ValueId member : group.read) {
     const ChannelMoments& moments = moments_.at(member);
     const bool per_channel = group.axis >= 0 && codes_ == DType::i8;
-    seen.channels.resize(per_channel ? moments.channels.size() : 1);
+    seen.channels.resize(per_channel ? group.channel_count : 1);
     for (size_t i = 0; i < moments.channels.size(); ++i)
-      seen.channels[per_channel ? i : 0].add(moments.channels[i]);
+      seen.channels[per_channel ? group.channels.at(member)[i] : 0].add(moments.channels[i]);
     all.add(moments.total());
   }
   // What is never negative can use all 256 codes, unless a convolution pads it with the code 0.
@@ -129,7 +127,7 @@ void Calibration::gather_histograms() {
   observe(graph_, keys_of(owners), data_, workshop_, "measuring distributions",
           [&](ValueId value, const Tensor& tensor) {
             Range& range = *owners[value];
-            range.histogram.add(tensor, range.group->axis, range.limits);
+            range.histogram.add(tensor, range.group->axis, range.group->of_member(value, range.limits));
           });
   has_histograms_ = true;
 }
@@ -140,8 +138,7 @@ PrecisionPlan Calibration::quantized_plan(Method method) {
   if (method != Method::min_max && !has_histograms_) gather_histograms();
   PrecisionPlan plan = plan_;
   for (const Range& range : ranges_) {
-    Grid grid{codes_, range.limits.size() == 1 ? -1 : range.group->axis, range.limits,
-              range.largest_code == 255 ? -128 : 0};
+    Grid grid{codes_, range.group->axis, range.limits, range.largest_code == 255 ? -128 : 0};
     const double share = range.histogram.best_share(method, range.largest_code);
     for (double& step : grid.steps) step *= share / range.largest_code;
     add_group(plan, *range.group, grid);

@@ -8,7 +8,7 @@ namespace kiln::precision {
 // "'name'", or what gives the value if it has none.
 std::string describe_value(const Graph& graph, ValueId value);
 
-// Makes the group's products quantized ones, on that grid.
+// Makes the group's products quantized ones, on a grid with a step for each of its channels, or one for all.
 void add_group(PrecisionPlan& plan, const Group& group, const Grid& grid);
 
 // What the samples tell of a simplified graph's tensors. It refers to its arguments.

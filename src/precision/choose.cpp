@@ -194,6 +194,10 @@ PrecisionPlan Chooser::choose() {
   } else if ((cache_ || (data_ && plan.floats != Precision::fp16 && !imported)) && !quantizes) {
     reporter.log(Severity::warning, "The calibration data has no effect, since nothing is to be quantized.");
   }
+  if (precision == Precision::int8 && !request_.seeks_fastest && !quantizes && plan.nodes.empty()) {
+    reporter.log(Severity::warning,
+                 "Nothing is quantized, since no convolution or product has constant weights.");
+  }
   plan = calibrated(std::move(plan), forced, optional);
   if (plan.floats == Precision::fp16 && !plan.beyond_half.empty()) {
     std::string names;

@@ -36,10 +36,12 @@ class GroupFinder {
   std::vector<Group> run() {
     for (auto node = graph_.nodes.rbegin(); node != graph_.nodes.rend(); ++node) visit(*node);
     std::map<int, Group> by_root;
-    for (const ValueId member : members_) add_to(by_root[groups_.root(member)], member);
+    std::vector<ValueId> in_order(members_.begin(), members_.end());
+    std::ranges::stable_sort(in_order, {}, [&](ValueId member) { return uses_.producer[member]; });
+    for (const ValueId member : in_order) add_to(by_root[groups_.root(member)], member);
     std::vector<Group> groups;
     for (auto& [root, group] : by_root) {
-      group.axis = shared_axis(group);
+      follow_channels(group);
       group.family = families_.root(root);
       groups.push_back(std::move(group));
     }
@@ -61,6 +63,7 @@ class GroupFinder {
       }
     } else if (members_.contains(result) && passes::can_carry_codes(node.op) &&
                std::ranges::all_of(node.inputs, [&](ValueId value) { return is_free(value); })) {
+      carried_.insert(result);
       for (const ValueId operand : node.inputs) {
         members_.insert(operand);
         groups_.join(operand, result);
@@ -80,29 +83,62 @@ class GroupFinder {
     if (is_read) group.read.push_back(member);
   }
 
-  int shared_axis(const Group& group) const {
+  // For each channel of the node's result, the operand and the channel that it comes from. Empty if that is
+  // not known.
+  std::vector<std::pair<ValueId, int64_t>> channel_sources(const Node& node) const {
+    const int64_t count = graph_.type(node.outputs[0]).shape[1].constant();
+    Dim start = 0;
+    int64_t step = 1;
+    if (const auto* view = node.op.as<ops::View>()) {
+      const auto* slice = view->steps.size() == 1 ? std::get_if<ops::Slice>(view->steps.data()) : nullptr;
+      if (!slice || !slice->starts[1].is_constant()) return {};
+      start = slice->starts[1];
+      step = slice->steps[1];
+    }
+    std::vector<std::pair<ValueId, int64_t>> sources;
+    for (const ValueId operand : node.inputs) {
+      const int64_t given = node.op.as<ops::View>() ? count : graph_.type(operand).shape[1].constant();
+      for (int64_t i = 0; i < given; ++i) sources.emplace_back(operand, start.constant() + i * step);
+    }
+    if (sources.size() != count) sources.clear();
+    return sources;
+  }
+
+  void follow_channels(Group& group) const {
     // Without products, the group is one residual.
-    const std::vector<const Node*> products =
-        group.products.empty() ? std::vector{&graph_.nodes[uses_.producer[group.members[0]]]}
-                               : group.products;
-    const int axis = passes::channel_axis(graph_, *products[0]);
+    const Node& first =
+        group.products.empty() ? graph_.nodes[uses_.producer[group.members[0]]] : *group.products[0];
+    const int axis = passes::channel_axis(graph_, first);
     const auto agrees = [&](const Node* product) { return passes::channel_axis(graph_, *product) == axis; };
-    const auto keeps_channels = [&](ValueId member) {
-      const Node* producer = uses_.producer[member] < 0 ? nullptr : &graph_.nodes[uses_.producer[member]];
-      if (!producer || !passes::can_carry_codes(producer->op)) return true;
-      return axis == 1 && !producer->op.as<ops::View>() &&
-             graph_.type(producer->inputs[0]).shape[1] == graph_.type(member).shape[1];
+    const auto has_axis = [&](ValueId member) {
+      return graph_.type(member).rank() > axis && graph_.type(member).shape[axis].is_constant();
     };
-    const bool is_shared =
-        std::ranges::all_of(products, agrees) && std::ranges::all_of(group.members, keeps_channels);
-    return is_shared && graph_.type(group.members[0]).shape[axis].is_constant() ? axis : -1;
+    if (!std::ranges::all_of(group.products, agrees) || !std::ranges::all_of(group.members, has_axis)) return;
+
+    std::map<ValueId, std::vector<int>> channels;
+    int count = 0;
+    for (const ValueId member : group.members) {
+      std::vector<int>& own = channels[member];
+      if (!carried_.contains(member)) {
+        own.resize(graph_.type(member).shape[axis].constant());
+        for (int& channel : own) channel = count++;
+        continue;
+      }
+      if (axis != 1) return;
+      for (const auto& [operand, channel] : channel_sources(graph_.nodes[uses_.producer[member]]))
+        own.push_back(channels.at(operand)[channel]);
+      if (own.empty()) return;
+    }
+    group.axis = axis;
+    group.channel_count = count;
+    group.channels = std::move(channels);
   }
 
   const Graph& graph_;
   const Uses uses_;
   const std::set<ValueId>& products_;
   const PrecisionPlan& plan_;
-  std::set<ValueId> members_;
+  std::set<ValueId> members_, carried_;  // The second are members that are made from members.
   Partition groups_, families_;
 };
 

@@ -12,6 +12,13 @@ namespace kiln::precision {
 // Of a lowered graph.
 Context quick_context(const Graph& graph, const Workshop& workshop);
 
+template <class Map>
+std::vector<ValueId> keys_of(const Map& map) {
+  std::vector<ValueId> keys;
+  for (const auto& entry : map) keys.push_back(entry.first);
+  return keys;
+}
+
 // The graph with these values as its outputs, in order.
 Graph exposing(Graph graph, std::span<const ValueId> values);
 

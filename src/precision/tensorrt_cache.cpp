@@ -51,17 +51,16 @@ double scale_of(const Graph& graph, const std::vector<ValueId>& values, const Sc
 }
 
 // Importers name a value after its layer, so the last of a name is the layer's result.
-std::vector<ValueId> named_floats(const Graph& graph) {
-  std::map<std::string, ValueId> last;
-  for (const Terminal& input : graph.inputs) last[graph.values[input.value].name] = input.value;
-  for (const Node& node : graph.nodes) last[graph.values[node.outputs[0]].name] = node.outputs[0];
-  std::vector<ValueId> values;
-  for (const auto& [name, value] : last) {
-    if (!name.empty() && name.find_first_of("\r\n") == name.npos && is_float(graph.type(value).dtype))
-      values.push_back(value);
-  }
-  std::ranges::sort(values);
-  return values;
+std::map<std::string, ValueId> named_floats(const Graph& graph) {
+  std::map<std::string, ValueId> named;
+  for (const Terminal& input : graph.inputs) named[graph.values[input.value].name] = input.value;
+  for (const Node& node : graph.nodes) named[graph.values[node.outputs[0]].name] = node.outputs[0];
+  for (const Terminal& output : graph.outputs) named[output.name] = output.value;
+  std::erase_if(named, [&](const auto& entry) {
+    const auto& [name, value] = entry;
+    return name.empty() || name.find_first_of("\r\n") != name.npos || !is_float(graph.type(value).dtype);
+  });
+  return named;
 }
 
 }  // namespace
@@ -89,8 +88,10 @@ Scales parse_cache(std::string_view text) {
 
 std::string measure_cache(const Graph& imported, Method method, const Dataset& data,
                           const Workshop& workshop) {
-  std::vector<ValueId> values = named_floats(imported);
+  const std::map<std::string, ValueId> named = named_floats(imported);
   std::map<ValueId, ChannelMoments> moments;
+  for (const auto& [name, value] : named) moments[value];
+  std::vector<ValueId> values = keys_of(moments);
   observe(imported, values, data, workshop, "measuring ranges for the cache",
           [&](ValueId value, const Tensor& tensor) { moments[value].add(tensor); });
   std::erase_if(values, [&](ValueId value) {
@@ -106,11 +107,12 @@ std::string measure_cache(const Graph& imported, Method method, const Dataset& d
   // TensorRT wants the header to name its calibrator's kind, and has none for the other methods.
   std::string text =
       method == Method::min_max ? "TRT-8601-MinMaxCalibration\n" : "TRT-8601-EntropyCalibration2\n";
-  for (const ValueId value : values) {
+  for (const auto& [name, value] : named) {
+    if (!std::ranges::binary_search(values, value)) continue;
     const double limit =
         moments[value].total().magnitude() * histograms[value].best_share(method, kLargestCode);
-    text += fmt::format("{}: {:08x}\n", imported.values[value].name,
-                        std::bit_cast<uint32_t>(static_cast<float>(limit / kLargestCode)));
+    text +=
+        fmt::format("{}: {:08x}\n", name, std::bit_cast<uint32_t>(static_cast<float>(limit / kLargestCode)));
   }
   return text;
 }

@@ -129,8 +129,23 @@ TEST(Builds, WarnOfAPrecisionWithoutAPath) {
   options.precision = KILN_PRECISION_BF16;
   scaled_relu().build(options);
   EXPECT_EQ(warnings, "Precision bf16 has no path on cpu, so the engine keeps fp32.");
+}
+
+TEST(Builds, CalibrateOnTheSampleCallback) {
+  Network network;
+  network.output(
+      "y", network.matmul(network.input("x", KILN_F32, Shape{1, 2}), constant(network, {2, 1}, {1, 1})));
+  BuildOptions options = on_cpu();
   options.precision = KILN_PRECISION_INT8;
-  EXPECT_TRUE(fails(KILN_UNSUPPORTED, "int8", [&] { scaled_relu().build(options); }));
+  options.sample_count = 2;
+  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "sample", [&] { network.build(options); }));
+  options.sample = [](int64_t sample, const TensorInfo& input) {
+    return Array::of_floats(input.shapes.typical, sample == 0 ? Floats{-127, 5} : Floats{3, 127});
+  };
+  Context context(network.build(options));
+  EXPECT_EQ(run_row(context, {1.25f, 1000}), Floats{128});
+  options.sample = [](int64_t, const TensorInfo&) -> Array { throw std::out_of_range("no sample"); };
+  EXPECT_THROW(network.build(options), std::out_of_range);
 }
 
 TEST(Builds, AreCancelledByTheProgressCallback) {

@@ -43,7 +43,10 @@ def test_incomplete_commands_exit_with_2(kiln, line):
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        ("--precision int8", "cannot quantize to int8"),
+        ("--precision int8", "needs calibration data"),
+        ("--precision int8 --calib absent.npz", "absent.npz"),
+        ("--precision best --max-error 0.1", "needs calibration samples"),
+        ("--layer-precision head=fp32", "matches no layer"),
         ("--weights m.caffemodel", "Only a Caffe prototxt"),
         ("--shape picture=1x3x9x11", "'image'"),
         ("--shape image=1x4x9x11", "axis 1"),

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "cpu/tactics/cpu_backend.h"
+#include "ir/evaluate.h"
+#include "passes/pipeline.h"
+#include "passes/queries.h"
+#include "precision/choose.h"
+#include "precision/probe.h"
+#include "support/graphs.h"
+#include "support/tensors.h"
+
+namespace kiln::test {
+
+// A test builds its graph and its request in the fixture. The CPU stands in for a device with every
+// precision: its kernels store any type, and multiply in f32.
+struct Choosing : ::testing::Test, TestGraph {
+  using ScalarOp::add, ScalarOp::mul, ScalarOp::relu;
+
+  Choosing() {
+    backend.precisions = {Precision::fp32, Precision::fp16, Precision::bf16, Precision::fp8};
+    options.log = [this](Severity, std::string_view message) { log.append(message).append("\n"); };
+  }
+
+  void calibrate_on(const std::vector<Tensor>& samples) {
+    request.samples = {std::ssize(samples), [samples](int64_t sample, int) { return samples[sample]; }};
+  }
+
+  // Sets `plan` and `lowered`.
+  void choose() {
+    precision::Chooser chooser(*this, request, workshop);
+    plan = chooser.choose();
+    lowered = chooser.graph();
+    lower(lowered, plan);
+  }
+
+  // Of the engine's worst output, against the reference of the graph as it was built.
+  double error_on(const Tensor& x) {
+    const std::vector<Tensor> got = precision::quick_context(lowered, workshop).run({&x, 1}),
+                              wanted = evaluate(*this, {&x, 1});
+    double worst = 0;
+    for (size_t i = 0; i < got.size(); ++i) worst = std::max(worst, relative_error(got[i], wanted[i]));
+    return worst;
+  }
+
+  // Each node's op and the type of its result: "conv:i8 pool:i8".
+  std::string outline() const {
+    std::string text;
+    for (const Node& node : lowered.nodes) {
+      text += fmt::format("{}{}:{}", text.empty() ? "" : " ", node.op.name(),
+                          to_string(lowered.type(node.outputs[0]).dtype));
+    }
+    return text;
+  }
+
+  ValueId layer(ValueId x, int64_t filters, int64_t window = 1) {
+    const ValueId sums = conv(x, filters, window);
+    nodes.back().layers = {fmt::format("conv{}", layer_count++)};
+    return apply(add, {sums, random_constant({1, filters, 1, 1}, 0.2f)});
+  }
+
+  bool logged(std::string_view words) const { return log.find(words) != log.npos; }
+
+  Backend backend = cpu::make_backend(1);
+  BuildOptions options;
+  precision::Workshop workshop{backend, backend, options};
+  precision::Request request{.precision = Precision::int8, .method = precision::Method::min_max};
+  PrecisionPlan plan;
+  Graph lowered;
+  std::string log;
+  int layer_count = 0;
+};
+
+}  // namespace kiln::test
