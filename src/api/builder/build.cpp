@@ -119,9 +119,7 @@ kiln_status kiln_verify(const kiln_network* network, const kiln_build_options* o
          std::span(required_unless_empty(inputs, input_count, "inputs"), input_count)) {
       tensors.push_back(to_tensor(array));
     }
-    const auto compare = [&](const auto&... job) {
-      return precision::compare_layers(job..., std::move(tensors));
-    };
+    const auto compare = [&](const auto&... job) { return precision::compare_layers(job..., tensors); };
     for (const precision::Comparison& layer : in_workshop(network, given, compare)) {
       callback(given.user, layer.layer.c_str(), std::string(to_string(layer.stored)).c_str(), layer.error);
     }
