@@ -1,7 +1,6 @@
 #include "ops/conv.h"
 
 #include <cmath>
-#include <utility>
 
 #include "ops/pool.h"
 #include "tactics/epilogues.h"
@@ -62,27 +61,36 @@ TEST_P(Tactics, PointwiseConv) {
   check(conv_case({{1, 8, 5, 7}, 16, {1, 1}, Tail::bias, {}, {}, {1, 2}, {2, 0}}));
 }
 
-Case then_pointwise_conv(Case test, int64_t filters, Tail tail) {
+// With a window, the second convolution is depthwise.
+Case then_conv(Case test, int64_t filters, Tail tail, int64_t size = 1, int64_t stride = 1) {
   const ValueId middle = test.result();
-  Shape shape = test.graph.type(middle).shape;
-  const int64_t channels = std::exchange(shape[1], filters).constant();
-  ops::Conv conv{ops::Window::of_size({1, 1})};
+  const int64_t groups = size == 1 ? 1 : filters,
+                channels = test.graph.type(middle).shape[1].constant() / groups;
+  ops::Conv conv{{{size, size}, {stride, stride}, {1, 1}, {size / 2, size / 2}, {size / 2, size / 2}},
+                 groups};
   conv.precision = test.precision();
-  std::vector<ValueId> operands = {middle,
-                                   test.weights({filters, channels, 1, 1}, std::sqrt(3.0f / channels))};
-  conv.epilogue = add_epilogue(test, tail, shape, 1, operands);
-  test.name += fmt::format(", then to {} {}", filters, tail_name(tail));
+  const float scale = std::sqrt(3.0f / channels) / size;
+  std::vector<ValueId> operands = {middle, test.weights({filters, channels, size, size}, scale)};
+  Constraints ignored;
+  conv.epilogue =
+      add_epilogue(test, tail, conv.infer(test.graph.types(operands), ignored)[0].shape, 1, operands);
+  test.name += fmt::format(", then {} to {} {}", to_string(conv.window), filters, tail_name(tail));
   return test.node(conv, operands);
 }
 
 TEST_P(Tactics, TwoPointwiseConvs) {
-  check(then_pointwise_conv(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}), 64, Tail::relu));
-  check(then_pointwise_conv(conv_case({{1, 24, 13, 7}, 64, {1, 1}, Tail::image_scale}), 48, Tail::none));
-  check(then_pointwise_conv(conv_case({{3, 128, 7, 5}, 640, {1, 1}, Tail::relu_residual}), 128, Tail::leaky));
-  check(
-      then_pointwise_conv(conv_case({{3, 16, 111, 109}, 128, {1, 1}, Tail::residual_relu}), 16, Tail::relu));
-  check(then_pointwise_conv(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}, Coding::bytes), 64,
-                            Tail::relu));
+  check(then_conv(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}), 64, Tail::relu));
+  check(then_conv(conv_case({{1, 24, 13, 7}, 64, {1, 1}, Tail::image_scale}), 48, Tail::none));
+  check(then_conv(conv_case({{3, 128, 7, 5}, 640, {1, 1}, Tail::relu_residual}), 128, Tail::leaky));
+  check(then_conv(conv_case({{3, 16, 111, 109}, 128, {1, 1}, Tail::residual_relu}), 16, Tail::relu));
+  check(then_conv(conv_case({{2, 64, 9, 11}, 256, {1, 1}, Tail::residual_relu}, Coding::bytes), 64,
+                  Tail::relu));
+}
+
+TEST_P(Tactics, PointwiseThenDepthwiseConv) {
+  check(then_conv(conv_case({{2, 16, 19, 33}, 96, {1, 1}, Tail::relu6}), 96, Tail::relu6, 3, 2));
+  check(then_conv(conv_case({{3, 24, 15, 9}, 44, {1, 1}, Tail::bias}), 44, Tail::none, 3));
+  check(then_conv(conv_case({{1, 112, 7, 5}, 72, {1, 1}, Tail::swish}), 72, Tail::swish, 5));
 }
 
 TEST_P(Tactics, Conv3x3) {

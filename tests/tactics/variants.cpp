@@ -149,6 +149,8 @@ double tolerance_for(const Graph& graph, bool has_narrow_product, Precision prec
     const DType dtype = graph.type(node.outputs[0]).dtype;
     if (dtype == DType::f16) tolerance = std::max(tolerance, 2e-3);
     if (dtype == DType::bf16) tolerance = std::max(tolerance, 1e-2);
+    // The reference does not round what one product hands to the next.
+    if (dtype == DType::f8 && &node != &graph.nodes.back()) tolerance = 0.15;
   }
   return tolerance;
 }

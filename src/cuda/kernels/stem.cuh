@@ -7,7 +7,7 @@
 #pragma once
 
 #include "cuda/kernels/epilogue.cuh"
-#include "cuda/kernels/mma.cuh"
+#include "cuda/kernels/hopper.cuh"
 
 constexpr int kPatchPixels = kPatchHeight * kPatchWidth;
 constexpr int kPixelsPerThread = (kPatchPixels + kThreads - 1) / kThreads;
@@ -65,56 +65,87 @@ inline float rounded_early(float result) {
   return kIsSame<Result, signed char> ? __fadd_rn(result, kNoFraction) - kNoFraction : result;
 }
 
+// The windows of the thread's two pixels among 16 of the tile.
+struct Windows {
+  const uint2* corners[2];
+
+  Windows() = default;
+  Windows(const Args& a, const uint2* pixels, int first) {
+#pragma unroll
+    for (int i = 0; i < 2; ++i) {
+      const u32 pixel = lesser<int>(first + 8 * i + threadIdx.x % 32 / 4, kConvHeight * kConvWidth - 1);
+      corners[i] = pixels + pixel / kConvWidth * a.stride(0) * kPatchPitch + pixel % kConvWidth * a.stride(1);
+    }
+  }
+
+  // A tensor core's left operand. Taps beyond the window have zero weights.
+  void read(const Args& a, int step, u32 (&left)[4]) const {
+    const u32 tap = lesser<int>(4 * step + threadIdx.x % 4, kTaps - 1);
+    const int offset = tap / a.window(1) * a.dilation(0) * kPatchPitch + tap % a.window(1) * a.dilation(1);
+    const uint2 upper = corners[0][offset], lower = corners[1][offset];
+    left[0] = upper.x, left[1] = lower.x, left[2] = upper.y, left[3] = lower.y;
+  }
+};
+
+inline void finish_pixels(const Args& a, int first, const float (&sums)[kColumns / 2], const float* constants,
+                          char* conv_tile) {
+  const int lane = threadIdx.x % 32;
+#pragma unroll
+  for (int n = 0; n < kColumns / 16; ++n) {
+    u32 words[4];
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      float pair[2] = {sums[8 * n + 2 * i], sums[8 * n + 2 * i + 1]};
+      finish(a, 0, 0, 2, staged_column_pair<kColumns>(constants, 16 * n + i / 2 * 8 + lane % 4 * 2).of,
+             nullptr, pair);
+      words[i] = pack_halves(rounded_early(pair[0]), rounded_early(pair[1]));
+    }
+    store_matrices(shared_address(conv_tile) + (first + lane % 16) * kConvPitch + 32 * n + lane / 16 * 16,
+                   words);
+  }
+}
+
 // Convolves kStack * 16 pixels of the tile, from `first` on.
 inline void convolve(const Args& a, int first, const uint2* pixels, const uint4* weights,
                      const float* constants, char* conv_tile) {
-  const int lane = threadIdx.x % 32;
-  const uint2* corners[kStack][2];
+  if constexpr (kUsesWgmma) {
+    const u64 right = wgmma_operand<32>(shared_address(weights));
+#pragma unroll 1
+    for (int pixel = first; pixel < first + 16 * kStack; pixel += 16) {
+      const Windows windows(a, pixels, pixel);
+      u32 left[kSteps][4];
+      float sums[kColumns / 2];
 #pragma unroll
-  for (int i = 0; i < 2 * kStack; ++i) {
-    const u32 pixel = lesser(first + 8 * i + lane / 4, kConvHeight * kConvWidth - 1);
-    corners[i / 2][i % 2] =
-        pixels + pixel / kConvWidth * a.stride(0) * kPatchPitch + pixel % kConvWidth * a.stride(1);
-  }
-  float sums[kStack][kColumns / 8][4] = {};
+      for (int step = 0; step < kSteps; ++step) windows.read(a, step, left[step]);
+      wgmma_begin();
 #pragma unroll
-  for (int step = 0; step < kSteps; ++step) {
-    // Taps beyond the window have zero weights.
-    const u32 tap = lesser(4 * step + lane % 4, kTaps - 1);
-    const int offset = tap / a.window(1) * a.dilation(0) * kPatchPitch + tap % a.window(1) * a.dilation(1);
-    u32 left[kStack][4];
-#pragma unroll
-    for (int m = 0; m < kStack; ++m) {
-      const uint2 upper = corners[m][0][offset], lower = corners[m][1][offset];
-      left[m][0] = upper.x, left[m][1] = lower.x, left[m][2] = upper.y, left[m][3] = lower.y;
+      for (int step = 0; step < kSteps; ++step)
+        wgmma(sums, left[step], advanced(right, step * kColumns * 32), step > 0);
+      wgmma_finish(sums);
+      finish_pixels(a, pixel, sums, constants, conv_tile);
     }
+  } else {
+    Windows windows[kStack];
+    float sums[kStack][kColumns / 2] = {};
 #pragma unroll
-    for (int n = 0; n < kColumns / 16; ++n) {
-      const uint4 right = weights[(step * (kColumns / 16) + n) * 32 + lane];
+    for (int m = 0; m < kStack; ++m) windows[m] = Windows(a, pixels, first + 16 * m);
 #pragma unroll
-      for (int m = 0; m < kStack; ++m) {
-        mma_halves(sums[m][2 * n], left[m], right.x, right.y);
-        mma_halves(sums[m][2 * n + 1], left[m], right.z, right.w);
+    for (int step = 0; step < kSteps; ++step) {
+      u32 left[kStack][4];
+#pragma unroll
+      for (int m = 0; m < kStack; ++m) windows[m].read(a, step, left[m]);
+#pragma unroll
+      for (int n = 0; n < kColumns / 16; ++n) {
+        const uint4 right = weights[(step * (kColumns / 16) + n) * 32 + threadIdx.x % 32];
+#pragma unroll
+        for (int m = 0; m < kStack; ++m) {
+          mma_halves((float(&)[4])sums[m][8 * n], left[m], right.x, right.y);
+          mma_halves((float(&)[4])sums[m][8 * n + 4], left[m], right.z, right.w);
+        }
       }
     }
-  }
 #pragma unroll
-  for (int n = 0; n < kColumns / 16; ++n) {
-    const ColumnValues<2> pairs[2] = {staged_column_pair<kColumns>(constants, 16 * n + lane % 4 * 2),
-                                      staged_column_pair<kColumns>(constants, 16 * n + 8 + lane % 4 * 2)};
-#pragma unroll
-    for (int m = 0; m < kStack; ++m) {
-      u32 words[4];
-#pragma unroll
-      for (int i = 0; i < 4; ++i) {
-        float pair[2] = {sums[m][2 * n + i / 2][i % 2 * 2], sums[m][2 * n + i / 2][i % 2 * 2 + 1]};
-        finish(a, 0, 0, 2, pairs[i / 2].of, nullptr, pair);
-        words[i] = pack_halves(rounded_early(pair[0]), rounded_early(pair[1]));
-      }
-      store_matrices(
-          shared_address(conv_tile) + (first + 16 * m + lane % 16) * kConvPitch + 32 * n + lane / 16 * 16,
-          words);
-    }
+    for (int m = 0; m < kStack; ++m) finish_pixels(a, first + 16 * m, sums[m], constants, conv_tile);
   }
 }
 
@@ -150,7 +181,7 @@ inline void pool_and_store(const Args& a, const Tile& tile, const char* conv_til
 }
 
 KILN_KERNEL(stem) {
-  extern __shared__ __align__(16) char shared[];
+  extern __shared__ __align__(1024) char shared[];
   uint4* weights = (uint4*)shared;
   uint2* pixels = (uint2*)(shared + kPatchAt);
   float* constants = (float*)(shared + kConstantsAt);
@@ -160,6 +191,7 @@ KILN_KERNEL(stem) {
   for (int i = threadIdx.x; i < kSteps * kColumns * 2; i += kThreads)
     weights[i] = ((const uint4*)a.weights.data)[i];
   stage_column_values<kColumns>(a, 0, kThreads, constants);
+  if constexpr (kUsesWgmma) publish_shared();
   await_previous_kernel();
 
   Patch patch;

@@ -83,20 +83,31 @@ struct Rows {
   }
 };
 
-// A step of the residual, on its way to registers.
+// A step of the residual. It is called to L2 kAhead steps before its use, and to registers one step before.
 struct Addends {
   Run<Residual, MiddleBand::kRun> runs[kBandsPerStep][2];
 
-  template <class Arguments>
-  void request(const Arguments& a, const Rows& rows, int step) {
-    if constexpr (kHasResidual) {
+  // Calls visit(run, offset, exists) for the step that comes `step` after the start of the tile.
+  template <class Arguments, class Visit>
+  void for_each_run(const Arguments& a, int tile, int step, Visit visit) {
+    const Rows rows(a, tile + step / kSteps * gridDim.x);
 #pragma unroll
-      for (int i = 0; i < 2 * kBandsPerStep; ++i) {
-        const Index row = rows.of[i % 2], column = MiddleBand::run_start(step * kBandsPerStep + i / 2);
-        runs[i / 2][i % 2] =
-            fetch<MiddleBand::kRun>(a.residual, residual_row(a, row).at[0] + column * a.residual_step,
-                                    a.residual_step, row < 0 ? 0 : MiddleBand::kRun);
-      }
+    for (int i = 0; i < 2 * kBandsPerStep; ++i) {
+      const Index row = rows.of[i % 2], column = MiddleBand::run_start(step % kSteps * kBandsPerStep + i / 2);
+      visit(runs[i / 2][i % 2], residual_row(a, row).at[0] + column * a.residual_step, row >= 0);
+    }
+  }
+
+  template <class Arguments>
+  void request(const Arguments& a, int tile, int step) {
+    if constexpr (kHasResidual) {
+      for_each_run(a, tile, step, [&](auto& run, Index at, bool exists) {
+        run = fetch<MiddleBand::kRun>(a.residual, at, a.residual_step, exists ? MiddleBand::kRun : 0);
+      });
+      if (kAhead == 1) return;
+      for_each_run(a, tile, step + kAhead - 1, [&](auto&, Index at, bool exists) {
+        if (exists) asm volatile("prefetch.global.L2 [%0];" ::"l"(a.residual.data + at));
+      });
     }
   }
 };
@@ -172,9 +183,8 @@ inline void finish_next(const Args& a, const Block& block, const Rows& rows, con
 inline void consume(const Args& a, const Block& block, int group) {
   const bool is_leader = threadIdx.x % 32 == 0;
   await_previous_kernel();
-  Addends addends[kAhead];
-#pragma unroll
-  for (int i = 0; i < kAhead; ++i) addends[i].request(a, Rows(a, blockIdx.x), i);
+  Addends addends;
+  addends.request(a, blockIdx.x, 0);
 
   Ring<kInputStages> input;
   Ring<kWeightStages> weights;
@@ -183,22 +193,16 @@ inline void consume(const Args& a, const Block& block, int group) {
     Sum next_sums[kNextColumns / 2];
     block.input_full(input.slot).wait(input.parity);
 #pragma unroll 1
-    for (int first_step = 0; first_step < kSteps; first_step += kAhead) {
-      const bool is_last = first_step + kAhead == kSteps;
-      const Rows later_rows(a, is_last ? tile + gridDim.x : tile);
-#pragma unroll
-      for (int i = 0; i < kAhead; ++i, weights.advance()) {
-        const int step = first_step + i;
-        Sum sums[32];
-        alignas(16) u32 words[kBandsPerStep][2][4];
-        block.weights_full(weights.slot).wait(kWeightsStay ? 0 : weights.parity);
-        multiply_first(block.input(input.slot) + group * 64 * kRowBytes, block.weights(weights.slot), sums);
-        if (step == kSteps - 1 && is_leader) block.input_empty(input.slot).arrive();
-        finish_middle(a, block, rows, step, sums, addends[i], words);
-        addends[i].request(a, later_rows, is_last ? i : step + kAhead);
-        multiply_next(words, block.weights(weights.slot), step > 0, next_sums);
-        if (!kWeightsStay && is_leader) block.weights_empty(weights.slot).arrive();
-      }
+    for (int step = 0; step < kSteps; ++step, weights.advance()) {
+      Sum sums[32];
+      alignas(16) u32 words[kBandsPerStep][2][4];
+      block.weights_full(weights.slot).wait(kWeightsStay ? 0 : weights.parity);
+      multiply_first(block.input(input.slot) + group * 64 * kRowBytes, block.weights(weights.slot), sums);
+      if (step == kSteps - 1 && is_leader) block.input_empty(input.slot).arrive();
+      finish_middle(a, block, rows, step, sums, addends, words);
+      addends.request(a, tile, step + 1);
+      multiply_next(words, block.weights(weights.slot), step > 0, next_sums);
+      if (!kWeightsStay && is_leader) block.weights_empty(weights.slot).arrive();
     }
     finish_next(a, block, rows, next_sums);
   }

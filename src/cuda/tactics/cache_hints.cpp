@@ -1,35 +1,36 @@
 #include "cuda/tactics/cache_hints.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace kiln::cuda {
 namespace {
 
 // Positions among the kernel's arguments.
-enum Hint { kLaterWeights, kLaterBytes, kBackwards };
+enum Hint { kBackwards, kLaterWeights, kLaterBytes };
 
 constexpr int64_t kMostPrefetchedBytes = 8 << 20;
 
 }  // namespace
 
+void write_direction_hint(KernelWriter& kernel) { kernel.field("backwards", 0); }
+
 void write_cache_hints(KernelWriter& kernel, const BufferView& weights) {
+  write_direction_hint(kernel);
   kernel.input("later_weights", weights);
   kernel.field("later_bytes", 0);
-  kernel.field("backwards", 0);
 }
 
 void give_cache_hints(Plan& plan) {
-  const int temp = std::getenv("KILN_TEMP") ? std::atoi(std::getenv("KILN_TEMP")) : 7;
   Step* previous = nullptr;
   bool backwards = false;
   for (Step& step : plan.steps) {
-    const bool takes_hints = step.kernel.starts_with("wgmma_");
-    backwards = takes_hints && !backwards;
-    if (!takes_hints || !step.launch) continue;
-    step.launch->arguments[kBackwards] = IntegerArgument{backwards && (temp & 1)};
-    if (previous && previous->launch && (temp & 4)) {
-      const BufferView& weights = previous->reads[kLaterWeights] = step.reads[kLaterWeights];
+    const bool prefetches = step.kernel.starts_with("wgmma_");
+    backwards = (prefetches || step.kernel.ends_with("depthwise")) && !backwards;
+    if (!step.launch) continue;
+    if (backwards) step.launch->arguments[kBackwards] = IntegerArgument{1};
+    if (!prefetches) continue;
+    if (previous && previous->launch) {
+      const BufferView& weights = previous->reads[0] = step.reads[0];
       previous->launch->arguments[kLaterBytes] =
           IntegerArgument{std::min(plan.buffers[weights.buffer].size, kMostPrefetchedBytes)};
     }

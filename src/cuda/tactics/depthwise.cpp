@@ -1,5 +1,7 @@
 #include <algorithm>
 
+#include "cuda/tactics/cache_hints.h"
+#include "cuda/tactics/depthwise_block.h"
 #include "cuda/tactics/epilogue.h"
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/sweep.h"
@@ -9,21 +11,11 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr int kMostRegisters = 110;  // For a line of the input, and the sums.
-
 constexpr std::pair<int, int> kBlocks[] = {{1, 1}, {1, 2}, {1, 4}, {1, 7}, {2, 2}, {2, 4},
                                            {4, 2}, {4, 4}, {7, 1}, {7, 2}, {2, 7}};
 
-struct Share {
-  int channels, rows, pixels;
-};
-
-int64_t span_of(const ops::Window& window, int pixels) {
-  return (pixels - 1) * window.strides[1] + window.reach(1);
-}
-
 // Threads take runs of channels in NHWC, and single channels in NCHW.
-Sweep sweep_of(const Problem& problem, const Share& share) {
+Sweep sweep_of(const Problem& problem, const DepthwiseBlock& share) {
   const Layout& y = problem.output_layout();
   const Shape& shape = y.shape;
   Walk walk{shape,
@@ -40,58 +32,26 @@ Sweep sweep_of(const Problem& problem, const Share& share) {
   return {walk, share.channels, 2, 0, 3};
 }
 
-// [tap][channel] in f32, padded so that every run is whole.
-BufferView packed_weights(Emitter& emitter) {
-  const Tensor& filter = *emitter.problem().graph.constant(emitter.problem().input(1));
-  return emitter.derived(emitter.problem().input(1), "depthwise", [&] {
-    const int64_t channels = filter.shape()[0], taps = filter.size() / channels,
-                  pitch = round_up(channels, 8);
-    const Tensor wide = filter.converted(DType::f32);
-    Tensor packed(DType::f32, {taps, pitch});
-    for (int64_t i = 0; i < filter.size(); ++i) {
-      packed.mutable_values<float>()[i % taps * pitch + i / taps] = wide.values<float>()[i];
-    }
-    return packed;
-  });
-}
-
-void emit_depthwise(Emitter& emitter, const Gpu& gpu, const Share& share) {
+void emit_depthwise(Emitter& emitter, const Gpu& gpu, const DepthwiseBlock& share) {
   const Problem& problem = emitter.problem();
   const ops::Conv& op = *problem.only<ops::Conv>();
   const Layout &x = problem.input_layout(0), &y = problem.output_layout();
   const Sweep sweep = sweep_of(problem, share);
-  const BufferView weights = packed_weights(emitter);
   KernelWriter kernel(emitter, gpu, "depthwise");
-  kernel.constants({{"kRows", share.rows},
-                    {"kPixels", share.pixels},
-                    {"kRowsDivide", y.shape[2].is_multiple_of(share.rows)},
-                    {"kPixelsDivide", y.shape[3].is_multiple_of(share.pixels)},
-                    {"kMultiplier", y.shape[1].constant() / op.groups},
-                    {"kUnroll", op.window.size[0] <= 3 || share.rows > 1 ? 64 : 1}});
+  write_direction_hint(kernel);
+  kernel.constants({{"kMultiplier", y.shape[1].constant() / op.groups}});
   sweep.write(kernel);
   sweep.write_output(kernel, "y", 0, emitter.view(problem.output()), spatial(y.strides));
   kernel.input("x", emitter.view(problem.input(0)), run_alignment(x, 1, sweep.width()));
-  kernel.input("weights", weights, 4);
-  kernel.sizes({{"x_channel_stride", x.strides[1]},
-                {"weights_pitch", weights.layout.shape[1]},
-                {"y_height", y.shape[2]},
-                {"y_width", y.shape[3]},
-                {"y_row_stride", y.strides[2]},
-                {"y_pixel_stride", y.strides[3]}});
-  write_window(kernel, op.window);
-  write_spatial_axes(kernel, x);
+  kernel.sizes({{"x_channel_stride", x.strides[1]}});
+  share.write(kernel, share.rows, share.pixels);
   Epilogue(problem).write(kernel, 1);
   kernel.launch({ceil_div(sweep.runs(), 128), 128});
 }
 
-double estimate(const Gpu& gpu, const Problem& problem, const Share& share, bool crosses_formats) {
+double estimate(const Gpu& gpu, const Problem& problem, const DepthwiseBlock& share, bool crosses_formats) {
   const ops::Window& window = problem.only<ops::Conv>()->window;
-  const auto loads = static_cast<double>(((share.rows - 1) * window.strides[0] + window.size[0]) *
-                                         span_of(window, share.pixels));
-  const auto taps = static_cast<double>(element_count(window.size));
-  const double instructions =
-      loads * (8 + share.channels) + taps * (4 + share.channels) +
-      share.rows * share.pixels * share.channels * (taps + Epilogue(problem).instructions() + 1);
+  const double instructions = share.instructions(window, Epilogue(problem).instructions());
   return estimate_sweep(gpu, sweep_of(problem, share), problem.traffic_bytes() * (crosses_formats ? 4 : 1),
                         1.3 * instructions) +
          instructions / gpu.cycles_per_us;
@@ -114,14 +74,9 @@ std::vector<Candidate> depthwise_candidates(const Gpu& gpu, const Problem& probl
   std::vector<Candidate> candidates;
   for (const int channels : takes_runs ? std::vector{widest, widest / 2, widest / 4} : std::vector{1}) {
     for (const auto& [rows, pixels] : kBlocks) {
-      const Share share{channels, rows, pixels};
-      // Several rows at once hold all of the weights, and unroll the whole window.
-      const int64_t weights = rows > 1 ? element_count(op->window.size) * channels : 0;
-      const int64_t registers = span_of(op->window, pixels) * ceil_div(channels * size_of(x.dtype), 4) +
-                                rows * pixels * channels + weights / 2;
-      if (rows > y.shape[2].upper() || (rows > 1 && op->window.reach(0) + rows * op->window.strides[0] > 32))
+      const DepthwiseBlock share{channels, rows, pixels};
+      if (rows > y.shape[2].upper() || pixels > y.shape[3].upper() || !share.fits(op->window, x.dtype))
         continue;
-      if (registers > kMostRegisters || pixels > y.shape[3].upper()) continue;
       candidates.push_back({fmt::format("cuda_core.depthwise.{}.c{}h{}w{}.{}", precision, channels, rows,
                                         pixels, takes_runs ? "nhwc" : "any"),
                             Unit::cuda_cores, precision, estimate(gpu, problem, share, crosses_formats), 0,

@@ -18,6 +18,7 @@ Tactic softmax_tactic(const Gpu& gpu);
 Tactic tiled_product_tactic(const Gpu& gpu);
 
 Tactic depthwise_tactic(const Gpu& gpu);
+Tactic expand_depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);

@@ -3,6 +3,7 @@
 #include "cuda/tactics/conv_pool.h"
 #include "cuda/tactics/epilogue.h"
 #include "cuda/tactics/families.h"
+#include "cuda/tactics/wgmma_code.h"
 #include "cuda/tactics/window_code.h"
 
 namespace kiln::cuda {
@@ -11,10 +12,15 @@ namespace {
 constexpr int kMostColumns = 128, kMostTaps = 128, kMostPoolTaps = 16;
 
 struct Config {
+  bool uses_wgmma;
   int warps, stack;                     // Each warp convolves stack * 16 pixels of a tile.
   int tile_height = 0, tile_width = 0;  // In pooled pixels.
   int blocks_per_sm = 1;
 };
+
+constexpr Config kConfigs[] = {{false, 4, 1}, {false, 4, 2}, {false, 4, 4}, {false, 8, 2},
+                               {false, 8, 4}, {true, 4, 2},  {true, 4, 4},  {true, 8, 1},
+                               {true, 8, 2},  {true, 8, 4},  {true, 16, 1}};
 
 // The sizes that follow from a problem and a configuration.
 struct Geometry {
@@ -51,18 +57,27 @@ struct Geometry {
   int64_t patch_pixels() const { return patch_height * patch_width; }
 };
 
-// In the order in which lanes hold them: [step][16 columns][lane][8 columns][4 channels].
-BufferView packed_weights(Emitter& emitter, const Geometry& geometry) {
+// For mma.sync, as lanes hold them: [step][16 columns][lane][8 columns][4 channels]. For wgmma, swizzled rows
+// of 32 bytes: [step][column][2 channels][tap][channel].
+int64_t packed_position(const Geometry& geometry, bool uses_wgmma, int64_t column, int64_t channel,
+                        int64_t tap) {
+  if (uses_wgmma)
+    return (tap / 4 * geometry.columns + column) * 16 + (channel / 2 ^ column / 4 % 2) * 8 + tap % 4 * 2 +
+           channel % 2;
+  const int64_t lane = column % 8 * 4 + tap % 4, block = tap / 4 * (geometry.columns / 16) + column / 16;
+  return (block * 32 + lane) * 8 + column / 8 % 2 * 4 + channel;
+}
+
+BufferView packed_weights(Emitter& emitter, const Geometry& geometry, bool uses_wgmma) {
   const Tensor& filter = *emitter.problem().graph.constant(emitter.problem().input(1));
-  return emitter.derived(emitter.problem().input(1), "stem", [&] {
+  return emitter.derived(emitter.problem().input(1), uses_wgmma ? "stem for wgmma" : "stem", [&] {
     const Tensor wide = filter.converted(DType::f32);
     const int64_t channels = filter.shape()[1], taps = element_count(geometry.conv.size);
     Tensor packed(DType::f32, {geometry.steps, geometry.columns, 16});
     for (int64_t i = 0; i < filter.size(); ++i) {
-      const int64_t tap = i % taps, channel = i / taps % channels, column = i / taps / channels;
-      const int64_t lane = column % 8 * 4 + tap % 4, block = tap / 4 * (geometry.columns / 16) + column / 16;
-      packed.mutable_values<float>()[(block * 32 + lane) * 8 + column / 8 % 2 * 4 + channel] =
-          wide.values<float>()[i];
+      const int64_t at =
+          packed_position(geometry, uses_wgmma, i / taps / channels, i / taps % channels, i % taps);
+      packed.mutable_values<float>()[at] = wide.values<float>()[i];
     }
     return packed.converted(DType::f16);
   });
@@ -77,6 +92,7 @@ void emit_stem(Emitter& emitter, const Gpu& gpu, const Config& config) {
   KernelWriter kernel(emitter, gpu, "stem");
   kernel.constants({{"kChannels", x.shape[1].constant()},
                     {"kColumns", geometry.columns},
+                    {"kUsesWgmma", config.uses_wgmma},
                     {"kStack", config.stack},
                     {"kTileHeight", config.tile_height},
                     {"kTileWidth", config.tile_width},
@@ -91,7 +107,7 @@ void emit_stem(Emitter& emitter, const Gpu& gpu, const Config& config) {
                     {"kConstantsAt", geometry.constants_at},
                     {"kConvTileAt", geometry.conv_tile_at}});
   kernel.input("x", emitter.view(problem.input(0)));
-  kernel.input("weights", packed_weights(emitter, geometry));
+  kernel.input("weights", packed_weights(emitter, geometry, config.uses_wgmma));
   kernel.sizes({{"x_image_stride", x.strides[0]},
                 {"x_channel_stride", x.strides[1]},
                 {"columns", y.shape[1]},
@@ -105,6 +121,8 @@ void emit_stem(Emitter& emitter, const Gpu& gpu, const Config& config) {
   kernel.size_list("y_size", spatial(y.shape));
   epilogue.write(kernel, y.shape[1].constant());
   epilogue.write_result(kernel);
+  kernel.alias("Sum", "float");
+  kernel.define(wgmma_function("wgmma", Precision::fp16, static_cast<int>(geometry.columns), true));
   kernel.launch({min(geometry.tiles, gpu.multiprocessors * config.blocks_per_sm), 32 * config.warps,
                  config.blocks_per_sm, static_cast<int>(geometry.shared_bytes)});
 }
@@ -113,8 +131,9 @@ double estimate(const Gpu& gpu, const Problem& problem, const Config& config, co
   const auto pixels = static_cast<double>(config.warps * config.stack * 16);
   const auto columns = static_cast<double>(geometry.columns), steps = static_cast<double>(geometry.steps);
   const auto pool_taps = static_cast<double>(element_count(geometry.pool.size));
-  const double multiplying = pixels * columns * steps * 16 / gpu.fp16_per_cycle;
-  const double sharing = steps * 32 * (pixels + config.warps * columns) / 128;
+  const double multiplying = pixels * columns * steps * 16 / (config.uses_wgmma ? 2048 : gpu.fp16_per_cycle);
+  const double sharing =
+      steps * 32 * (pixels + (config.uses_wgmma ? pixels / 64 : config.warps) * columns) / 128;
   // A short row of the patch still costs whole sectors.
   const double others =
       (static_cast<double>(geometry.patch_height * (geometry.patch_width + 8)) * 25 + pixels * columns * 4 +
@@ -145,9 +164,9 @@ bool is_stem(const Problem& problem) {
 
 // How many such blocks fit on a multiprocessor without spilling; 0 if not even one.
 int blocks_that_fit(const Gpu& gpu, const Config& config, const Geometry& geometry) {
-  const int64_t registers = config.stack * (geometry.columns / 2 + 6) +
-                            6 * ceil_div(geometry.patch_pixels(), 32 * config.warps) +
-                            std::min<int64_t>(geometry.steps, 16) + 40;
+  const int64_t multiplying = config.uses_wgmma ? geometry.columns / 2 + 4 * geometry.steps
+                                                : config.stack * (geometry.columns / 2 + 6);
+  const int64_t registers = multiplying + 4 * ceil_div(geometry.patch_pixels(), 32 * config.warps) + 20;
   if (registers > 255) return 0;
   int blocks = static_cast<int>(
       std::min<int64_t>(65536 / (round_up(registers, 8) * 32 * config.warps), 32 / config.warps));
@@ -158,7 +177,8 @@ int blocks_that_fit(const Gpu& gpu, const Config& config, const Geometry& geomet
 std::vector<Candidate> stem_candidates(const Gpu& gpu, const Problem& problem) {
   if (!is_stem(problem)) return {};
   std::vector<Candidate> candidates;
-  for (Config config : {Config{4, 1}, Config{4, 2}, Config{4, 4}, Config{8, 2}, Config{8, 4}}) {
+  for (Config config : kConfigs) {
+    if (config.uses_wgmma && !gpu.has_wgmma()) continue;
     // The two best tile shapes for this many pixels.
     std::vector<Candidate> shapes;
     for (const int width : {4, 7, 8, 13, 14, 16, 26, 28, 32, 64}) {
@@ -171,11 +191,12 @@ std::vector<Candidate> stem_candidates(const Gpu& gpu, const Problem& problem) {
       const Geometry geometry(problem, config);
       config.blocks_per_sm = blocks_that_fit(gpu, config, geometry);
       if (config.blocks_per_sm == 0) continue;
-      shapes.push_back({fmt::format("tensor_core.{}.fp16.stem-m{}-h{}w{}-t{}.any->nhwc",
-                                    operation_name(problem), config.warps * config.stack * 16,
-                                    config.tile_height, config.tile_width, 32 * config.warps),
-                        Unit::tensor_cores, "fp16", estimate(gpu, problem, config, geometry), 0,
-                        [=](Emitter& emitter) { emit_stem(emitter, gpu, config); }});
+      shapes.push_back(
+          {fmt::format("tensor_core.{}.fp16.stem-{}-m{}-h{}w{}-t{}.any->nhwc", operation_name(problem),
+                       config.uses_wgmma ? "wgmma" : "mma", config.warps * config.stack * 16,
+                       config.tile_height, config.tile_width, 32 * config.warps),
+           Unit::tensor_cores, "fp16", estimate(gpu, problem, config, geometry), 0,
+           [=](Emitter& emitter) { emit_stem(emitter, gpu, config); }});
     }
     std::stable_sort(shapes.begin(), shapes.end(), [](const Candidate& a, const Candidate& b) {
       return a.estimated_microseconds < b.estimated_microseconds;

@@ -27,7 +27,7 @@ int two_pointwise_convs(std::span<const Node> nodes) {
 
 struct Config {
   int groups = 2;
-  int ahead = 2;  // Steps of the residual that are on their way.
+  int ahead = 2;  // Steps by which the residual is requested early.
   int input_stages = 2, weight_stages = 2;
 
   int threads() const { return 128 * groups + 64; }
@@ -170,10 +170,10 @@ std::vector<Candidate> chain_candidates(const Gpu& gpu, const Problem& problem) 
       chain->residual ? 8 * size_of(problem.input_layout(*chain->residual).dtype) : 0;
   std::vector<Candidate> candidates;
   for (const int groups : {1, 2, 3, 4}) {
-    for (const int ahead : {4, 2, 1}) {
+    for (const int ahead : {1, 3}) {
       Config config{groups, ahead};
-      const int64_t registers = 32 + chain->next.columns / 2 + ahead * residual_registers + 28;
-      if (chain->steps() % ahead != 0 || (ahead > 1 && !chain->residual)) continue;
+      const int64_t registers = 32 + chain->next.columns / 2 + residual_registers + 16;
+      if (ahead > 1 && !chain->residual) continue;
       if (registers > registers_per_thread(config.threads(), 1) || !fit_stages(gpu, *chain, config)) continue;
       candidates.push_back({fmt::format("tensor_core.conv+conv.{}.chain-m{}-s{}w{}a{}.nhwc->any", precision,
                                         64 * groups, config.input_stages, config.weight_stages, ahead),
