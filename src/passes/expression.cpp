@@ -113,6 +113,9 @@ int Expression::append(const Instruction& instruction) {
   if (instruction.op == ScalarOp::pow && is_literal(program_.code()[instruction.args[1]], 2)) {
     return program_.apply(ScalarOp::mul, {base, base});
   }
+  if (instruction.op == ScalarOp::pow && is_literal(program_.code()[instruction.args[1]], 3)) {
+    return program_.apply(ScalarOp::mul, {program_.apply(ScalarOp::mul, {base, base}), base});
+  }
   return program_.append(instruction);
 }
 

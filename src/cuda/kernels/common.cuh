@@ -265,3 +265,18 @@ inline Index global_thread() { return Index(blockIdx.x) * blockDim.x + threadIdx
 // For results that are rounded to 16 bits anyway.
 inline float coarse_exp(float x) { return __expf(x); }
 inline float coarse_sigmoid(float x) { return __fdividef(1.0f, 1.0f + __expf(-x)); }
+inline float coarse_tanh(float x) {
+#if __CUDA_ARCH__ >= 750
+  asm("tanh.approx.f32 %0, %0;" : "+f"(x));
+  return x;
+#else
+  return tanhf(x);
+#endif
+}
+
+// erf(x * factor), as the tanh of a fitted polynomial. The fit is within 4e-5, and within a relative 2.1e-4.
+inline float coarse_erf(float x, float factor) {
+  const float t = x * (factor / 3.5f), square = __saturatef(t * t);
+  return coarse_tanh(t * (3.9485014f + square * (4.4624955f - 0.93835601f * square)));
+}
+inline float coarse_gate(float x, float f) { return fmaf(x, f, x); }  // x * (1 + f)

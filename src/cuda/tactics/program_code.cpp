@@ -24,14 +24,81 @@ bool tolerates_coarse_functions(const Program& program) {
       case ScalarOp::max:
       case ScalarOp::exp:
       case ScalarOp::erf:
+      case ScalarOp::tanh:
       case ScalarOp::sigmoid: return true;
       default: return false;
     }
   });
 }
 
-std::string instruction_code(const Program& program, const Instruction& instruction,
-                             const std::vector<std::string>& operands, bool coarse) {
+// An instruction as another times a literal.
+struct Scaled {
+  int value;
+  float factor = 1;
+};
+
+Scaled as_scaled(const Program& program, int index) {
+  const Instruction& instruction = program.code()[index];
+  if (instruction.op != ScalarOp::mul && instruction.op != ScalarOp::div) return {index};
+  int value = instruction.args[0], other = instruction.args[1];
+  if (instruction.op == ScalarOp::mul && program.code()[value].op == ScalarOp::constant)
+    std::swap(value, other);
+  if (program.code()[other].op != ScalarOp::constant) return {index};
+  const auto number = static_cast<float>(program.code()[other].real);
+  const float factor = instruction.op == ScalarOp::mul ? number : 1 / number;
+  return std::isnormal(factor) ? Scaled{value, factor} : Scaled{index};
+}
+
+// f, if the instruction is 1 + f for an erf or a tanh; else -1.
+int gate_of(const Program& program, int index) {
+  const Instruction& sum = program.code()[index];
+  for (int i = 0; sum.op == ScalarOp::add && i < 2; ++i) {
+    const Instruction &one = program.code()[sum.args[i]], &f = program.code()[sum.args[1 - i]];
+    if (one.op == ScalarOp::constant && one.real == 1 && (f.op == ScalarOp::erf || f.op == ScalarOp::tanh))
+      return sum.args[1 - i];
+  }
+  return -1;
+}
+
+// GELU's c * x * (1 + f), in any order of its factors, as one product and one multiply-add. Else empty.
+std::string gelu_code(const Program& program, int index) {
+  const Scaled whole = as_scaled(program, index);
+  const Instruction& product = program.code()[whole.value];
+  for (int i = 0; product.op == ScalarOp::mul && i < 2; ++i) {
+    const Scaled x = as_scaled(program, product.args[i]), gate = as_scaled(program, product.args[1 - i]);
+    const float factor = whole.factor * x.factor * gate.factor;
+    if (gate_of(program, gate.value) < 0 || !std::isnormal(factor)) continue;
+    return fmt::format("coarse_gate(v{} * {}, v{})", x.value, literal(double{factor}, DType::f32),
+                       gate_of(program, gate.value));
+  }
+  return {};
+}
+
+// Faster code for an f32 instruction, or empty.
+std::string coarse_code(const Program& program, int index) {
+  const Instruction& instruction = program.code()[index];
+  switch (instruction.op) {
+    case ScalarOp::exp:
+    case ScalarOp::sigmoid:
+    case ScalarOp::tanh: return fmt::format("coarse_{}(v{})", info(instruction.op).name, instruction.args[0]);
+    case ScalarOp::erf: {
+      const Scaled x = as_scaled(program, instruction.args[0]);
+      return fmt::format("coarse_erf(v{}, {})", x.value, literal(double{x.factor}, DType::f32));
+    }
+    default: break;
+  }
+  const Scaled scaled = as_scaled(program, index);
+  std::string gelu = gelu_code(program, index);
+  if (!gelu.empty() || scaled.value == index) return gelu;
+  return fmt::format("v{} * {}", scaled.value, literal(double{scaled.factor}, DType::f32));
+}
+
+std::string instruction_code(const Program& program, int index, const std::vector<std::string>& operands,
+                             bool coarse) {
+  if (coarse && program.type_of(index) == DType::f32) {
+    if (std::string code = coarse_code(program, index); !code.empty()) return code;
+  }
+  const Instruction& instruction = program.code()[index];
   const auto [x, y, z] = instruction.args;
   const DType type = compute_type(instruction.type);
   switch (instruction.op) {
@@ -49,14 +116,6 @@ std::string instruction_code(const Program& program, const Instruction& instruct
     default: break;
   }
   const ScalarOpInfo& op = info(instruction.op);
-  if (coarse && type == DType::f32) {
-    if (instruction.op == ScalarOp::exp || instruction.op == ScalarOp::sigmoid)
-      return fmt::format("coarse_{}(v{})", op.name, x);
-    if (instruction.op == ScalarOp::div && program.code()[y].op == ScalarOp::constant) {
-      const float reciprocal = 1 / static_cast<float>(program.code()[y].real);
-      if (std::isnormal(reciprocal)) return fmt::format("v{} * {}", x, literal(double{reciprocal}, type));
-    }
-  }
   return op.arity == 1 ? fmt::format("scalar_{}(v{})", op.name, x)
                        : fmt::format("scalar_{}(v{}, v{})", op.name, x, y);
 }
@@ -80,7 +139,7 @@ std::string program_code(const Program& program, const std::vector<std::string>&
   std::string code;
   for (int i = 0; i <= program.result(); ++i) {
     code += fmt::format("    const {} v{} = {};\n", type_name(program.type_of(i)), i,
-                        instruction_code(program, program.code()[i], operands, coarse));
+                        instruction_code(program, i, operands, coarse));
   }
   return code + fmt::format("    {} = v{};\n", result, program.result());
 }

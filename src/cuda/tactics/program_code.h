@@ -12,7 +12,7 @@ std::string literal(double value, DType dtype);
 std::string literal(int64_t value, DType dtype);
 
 // Statements that compute one element into `result`, reading operand i from the expression operands[i].
-// If the result is `stored` in 16 bits, the hardware's approximate exp is used.
+// If the result is `stored` in 16 bits, the hardware's approximate exp and tanh are used.
 std::string program_code(const Program& program, const std::vector<std::string>& operands,
                          const std::string& result, DType stored);
 
