@@ -5,8 +5,7 @@
 
 #include "builder/rearrange.h"
 #include "ops/concat.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "passes/queries.h"
 
 namespace kiln {
 namespace {
@@ -20,11 +19,8 @@ Storage storage_in(const TensorType& type, Format format) {
 
 // The leading operands that a node rounds to f16, whatever they are stored as.
 std::span<const ValueId> rounded_operands(const Node& node) {
-  const auto* conv = node.op.as<ops::Conv>();
-  const auto* product = node.op.as<ops::MatMul>();
-  const bool rounds =
-      (conv && conv->precision == Precision::fp16) || (product && product->precision == Precision::fp16);
-  return std::span(node.inputs).first(rounds ? 2 : 0);
+  return passes::precision_of(node.op) == Precision::fp16 ? passes::factors_of(node)
+                                                          : std::span<const ValueId>();
 }
 
 class OptionLister {

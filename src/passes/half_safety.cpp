@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ops/attention.h"
 #include "ops/concat.h"
+#include "ops/normalize.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
@@ -107,13 +109,13 @@ class Analysis {
       const bool is_in_range = estimate.range == Range::constant || estimate.range == Range::ordinary;
       result_.needs_f32_storage[value] = needs_f32 || indexes_[value] || !is_in_range;
     }
-    if (is_product(node.op)) judge_factors(node);
+    judge_factors(node);
   }
 
   // Tiny factors do no harm where the epilogue adds something larger to their sum, as after a layer scale.
   void judge_factors(const Node& product) {
     const ValueId result = product.outputs[0];
-    for (const ValueId factor : std::span(product.inputs).first(kFactorCount)) {
+    for (const ValueId factor : factors_of(product)) {
       if (ranges_[factor] == Range::unbounded ||
           (ranges_[factor] == Range::tiny && ranges_[result] != Range::ordinary)) {
         result_.needs_f32_factors[result] = result_.needs_f32_storage[result] = true;
@@ -123,6 +125,11 @@ class Analysis {
 
   Estimate estimate_op(const Node& node, bool& needs_f32) const {
     if (node.op.as<ops::Softmax>() && !node.op.as<ops::Softmax>()->log) return {};
+    if (node.op.as<ops::Attention>()) return {ranges_[node.inputs[2]]};
+    if (node.op.as<ops::Normalize>()) {
+      const Range scale = ranges_[node.inputs[1]], shift = ranges_[node.inputs[2]];
+      return {std::max(scale == Range::tiny ? scale : std::max(scale, Range::ordinary), shift)};
+    }
     Estimate estimate{Range::constant};
     for (const ValueId value : node.inputs) {
       if (is_float(graph_.type(value).dtype)) estimate.range = std::max(estimate.range, ranges_[value]);

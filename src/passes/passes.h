@@ -25,6 +25,18 @@ void sink_views(Graph& graph);
 // Turns scalar constants into literals, and drops operations without effect, such as x * 1 or an empty Pad.
 void simplify_algebra(Graph& graph);
 
+// Makes a Normalize of the primitives of a LayerNorm or an RMSNorm, with its constant scale and shift.
+void recognize_normalization(Graph& graph);
+
+// Makes an Attention of two products around a softmax, with the scales, masks and repeats that go with them.
+void recognize_attention(Graph& graph);
+
+// Turns a Conv that cuts an image of few channels into large patches into a View and a MatMul.
+void multiply_patches(Graph& graph);
+
+// Joins the MatMuls of one operand by constant matrices, such as an attention's three projections.
+void merge_products(Graph& graph);
+
 // Lets a Conv or a Pool do the padding of the Pad before it.
 void fold_pads(Graph& graph);
 

@@ -20,6 +20,9 @@ std::vector<Pass> simplifying_passes() {
       {"fold_constants", passes::fold_constants, true},
       {"merge_views", passes::merge_views},
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
+      {"recognize_normalization", passes::recognize_normalization},
+      {"recognize_attention", passes::recognize_attention},
+      {"multiply_patches", passes::multiply_patches},
       {"sink_views", passes::sink_views},
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"simplify_algebra", passes::simplify_algebra},
@@ -28,6 +31,7 @@ std::vector<Pass> simplifying_passes() {
       {"merge_sums", passes::merge_sums},
       {"fuse_pointwise", passes::fuse_pointwise},
       {"fuse_epilogues", passes::fuse_epilogues},
+      {"merge_products", passes::merge_products},
       {"merge_views", passes::merge_views},
       {"fold_constants", passes::fold_constants, true},
   };

@@ -139,9 +139,8 @@ void add_observations(const Graph& graph, const std::set<ValueId>& beyond_half, 
   for (const Node& node : graph.nodes) {
     const ValueId result = node.outputs[0];
     if (beyond_half.contains(result)) safety.needs_f32_storage[result] = true;
-    if (is_product(node.op) &&
-        (beyond_half.contains(node.inputs[0]) || beyond_half.contains(node.inputs[1]))) {
-      safety.needs_f32_factors[result] = true;
+    for (const ValueId factor : factors_of(node)) {
+      if (beyond_half.contains(factor)) safety.needs_f32_factors[result] = true;
     }
   }
 }
@@ -159,7 +158,7 @@ CodedValues assign_precision(Graph& graph, const PrecisionPlan& plan) {
     const bool is_named = named != plan.nodes.end() && !is_quantized(named->second);
     Precision precision = is_named ? named->second : plan.floats;
     if (!shares_storage(graph, node) && is_named) stored[result] = storage_type(precision);
-    if (!is_product(node.op) || !is_float(graph.type(node.inputs[0]).dtype)) continue;
+    if (factors_of(node).empty() || !is_float(graph.type(node.inputs[0]).dtype)) continue;
     if (precision == Precision::fp16 && safety.needs_f32_factors[result]) precision = Precision::fp32;
     node.op = with_precision(node.op, precision);
   }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/attention.h"
 #include "ops/concat.h"
 #include "ops/conv.h"
 #include "ops/dim_values.h"
@@ -56,7 +57,25 @@ Op with_epilogue(const Op& product, const Program& epilogue) {
   return changed_product(product, [&](auto& op) { op.epilogue = epilogue; });
 }
 
+std::span<const ValueId> factors_of(const Node& node) {
+  return std::span(node.inputs)
+      .first(node.op.as<ops::Attention>() ? ops::Attention::kFactorCount
+             : is_product(node.op)        ? kFactorCount
+                                          : 0);
+}
+
+Precision precision_of(const Op& op) {
+  if (const auto* conv = op.as<ops::Conv>()) return conv->precision;
+  if (const auto* matmul = op.as<ops::MatMul>()) return matmul->precision;
+  return op.as<ops::Attention>() ? op.as<ops::Attention>()->precision : Precision::fp32;
+}
+
 Op with_precision(const Op& product, Precision precision) {
+  if (const auto* attention = product.as<ops::Attention>()) {
+    ops::Attention changed = *attention;
+    changed.precision = precision;
+    return changed;
+  }
   return changed_product(product, [&](auto& op) { op.precision = precision; });
 }
 

@@ -14,6 +14,10 @@ inline constexpr int kFactorCount = 2;
 const Program* epilogue_of(const Op& op);  // Null unless it is a product.
 inline bool is_product(const Op& op) { return epilogue_of(op) != nullptr; }
 Op with_epilogue(const Op& product, const Program& epilogue);
+
+// A product or an Attention multiplies its leading operands in a precision. Other ops have no factors.
+std::span<const ValueId> factors_of(const Node& node);
+Precision precision_of(const Op& op);
 Op with_precision(const Op& product, Precision precision);
 
 int channel_axis(const Graph& graph, const Node& product);  // In its first factor and in its result.

@@ -61,6 +61,25 @@ std::optional<Steps> reshape_first(const Shape& shape, const Transpose& transpos
   return Steps{Reshape{reshaped}, Transpose{order}};
 }
 
+// For a reshape that only splits axes, or joins ones that were neighbours before the transpose too.
+std::optional<Steps> regroup_first(const Shape& shape, const Transpose& transpose, const Reshape& reshape) {
+  std::optional<Layout> layout =
+      ops::layout_after(transpose, {DType::f32, shape, row_major_strides(shape), 0});
+  if (layout) layout = ops::layout_after(reshape, *layout);
+  if (!layout) return std::nullopt;
+  Ints left = ops::identity_order(layout->rank()), in_memory;
+  std::ranges::stable_partition(left, [&](int64_t axis) { return reshape.shape[axis] != 1; });
+  for (Dim covered = 1; !left.empty();) {
+    const auto next = std::find_if(left.rbegin(), left.rend(),
+                                   [&](int64_t axis) { return layout->strides[axis] == covered; });
+    if (next == left.rend()) return std::nullopt;
+    covered = covered * reshape.shape[*next];
+    in_memory.insert(in_memory.begin(), *next);
+    std::erase(left, in_memory.front());
+  }
+  return Steps{Reshape{permuted(reshape.shape, in_memory)}, Transpose{ops::inverse_order(in_memory)}};
+}
+
 std::optional<Steps> after_transpose(const Shape& shape, const Transpose& first, const ViewStep& second) {
   if (const auto* transpose = std::get_if<Transpose>(&second)) {
     return Steps{Transpose{permuted(first.order, transpose->order)}};
@@ -95,8 +114,14 @@ void push_simplified(Steps& steps, const Shape& source_shape, ViewStep step) {
   if (changes_nothing(step, shape)) return;
   if (!steps.empty()) {
     const Steps earlier(steps.begin(), steps.end() - 1);
-    if (const std::optional<Steps> better =
-            improved(shape_after_all(earlier, source_shape), steps.back(), step)) {
+    const Shape before = shape_after_all(earlier, source_shape);
+    std::optional<Steps> better = improved(before, steps.back(), step);
+    // Two reshapes around a transpose become one.
+    if (!better && !earlier.empty() && std::holds_alternative<Reshape>(earlier.back()) &&
+        std::holds_alternative<Transpose>(steps.back()) && std::holds_alternative<Reshape>(step)) {
+      better = regroup_first(before, std::get<Transpose>(steps.back()), std::get<Reshape>(step));
+    }
+    if (better) {
       steps = earlier;
       for (const ViewStep& next : *better) push_simplified(steps, source_shape, next);
       return;

@@ -121,12 +121,13 @@ std::vector<Storage> storages_for(const Graph& graph, const Backend& backend) {
 bool retype(Graph& graph, const Storage& storage) {
   bool has_product = false;
   for (Node& node : graph.nodes) {
-    if (!passes::is_product(node.op)) continue;
+    if (passes::factors_of(node).empty()) continue;
     has_product = true;
     node.op = passes::with_precision(node.op, storage.precision);
   }
-  const ValueId fp8_weights =
-      has_product && storage.precision == Precision::fp8 ? graph.nodes[0].inputs[1] : -1;
+  const ValueId fp8_weights = passes::is_product(graph.nodes[0].op) && storage.precision == Precision::fp8
+                                  ? graph.nodes[0].inputs[1]
+                                  : -1;
   for (ValueId id = 0; id < graph.values.size(); ++id) {
     Value& value = graph.values[id];
     if (value.type.dtype != DType::f32) continue;

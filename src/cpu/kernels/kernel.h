@@ -39,21 +39,22 @@ class Job {
 // clang-format off
 #define KILN_CPU_KERNELS(X)                                                             \
   X(pointwise) X(conv) X(packed_conv) X(depthwise_conv) X(matmul) X(packed_matmul)      \
-  X(suppress)                                                                           \
-  X(max_pool) X(average_pool) X(reduce) X(softmax) X(resize) X(pad) X(gather) X(integers)
+  X(max_pool) X(average_pool) X(reduce) X(softmax) X(resize) X(pad) X(gather) X(integers) \
+  X(normalize) X(attention) X(suppress)
 // clang-format on
 
 // The call's output is not empty.
 #define KILN_DECLARE_KERNEL(name) std::unique_ptr<Job> prepare_##name(Call& call);
-KILN_CPU_KERNELS(KILN_DECLARE_KERNEL)
+    KILN_CPU_KERNELS(KILN_DECLARE_KERNEL)
 #undef KILN_DECLARE_KERNEL
 
-// Null if the output is empty. The job refers to the call. An unknown kernel, or operands that do not suit
-// it, throw `invalid_engine`.
-std::unique_ptr<Job> prepare(std::string_view kernel, Call& call);
+    // Null if the output is empty. The job refers to the call. An unknown kernel, or operands that do not
+    // suit it, throw `invalid_engine`.
+    std::unique_ptr<Job> prepare(std::string_view kernel, Call& call);
 
 // Values of the attributes that choose between variants. Append only.
 enum class Reduction { sum, mean, product, max, min, arg_max, arg_min };
 enum class Padding { constant, reflect, edge, wrap };
+enum class Blank { none, undefined, flagged };
 
 }  // namespace kiln::cpu

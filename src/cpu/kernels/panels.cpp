@@ -35,6 +35,16 @@ Factor Factor::of_matrices(const Array& matrices, bool transposed, const Ints& b
           leading + (transposed ? 1 : 0)};
 }
 
+Factor Factor::of_heads(const Array& heads, bool transposed) {
+  const int column_axis = transposed ? 1 : 3;
+  return {heads,
+          Axes(heads.shape, {0, 2}, {heads.strides}),
+          Axes(heads.shape, {}, {heads.strides}),
+          heads.shape[column_axis],
+          column_axis,
+          transposed ? 3 : 1};
+}
+
 void Factor::pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const {
   const int64_t columns = std::min(width, columns_ - first_column);
   if (columns < width) std::fill_n(panel, taps_.count() * depth_ * width, 0.0f);

@@ -15,6 +15,8 @@ class Factor {
   static Factor of_filters(const Array& weights, int64_t groups);
   // Of [groups..., depth, columns], or of its transpose, broadcast to the leading sizes `batch`:
   static Factor of_matrices(const Array& matrices, bool transposed, const Ints& batch);
+  // Of [batch, depth, heads, columns], or of [batch, columns, heads, depth]. Each head is a group.
+  static Factor of_heads(const Array& heads, bool transposed);
 
   int64_t columns() const { return columns_; }
   int64_t depth() const { return depth_; }

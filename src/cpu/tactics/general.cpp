@@ -1,10 +1,12 @@
 #include "cpu/kernels/evaluator.h"
 #include "cpu/kernels/kernel.h"
 #include "cpu/tactics/families.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/dim_values.h"
 #include "ops/gather.h"
 #include "ops/matmul.h"
+#include "ops/normalize.h"
 #include "ops/pad.h"
 #include "ops/pointwise.h"
 #include "ops/pool.h"
@@ -18,6 +20,7 @@ namespace {
 
 static_assert(static_cast<int>(ops::Reduce::Kind::arg_min) == static_cast<int>(Reduction::arg_min));
 static_assert(static_cast<int>(ops::Pad::Mode::wrap) == static_cast<int>(Padding::wrap));
+static_assert(static_cast<int>(ops::Attention::Blank::flagged) == static_cast<int>(Blank::flagged));
 
 // How one op maps to its kernel.
 struct Lowering {
@@ -92,6 +95,21 @@ Lowering lower(const ops::Softmax& op, const Problem& problem) {
           vector_if(problem.input_layout(0).dtype != DType::f64)};
 }
 
+Lowering lower(const ops::Normalize& op, const Problem& problem) {
+  return {"normalize",
+          {number("axis", op.axis), number("centers", op.centers), {"epsilon", {}, {op.epsilon}}},
+          cycles_with(problem, 2)};
+}
+
+Lowering lower(const ops::Attention& op, const Problem& problem) {
+  const auto keys = static_cast<double>(problem.input_layout(1).shape[1].typical());
+  return {"attention",
+          {{"scale", {}, {op.scale}}, number("blank", op.blank)},
+          cycles_with(problem, 0.2 * keys),
+          Unit::cpu_vector,
+          op.scores};
+}
+
 Lowering lower(const ops::Resize& op, const Problem& problem) {
   return {"resize",
           {number("mode", op.mode),
@@ -134,7 +152,8 @@ std::optional<Lowering> lower_one_of(const Problem& problem) {
 std::vector<Candidate> general_candidates(const Problem& problem, int threads) {
   std::optional<Lowering> found =
       lower_one_of<ops::Pointwise, ops::Conv, ops::MatMul, ops::Pool, ops::Reduce, ops::Softmax, ops::Resize,
-                   ops::Pad, ops::Gather, ops::Suppress, ops::DimValues>(problem);
+                   ops::Pad, ops::Gather, ops::Suppress, ops::DimValues, ops::Normalize, ops::Attention>(
+          problem);
   if (!found) return {};
   Candidate candidate = describe_candidate(problem, found->unit, "", "any", found->cycles, threads);
   candidate.emit = [lowering = std::move(*found)](Emitter& emitter) {

@@ -21,6 +21,52 @@ inline void mma_halves(float (&sums)[4], const u32 (&left)[4], u32 right_low, u3
 #endif
 }
 
+#define KILN_MMA(form, sum)                                                                       \
+  asm("mma.sync.aligned." form " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+      : sum(sums[0]), sum(sums[1]), sum(sums[2]), sum(sums[3])                                    \
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right_low), "r"(right_high))
+
+// The same for 32 bytes of depth of any type. Floats are taken as TF32.
+template <class T, class Sum>
+inline void mma(T, Sum (&sums)[4], const u32 (&left)[4], u32 right_low, u32 right_high) {
+  if constexpr (kIsSame<T, half>) {
+    mma_halves(sums, left, right_low, right_high);
+  } else if constexpr (kIsSame<T, bfloat>) {
+    KILN_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
+  } else if constexpr (kIsSame<T, float>) {
+    KILN_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
+  } else if constexpr (!kIsSame<T, signed char>) {
+    KILN_MMA("m16n8k32.row.col.f32.e4m3.e4m3.f32", "+f");
+  } else if constexpr (__CUDA_ARCH__ >= 800) {
+    KILN_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
+  } else {
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+      asm("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+          : "+r"(sums[i % 2 * 2]), "+r"(sums[i % 2 * 2 + 1])
+          : "r"(left[i]), "r"(i < 2 ? right_low : right_high));
+    }
+  }
+}
+
+// Copies from global to shared memory that pass no register. They are awaited in groups, oldest first.
+constexpr bool kHasAsyncCopies = __CUDA_ARCH__ >= 800;
+
+// Writes 16 bytes: the first `bytes` are the source's if it exists, and the rest are zeros.
+inline void copy_piece(u32 address, const void* source, bool exists, u32 bytes) {
+  asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
+               "r"(exists ? bytes : 0));
+}
+
+inline void close_copy_group() {
+  if constexpr (kHasAsyncCopies) asm volatile("cp.async.commit_group;");
+}
+
+template <int kLeftPending>
+inline void await_copy_groups() {
+  if constexpr (kHasAsyncCopies) asm volatile("cp.async.wait_group %0;" ::"n"(kLeftPending) : "memory");
+}
+
 // Four 8 x 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix l / 8.
 inline void load_matrices(u32 address, u32 (&words)[4]) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

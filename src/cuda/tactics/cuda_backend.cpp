@@ -18,9 +18,10 @@ Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cac
                   .timing_identity = fmt::format("{} {} {}", target.architecture, gpu.multiprocessors,
                                                  embedded_files_digest()),
                   .finish = give_cache_hints};
-  for (const auto family : {pointwise_tactic, dim_values_tactic, gather_tactic, suppress_tactic, pad_tactic,
-                            resize_tactic, pool_tactic, reduce_tactic, softmax_tactic, tiled_product_tactic,
-                            depthwise_tactic, expand_depthwise_tactic, stem_tactic}) {
+  for (const auto family :
+       {pointwise_tactic, dim_values_tactic, gather_tactic, suppress_tactic, pad_tactic, resize_tactic,
+        pool_tactic, reduce_tactic, softmax_tactic, normalize_tactic, attention_tactic, mma_attention_tactic,
+        tiled_product_tactic, depthwise_tactic, expand_depthwise_tactic, stem_tactic}) {
     backend.tactics.push_back(family(gpu));
   }
   if (gpu.has_wgmma()) {

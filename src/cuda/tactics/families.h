@@ -15,6 +15,8 @@ Tactic resize_tactic(const Gpu& gpu);
 Tactic pool_tactic(const Gpu& gpu);
 Tactic reduce_tactic(const Gpu& gpu);
 Tactic softmax_tactic(const Gpu& gpu);
+Tactic normalize_tactic(const Gpu& gpu);
+Tactic attention_tactic(const Gpu& gpu);
 Tactic tiled_product_tactic(const Gpu& gpu);
 
 Tactic depthwise_tactic(const Gpu& gpu);
@@ -22,5 +24,6 @@ Tactic expand_depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);
+Tactic mma_attention_tactic(const Gpu& gpu);
 
 }  // namespace kiln::cuda

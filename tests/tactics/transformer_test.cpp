@@ -1,0 +1,140 @@
+#include "ops/attention.h"
+
+#include <algorithm>
+#include <limits>
+#include <numbers>
+
+#include "ops/normalize.h"
+#include "ops/pointwise.h"
+#include "support/tensors.h"
+#include "tactics/unary_case.h"
+
+namespace kiln::test {
+namespace {
+
+using Blank = ops::Attention::Blank;
+
+// q is [batch, queries, heads, size] and v [batch, keys, groups, value size].
+Case attention_case(const ops::Attention& op, const Shape& q, const Shape& v,
+                    const std::vector<Tensor>& operands = {}, Case test = {}) {
+  test.name = fmt::format("attention {} of {} and {}", op.attributes(), to_string(q), to_string(v));
+  std::vector<ValueId> inputs = {test.input(q), test.input({v[0], v[1], v[2], q[3]}), test.input(v)};
+  for (const Tensor& operand : operands) inputs.push_back(test.input(operand));
+  return test.node(op, inputs);
+}
+
+Program biased_scores() {
+  Program program;
+  program.apply(ScalarOp::add, {program.input(0, DType::f32), program.input(1, DType::f32)});
+  return program;
+}
+
+Program masked_scores(double hidden) {
+  Program program;
+  program.apply(ScalarOp::select, {program.input(1, DType::boolean), program.input(0, DType::f32),
+                                   program.constant(hidden, DType::f32)});
+  return program;
+}
+
+// [1, 1, queries, keys]. Query i sees the last 2 * i keys: the first none at all, and the next none of the
+// first tiles.
+Tensor growing_mask(int64_t queries, int64_t keys) {
+  Tensor mask(DType::boolean, {1, 1, queries, keys});
+  for (int64_t i = 0; i < mask.size(); ++i)
+    mask.mutable_values<bool>()[i] = i % keys >= keys - 2 * (i / keys);
+  return mask;
+}
+
+TEST_P(Tactics, Attention) {
+  check(attention_case({.scale = 0.5}, {2, 197, 2, 64}, {2, 197, 2, 64}));
+  check(attention_case({.scale = 4}, {1, 33, 1, 32}, {1, 320, 1, 32}));
+  check(attention_case({}, {1, 1, 3, 128}, {1, 70, 3, 128}));
+  check(attention_case({}, {0, 4, 2, 8}, {0, 4, 2, 8}));
+}
+
+TEST_P(Tactics, AttentionOfOddHeads) {
+  check(attention_case({}, {2, 19, 6, 40}, {2, 45, 2, 24}));
+  check(attention_case({}, {1, 70, 3, 5}, {1, 3, 1, 35}));
+}
+
+TEST_P(Tactics, AttentionWithMasks) {
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  const Shape q = {2, 21, 2, 16}, v = {2, 75, 2, 16};
+  const Tensor mask = growing_mask(21, 75);
+  check(attention_case({1, masked_scores(-kInfinity)}, q, v, {mask}));
+  check(attention_case({1, masked_scores(-kInfinity), Blank::undefined}, q, v, {mask}));
+  check(attention_case({1, masked_scores(std::numeric_limits<float>::lowest())}, q, v, {mask}));
+}
+
+TEST_P(Tactics, AttentionWithBiases) {
+  check(attention_case({0.25, biased_scores()}, {2, 9, 3, 16}, {2, 530, 3, 16},
+                       {random_tensor({2, 1, 1, 530}, 1, 4)}));
+  check(
+      attention_case({2, biased_scores(), Blank::flagged}, {2, 17, 3, 8}, {2, 17, 3, 8},
+                     {random_tensor({1, 3, 17, 17}, 2), random_tensor({2, 1, 17, 1}, 3, 1, DType::boolean)}));
+}
+
+TEST_P(Tactics, AttentionOfDynamicShape) {
+  Case test("dynamic attention");
+  const Dim batch = test.graph.add_symbol({"batch", 0, 2, 3}),
+            queries = test.graph.add_symbol({"queries", 1, 8, 70}),
+            keys = test.graph.add_symbol({"keys", 1, 8, 200});
+  test.runs = {{1, 1, 1}, {3, 70, 64}, {2, 6, 193}, {0, 5, 5}};
+  const Shape k = {batch, keys, 1, 24};
+  check(
+      test.node(ops::Attention{1, biased_scores()}, {test.input({batch, queries, 2, 24}), test.input(k),
+                                                     test.input(k), test.input({batch, 1, queries, keys})}));
+}
+
+Case normalize_case(const ops::Normalize& op, ValueId x, Case& test) {
+  const Shape shape = test.graph.type(x).shape;
+  test.name = fmt::format("normalize {} of {}", op.attributes(), to_string(shape));
+  const Ints line = {shape[op.axis].constant()};
+  return test.node(op, {x, test.constant(line), test.constant(line)});
+}
+
+Case normalize_case(const ops::Normalize& op, const Shape& shape, Case test = {}) {
+  return normalize_case(op, test.input(shape), test);
+}
+
+TEST_P(Tactics, Normalize) {
+  check(normalize_case({2, true, 1e-12f}, {2, 7, 768}));
+  check(normalize_case({1, false, 0.25f}, {3, 4099}));
+  check(normalize_case({1, true, 1e-5f}, {2, 20, 5, 7}));
+  check(normalize_case({0, true, 1e-5f}, {ops::Normalize::kLongestLine, 2}));
+  check(normalize_case({1, true, 1e-5f}, {5, 1}));
+
+  Case dynamic;
+  const Dim rows = dynamic.graph.add_symbol({"rows", 0, 2, 70});
+  dynamic.runs = {{0}, {1}, {70}};
+  check(normalize_case({1, true, 1e-5f}, {rows, 96}, dynamic));
+}
+
+TEST_P(Tactics, NormalizeFarFromZero) {
+  // The squares are beyond f16, and their mean would cancel against the square of the mean.
+  std::vector<float> values(512);
+  for (size_t i = 0; i < values.size(); ++i) values[i] = 8192 + 64.0f * static_cast<float>(i * i % 3);
+  Case test;
+  check(normalize_case({1, true, 0}, test.input(Tensor::of_floats({2, 256}, values)), test));
+}
+
+TEST_P(Tactics, Gelu) {
+  std::vector<float> values = {0, 1e-3f, -1e-3f, -300, -60000};
+  for (int i = -128; i <= 128; ++i) values.push_back(static_cast<float>(i) / 16);
+  for (const ScalarOp gate : {ScalarOp::erf, ScalarOp::tanh}) {
+    for (int order = 0; order < 3; ++order) {
+      Program program;
+      const int x = program.input(0, DType::f32);
+      const int inner = program.apply(ScalarOp::div, {x, program.constant(std::numbers::sqrt2, DType::f32)});
+      int factors[] = {
+          x, program.constant(0.5, DType::f32),
+          program.apply(ScalarOp::add, {program.apply(gate, {inner}), program.constant(1, DType::f32)})};
+      std::rotate(factors, factors + order, factors + 3);
+      program.apply(ScalarOp::mul, {program.apply(ScalarOp::mul, {factors[0], factors[1]}), factors[2]});
+      check(unary_case_on(ops::Pointwise{program}, Tensor::of_floats({std::ssize(values)}, values)));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace kiln::test
