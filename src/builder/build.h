@@ -14,6 +14,8 @@ struct BuildOptions {
   Precision precision = Precision::fp32;
   int64_t workspace_limit = int64_t{1} << 30;  // The most scratch memory that one step may use, in bytes.
   std::string cache_folder;                    // For timings; empty keeps none.
+  // Families of tactics. A general one among them is still the last resort.
+  std::vector<std::string> forbidden_families;
   // Both are called on the thread that builds.
   std::function<void(Severity severity, std::string_view message)> log;
   // Returning false cancels the build.

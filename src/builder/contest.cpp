@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 namespace kiln {
@@ -10,6 +11,8 @@ namespace {
 // A cost model ranks the tiles of its own family better than it compares families, so each has its own quota.
 constexpr int kScoutsPerFamily = 2, kShortlistPerFamily = 12;
 constexpr double kShortlistRatio = 1.4;
+// A family whose scouts lose by more than this is not worth compiling further.
+constexpr double kLostRatio = 1.2;
 
 }  // namespace
 
@@ -32,22 +35,35 @@ std::vector<Contender*> Contest::shortlist(Stage goal) {
   if (!best) return {};
   const double limit =
       kShortlistRatio * std::max(best->microseconds(), best->candidate.estimated_microseconds);
+  std::set<const Tactic*> timed, close;
+  for (const Contender& contender : contenders) {
+    if (!contender.timing || !contender.failure.empty()) continue;
+    timed.insert(contender.tactic);
+    if (contender.microseconds() <= kLostRatio * best->microseconds()) close.insert(contender.tactic);
+  }
   std::vector<Contender*> listed;
   std::map<const Tactic*, int> taken;
   for (Contender& contender : contenders) {
     if (!contender.failure.empty() || contender.candidate.estimated_microseconds > limit) continue;
-    if (++taken[contender.tactic] <= quota) listed.push_back(&contender);
+    const bool has_lost = timed.contains(contender.tactic) && !close.contains(contender.tactic);
+    if (++taken[contender.tactic] <= (has_lost ? kScoutsPerFamily : quota)) listed.push_back(&contender);
   }
   return listed;
 }
 
-Contest open_contest(Problem problem, std::string key, const Backend& backend, int64_t workspace_limit) {
+Contest open_contest(Problem problem, std::string key, const Backend& backend, const BuildOptions& options) {
   Contest contest{std::move(problem), std::move(key)};
-  for (const Tactic& tactic : backend.tactics) {
+  const auto enter = [&](const Tactic& tactic) {
     for (Candidate& candidate : tactic.candidates(contest.problem)) {
-      if (candidate.workspace_bytes <= workspace_limit)
+      if (candidate.workspace_bytes <= options.workspace_limit)
         contest.contenders.push_back({std::move(candidate), &tactic});
     }
+  };
+  for (const Tactic& tactic : backend.tactics) {
+    if (std::ranges::count(options.forbidden_families, tactic.family) == 0) enter(tactic);
+  }
+  for (const Tactic& tactic : backend.tactics) {
+    if (tactic.general && contest.contenders.empty()) enter(tactic);
   }
   std::stable_sort(
       contest.contenders.begin(), contest.contenders.end(),

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "builder/tactic.h"
+#include "builder/build.h"
 #include "builder/timing_cache.h"
 
 namespace kiln {
@@ -36,8 +36,8 @@ struct Contest {
   std::vector<Contender*> shortlist(Stage goal);
 };
 
-// Every candidate within the workspace limit.
-Contest open_contest(Problem problem, std::string key, const Backend& backend, int64_t workspace_limit);
+// Every candidate that the options allow. If there is none, those of the general tactics.
+Contest open_contest(Problem problem, std::string key, const Backend& backend, const BuildOptions& options);
 
 // The contender's candidate for the same problem in other layouts, if its tactic still offers it.
 std::optional<Candidate> find_again(const Contender& contender, const Problem& problem);

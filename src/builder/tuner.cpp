@@ -50,7 +50,7 @@ struct Tuner::Entry {
 Tuner::Tuner(const Backend& backend, const BuildOptions& options, const Reporter& reporter,
              ModuleStore& modules)
     : backend_(backend),
-      workspace_limit_(options.workspace_limit),
+      options_(options),
       reporter_(reporter),
       modules_(modules),
       cache_(options.cache_folder, backend.timing_identity) {}
@@ -60,7 +60,7 @@ Contest& Tuner::contest_for(Problem problem) {
   const auto [entry, is_new] = contests_.try_emplace(key);
   Contest& contest = entry->second;
   if (!is_new) return contest;
-  contest = open_contest(std::move(problem), key, backend_, workspace_limit_);
+  contest = open_contest(std::move(problem), key, backend_, options_);
   for (Contender& contender : contest.contenders) {
     contender.timing = cache_.find(key, contender.candidate.name);
     if (contender.timing && contender.timing->verdict == Timing::Verdict::wrong)

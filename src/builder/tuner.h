@@ -35,7 +35,7 @@ class Tuner {
   void drop(Contest& contest, Contender& contender, std::string reason);
 
   const Backend& backend_;
-  const int64_t workspace_limit_;
+  const BuildOptions options_;
   const Reporter& reporter_;
   ModuleStore& modules_;
   TimingCache cache_;

@@ -17,7 +17,8 @@ constexpr double kLeastNormShare = 0.1;
 Context quick_context(const Graph& graph, const Workshop& workshop) {
   Backend untimed = workshop.runner;
   untimed.device = nullptr;
-  const BuildOptions quiet{.workspace_limit = workshop.options.workspace_limit};
+  const BuildOptions quiet{.workspace_limit = workshop.options.workspace_limit,
+                           .forbidden_families = workshop.options.forbidden_families};
   return Context(std::make_shared<Engine>(std::make_shared<Plan>(tune_plan(graph, untimed, quiet)),
                                           workshop.runner.device));
 }

@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "builder/contest.h"
 #include "builder/timing_cache.h"
 #include "building.h"
 #include "core/files.h"
@@ -53,6 +54,29 @@ TEST_F(Tuning, AFasterFormatIsTakenWhenTheWholeChainPaysForItsReformats) {
 
 TEST_F(Tuning, AFasterFormatIsLeftWhenItsReformatsCostMore) {
   EXPECT_EQ(formats_for_three_convolutions(3.5), "nchw nchw nchw ");
+}
+
+TEST_F(Tuning, AForbiddenFamilyIsNotTriedButAGeneralOneIsTheLastResort) {
+  output(conv(input({1, 4, 5, 5}), 4, 3));
+  add_idle_tactic(0);
+  backend.device = nullptr;  // Nothing would find the idle one out.
+  for (const Tactic& tactic : backend.tactics) options.forbidden_families.push_back(tactic.family);
+  EXPECT_EQ(built(), "conv");
+}
+
+TEST(Shortlist, AFamilyWhoseScoutsClearlyLostGetsNoMoreTime) {
+  const Tactic fast, slow;
+  const auto listed_after_scouts = [&](double slow_microseconds) {
+    Contest contest;
+    for (int i = 0; i < 10; ++i) {
+      Contender contender{{.estimated_microseconds = 100}, i % 2 == 0 ? &fast : &slow};
+      if (i < 4) contender.timing = Timing{i % 2 == 0 ? 100 : slow_microseconds};
+      contest.contenders.push_back(contender);
+    }
+    return contest.shortlist(Contest::Stage::settled).size();
+  };
+  EXPECT_EQ(listed_after_scouts(110), 10);
+  EXPECT_EQ(listed_after_scouts(130), 7);
 }
 
 TEST_F(Tuning, AWinnerWithAWrongOutputIsDroppedAndRemembered) {
