@@ -62,18 +62,19 @@ Bench::Bench(const Variant& variant, std::shared_ptr<Device> device, const Ints&
   }
 }
 
-std::string Bench::first_mismatch(const Tensor& got) const {
+std::string Bench::first_mismatch(const Tensor& got, int slack) const {
   const std::vector<double> values = got.to_doubles();
   const int width = size_of(got.dtype());
   const bool is_exact = !is_float(got.dtype());
-  int64_t wrong = 0, first = 0, ties_left = variant_.rounds_to_bytes ? 2 + got.size() / kElementsPerTie : 0;
+  int64_t wrong = 0, first = 0,
+          ties_left = variant_.rounds_to_bytes ? 2 + slack * got.size() / kElementsPerTie : 0;
   for (int64_t i = std::ssize(values) - 1; i >= 0; --i) {
     const double value = values[i], wanted = expected_values_[i];
     const bool is_right =
         is_exact
             ? std::memcmp(got.bytes().data() + i * width, expected_.bytes().data() + i * width, width) == 0
         : std::isfinite(wanted)
-            ? std::abs(value - wanted) <= variant_.tolerance * (std::abs(wanted) + typical_size_)
+            ? std::abs(value - wanted) <= slack * variant_.tolerance * (std::abs(wanted) + typical_size_)
             : value == wanted || (std::isnan(value) && std::isnan(wanted));
     if (is_right) continue;
     if (ties_left > 0 && std::abs(got.values<int8_t>()[i] - expected_.values<int8_t>()[i]) == 1) {
@@ -89,7 +90,7 @@ std::string Bench::first_mismatch(const Tensor& got) const {
                      values[first], expected_values_[first]);
 }
 
-std::string Bench::fault_of(const Plan& plan) {
+std::string Bench::fault_of(const Plan& plan, int slack) {
   trial_.poison_outputs();
   trial_.run(plan);
   const int output = static_cast<int>(variant_.problem.graph.inputs.size());
@@ -107,7 +108,7 @@ std::string Bench::fault_of(const Plan& plan) {
       std::find_if(image.begin(), image.end(), [](std::byte byte) { return byte != kPoison; });
   if (touched != image.end())
     return fmt::format("byte {}, outside the output, was written", touched - image.begin());
-  return first_mismatch(got);
+  return first_mismatch(got, slack);
 }
 
 }  // namespace kiln::test

@@ -16,10 +16,10 @@ class Bench {
         const std::vector<Tensor>& inputs, const Tensor& expected);
 
   // Runs the plan into a poisoned output. Says what is wrong with that output, or nothing.
-  std::string fault_of(const Plan& plan);
+  std::string fault_of(const Plan& plan, int slack = 1);
 
  private:
-  std::string first_mismatch(const Tensor& got) const;
+  std::string first_mismatch(const Tensor& got, int slack) const;
 
   const Variant& variant_;
   std::shared_ptr<Device> device_;

@@ -53,6 +53,12 @@ std::vector<Candidate> thinned(std::vector<Candidate> all) {
   return kept;
 }
 
+// These round intermediate values to halves, where all others keep FP32.
+int slack_of(const std::string& candidate) {
+  const auto holds = [&](const char* part) { return candidate.find(part) != std::string::npos; };
+  return holds(".fp16.half2") || holds(".fp16.winograd") ? 4 : 1;
+}
+
 Backend backend_named(const std::string& name) {
   if (name == "cpu") return cpu::make_backend();
   const std::string target = setting("KILN_TEST_TARGET");
@@ -199,7 +205,7 @@ class Examination {
       ++subject_.runs[entry.family];
       std::string fault;
       try {
-        fault = bench.fault_of(modules_.link(entry.draft));
+        fault = bench.fault_of(modules_.link(entry.draft), slack_of(entry.name));
       } catch (const Error& error) {
         fault = error.what();
       }

@@ -8,6 +8,10 @@ using namespace kiln;
 using u32 = unsigned;
 using u64 = unsigned long long;
 
+#if __CUDA_ARCH__ < 700
+#define __grid_constant__
+#endif
+
 #define KILN_KERNEL(name) \
   extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm) name(const __grid_constant__ Args a)
 

@@ -1,5 +1,5 @@
-// A convolution or matrix product in FP32 on CUDA cores, for any types and strides. Walks describe the
-// operands:
+// A convolution or matrix product on CUDA cores, for any types and strides. Sums are FP32, or exact integers.
+// Walks describe the operands:
 //   batch_of  x's and the weights' offsets of a matrix in a batch, or of a group
 //   row_of    x's offset, then the window's position on each of the kPaddedAxes axes
 //   depth_of  x's offset, the tap's position on those axes, and last the weights' offset
@@ -19,9 +19,9 @@ struct Slice {
     return kAlongDepth ? threadIdx.x % kDepth : threadIdx.x / kSide + i * (kThreads / kSide);
   }
 
-  float values[kPerThread];
+  Sum values[kPerThread];
 
-  void share(float (&tile)[kDepth][kSide + 4]) const {
+  void share(Sum (&tile)[kDepth][kSide + 4]) const {
 #pragma unroll
     for (int i = 0; i < kPerThread; ++i) tile[depth(i)][side(i)] = values[i];
   }
@@ -35,10 +35,10 @@ struct Share {
   static constexpr int kCount = kSide / 16, kRun = lesser(kCount, 4);
   static int at(int thread, int i) { return i / kRun * 16 * kRun + thread * kRun + i % kRun; }
 
-  static void read(const float* line, int thread, float (&values)[kCount]) {
+  static void read(const Sum* line, int thread, Sum (&values)[kCount]) {
 #pragma unroll
     for (int i = 0; i < kCount; i += kRun) {
-      const auto run = *(const Run<float, kRun>*)(line + at(thread, i));
+      const auto run = *(const Run<Sum, kRun>*)(line + at(thread, i));
 #pragma unroll
       for (int j = 0; j < kRun; ++j) values[i + j] = run.of[j];
     }
@@ -76,7 +76,7 @@ inline void load_slices(const Args& a, const Tile& tile, Index first_depth, Left
 }
 
 inline void finish_tile(const Args& a, const Tile& tile, int row_thread, int column_thread,
-                        const float (&sums)[Rows::kCount][Columns::kCount]) {
+                        const Sum (&sums)[Rows::kCount][Columns::kCount]) {
   constexpr int kRun = lesser(Columns::kRun, kLongestRun);
 #pragma unroll
   for (int j = 0; j < Columns::kCount; j += kRun) {
@@ -100,8 +100,7 @@ inline void finish_tile(const Args& a, const Tile& tile, int row_thread, int col
 }
 
 KILN_KERNEL(tiled_product) {
-  __shared__ __align__(16) float left_tiles[2][kDepth][kTileRows + 4],
-      right_tiles[2][kDepth][kTileColumns + 4];
+  __shared__ __align__(16) Sum left_tiles[2][kDepth][kTileRows + 4], right_tiles[2][kDepth][kTileColumns + 4];
   const Index block = blockIdx.x;
   const Tile tile = {block / a.column_tiles / a.row_tiles, block / a.column_tiles % a.row_tiles * kTileRows,
                      block % a.column_tiles * kTileColumns};
@@ -110,7 +109,7 @@ KILN_KERNEL(tiled_product) {
   release_next_kernel();
   await_previous_kernel();
 
-  float sums[Rows::kCount][Columns::kCount] = {};
+  Sum sums[Rows::kCount][Columns::kCount] = {};
   LeftSlice left;
   RightSlice right;
   load_slices(a, tile, 0, left, right);
@@ -123,7 +122,7 @@ KILN_KERNEL(tiled_product) {
     if (depth + kDepth < a.depth) load_slices(a, tile, depth + kDepth, left, right);
 #pragma unroll
     for (int k = 0; k < kDepth; ++k) {
-      float rows[Rows::kCount], columns[Columns::kCount];
+      Sum rows[Rows::kCount], columns[Columns::kCount];
       Rows::read(left_tiles[side][k], row_thread, rows);
       Columns::read(right_tiles[side][k], column_thread, columns);
 #pragma unroll

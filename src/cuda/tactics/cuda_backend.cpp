@@ -6,34 +6,51 @@
 #include "cuda/jit/nvrtc.h"
 #include "cuda/tactics/cache_hints.h"
 #include "cuda/tactics/families.h"
+#include "cuda/tactics/pipeline.h"
 
 namespace kiln::cuda {
 namespace {
 
-Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cache_folder) {
-  require_nvrtc_support(gpu.capability);
-  Backend backend{.target = target,
-                  .compiler = make_compiler(target.architecture, cache_folder),
-                  .precisions = {Precision::fp32, Precision::fp16},
-                  .timing_identity = fmt::format("{} {} {}", target.architecture, gpu.multiprocessors,
-                                                 embedded_files_digest()),
-                  .finish = give_cache_hints};
+std::vector<Tactic> tactics_for(const Gpu& gpu) {
+  std::vector<Tactic> tactics;
   for (const auto family :
        {pointwise_tactic, dim_values_tactic, gather_tactic, suppress_tactic, pad_tactic, resize_tactic,
         pool_tactic, reduce_tactic, softmax_tactic, normalize_tactic, attention_tactic, mma_attention_tactic,
-        tiled_product_tactic, depthwise_tactic, expand_depthwise_tactic, stem_tactic}) {
-    backend.tactics.push_back(family(gpu));
+        tiled_product_tactic, depthwise_tactic, fma_tactic, half2_tactic, dp4a_tactic, winograd_tactic}) {
+    tactics.push_back(family(gpu));
   }
-  if (gpu.has_wgmma()) {
-    backend.tactics.push_back(wgmma_tactic(gpu));
-    backend.tactics.push_back(chain_tactic(gpu));
-    backend.precisions = {Precision::fp32, Precision::tf32, Precision::fp16,
-                          Precision::bf16, Precision::int8, Precision::fp8};
+  if (gpu.has_mma())
+    tactics.insert(tactics.end(), {mma_tactic(gpu), stem_tactic(gpu), expand_depthwise_tactic(gpu)});
+  if (gpu.has_wgmma()) tactics.insert(tactics.end(), {wgmma_tactic(gpu), chain_tactic(gpu)});
+  return tactics;
+}
+
+// CUDA cores have paths for fp16 and int8; the others need tensor cores.
+std::vector<Precision> precisions_for(const Gpu& gpu) {
+  using enum Precision;
+  std::vector<Precision> precisions;
+  for (const Precision precision : {fp32, tf32, fp16, bf16, int8, fp8}) {
+    if (precision == fp32 || precision == fp16 || precision == int8 || gpu.has_wgmma() ||
+        mma_arithmetic(gpu, precision))
+      precisions.push_back(precision);
   }
-  return backend;
+  return precisions;
+}
+
+Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cache_folder) {
+  require_nvrtc_support(gpu.capability);
+  return {.target = target,
+          .compiler = make_compiler(target.architecture, cache_folder),
+          .tactics = tactics_for(gpu),
+          .precisions = precisions_for(gpu),
+          .timing_identity =
+              fmt::format("{} {} {}", target.architecture, gpu.multiprocessors, embedded_files_digest()),
+          .finish = give_cache_hints};
 }
 
 }  // namespace
+
+std::vector<Tactic> all_tactics() { return tactics_for(typical_gpu("sm_90a")); }
 
 Backend make_backend(int ordinal, const std::string& cache_folder) {
   std::shared_ptr<Device> device = open_device(ordinal);

@@ -6,6 +6,9 @@
 
 namespace kiln::cuda {
 
+// The families that any GPU has. It needs neither a GPU nor NVRTC.
+std::vector<Tactic> all_tactics();
+
 // Compiled kernels are kept under `cache_folder`, unless it is empty.
 // Both throw `device`, saying how to get it, if there is no NVRTC.
 Backend make_backend(int ordinal, const std::string& cache_folder);

@@ -19,6 +19,13 @@ Tactic normalize_tactic(const Gpu& gpu);
 Tactic attention_tactic(const Gpu& gpu);
 Tactic tiled_product_tactic(const Gpu& gpu);
 
+// Products by kernels/pipeline.cuh.
+Tactic mma_tactic(const Gpu& gpu);
+Tactic fma_tactic(const Gpu& gpu);
+Tactic half2_tactic(const Gpu& gpu);
+Tactic dp4a_tactic(const Gpu& gpu);
+Tactic winograd_tactic(const Gpu& gpu);
+
 Tactic depthwise_tactic(const Gpu& gpu);
 Tactic expand_depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);

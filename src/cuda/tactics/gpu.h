@@ -14,6 +14,8 @@ struct Gpu {
   double l2_bytes = 0;
   double fp32_per_cycle = 0, fp16_per_cycle = 0;  // Multiply-adds of a multiprocessor; fp16 by mma.sync.
 
+  bool has_mma() const { return capability >= 75; }
+  bool has_async_copies() const { return capability >= 80; }
   bool has_dependent_launch() const { return capability >= 90; }
   bool has_wgmma() const { return capability == 90; }
   int shared_bytes_per_block(int blocks) const { return shared_bytes / blocks - 1024; }
@@ -31,7 +33,7 @@ struct Gpu {
 };
 
 // A typical GPU of an architecture such as "sm_86". Throws `invalid_argument` if it is no such name, and
-// `unsupported` for one before Turing.
+// `unsupported` for one before sm_62.
 Gpu typical_gpu(const std::string& architecture);
 
 }  // namespace kiln::cuda
