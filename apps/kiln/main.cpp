@@ -51,6 +51,10 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
       add_parsed(command, "--workspace", build.workspace_limit, parse_byte_count,
                  "Most scratch memory for one step, in MiB or with a unit (default: 1GiB)")
           ->type_name("SIZE"),
+      command
+          .add_option("--tactics", build.tactics,
+                      "Kernel families to allow alone (mma,stem) or to forbid (-wgmma)")
+          ->type_name("LIST"),
       command.add_option("--weights", arguments.model.weights, "A Caffe or Darknet model's weights")
           ->type_name("FILE"),
       command.add_flag("--random-weights", arguments.model.random_weights,

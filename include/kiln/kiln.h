@@ -298,6 +298,9 @@ typedef struct kiln_build_options {
   /* Layers that differ from `precision`. Where several patterns match, the last one wins. */
   const kiln_layer_precision* layer_precisions;
   size_t layer_precision_count;
+  /* Families of kernels, separated by commas: "-wgmma,-winograd" forbids those, and "mma,stem" allows those
+   * alone. General families remain as a last resort. By default all are allowed. */
+  const char* tactics;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,

@@ -49,6 +49,7 @@ struct BuildOptions {
   std::string calibration_cache, save_calibration_cache;
   double max_error = 0;
   std::vector<LayerPrecision> layer_precisions;
+  std::string tactics;
 };
 
 struct LayerError {
@@ -224,6 +225,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.max_error = options.max_error;
   given.layer_precisions = layers.data();
   given.layer_precision_count = layers.size();
+  given.tactics = options.tactics.c_str();
   return callbacks.around([&] { return body(&given, callbacks); });
 }
 

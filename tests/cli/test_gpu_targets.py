@@ -1,12 +1,26 @@
 """GPU engines, built without a GPU: every kernel must compile, and none may spill registers."""
 
+import importlib.metadata
 import os
 
 import numpy as np
 import pytest
 from cli_support import NO_GPU, Kiln, Model, images
 
-ARCHITECTURES = ["sm_75", "sm_80", "sm_89", "sm_90a", "sm_120"]
+# Each architecture once, and each precision wherever its instructions differ.
+TARGETS = {
+    "sm_62": ["fp16", "int8"],
+    "sm_72": ["fp32"],
+    "sm_75": ["fp32", "fp16", "int8"],
+    "sm_80": ["tf32", "bf16"],
+    "sm_86": ["fp16"],
+    "sm_87": ["int8"],
+    "sm_89": ["fp8"],
+    "sm_90a": ["fp32", "tf32", "fp16"],
+    "sm_100": ["bf16"],
+    "sm_120": ["fp16"],
+}
+BEFORE_TURING = ["sm_62", "sm_72"]
 
 
 @pytest.fixture(scope="module")
@@ -37,20 +51,63 @@ def every_kernel_family():
     return model
 
 
+def nvrtc_12():
+    """NVRTC 13 dropped the architectures before Turing."""
+    try:
+        files = importlib.metadata.files("nvidia-cuda-nvrtc-cu12")
+    except importlib.metadata.PackageNotFoundError:
+        assert not os.environ.get("KILN_TEST_REQUIRE_NVRTC"), "nvidia-cuda-nvrtc-cu12 is not installed"
+        pytest.skip("NVRTC 12 was not found; install nvidia-cuda-nvrtc-cu12")
+    return {"KILN_NVRTC": next(str(file.locate()) for file in files if file.name == "libnvrtc.so.12")}
+
+
 @pytest.mark.usefixtures("gpu_engine")
-@pytest.mark.parametrize("precision", ["fp32", "tf32", "fp16"])
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize(("architecture", "precision"), [(a, p) for a in TARGETS for p in TARGETS[a]])
 def test_kernels_compile_without_spills(kiln, architecture, precision):
     model = every_kernel_family().save(kiln.folder / "m.onnx")
     options = ("--target", architecture, "--precision", precision, "--shape", "8x3x96x96")
-    kiln("build", model, "-o", "e.engine", *options, env=NO_GPU)
+    if precision in ("int8", "fp8"):
+        samples = np.random.default_rng(0).normal(size=(8, 3, 96, 96))
+        np.savez(kiln.folder / "samples.npz", image=samples.astype(np.float32))
+        options += ("--calib", "samples.npz")
+    is_old = architecture in BEFORE_TURING
+    kiln("build", model, "-o", "e.engine", *options, env=NO_GPU | (nvrtc_12() if is_old else {}))
     description = kiln.json("inspect", "e.engine", env=NO_GPU)
     steps = description["steps"]
     assert description["target"]["architecture"] == architecture
     assert [step["tactic"] for step in steps if step["spill_bytes"]] == []
     assert all(step["registers"] > 0 and not step["measured"] for step in steps)
-    if precision == "fp32" or architecture == "sm_90a":
-        assert any(step["unit"] == "tensor_cores" for step in steps) == (precision != "fp32")
+    unit = "cuda_cores" if is_old or precision == "fp32" else "tensor_cores"
+    assert any(step["unit"] == unit and step["precision"] == precision for step in steps)
+    assert unit == "tensor_cores" or all(step["unit"] == unit for step in steps)
+
+
+def convolution_tactics(kiln, *options):
+    model = Model()
+    model.output("y", model.conv(model.conv(model.input("x", [8, 64, 28, 28]), 64, 128, 3), 128, 64, 3))
+    path = model.save(kiln.folder / "m.onnx")
+    steps = kiln.json("inspect", path, "--target", "sm_90a", *options, env=NO_GPU)["steps"]
+    return {step["tactic"].split(".")[3].split("-")[0] for step in steps if step["operation"] == "conv"}
+
+
+@pytest.mark.usefixtures("gpu_engine")
+def test_a_forbidden_family_gives_way_to_the_next_best(kiln):
+    assert convolution_tactics(kiln, "--precision", "fp16") == {"wgmma"}
+    assert convolution_tactics(kiln, "--precision", "fp16", "--tactics", "-wgmma,-chain") == {"mma"}
+
+
+@pytest.mark.usefixtures("gpu_engine")
+@pytest.mark.parametrize(
+    ("family", "precision"), [("winograd", "fp16"), ("winograd", "fp32"), ("half2", "fp16")]
+)
+def test_a_family_can_be_allowed_alone(kiln, family, precision):
+    assert convolution_tactics(kiln, "--precision", precision, "--tactics", family) == {family}
+
+
+def test_tactics_of_other_devices_are_known_and_unknown_ones_are_listed(kiln, cnn):
+    kiln("build", cnn, "-o", "e.engine", "--device", "cpu", "--tactics", "-wgmma, -general,-packed")
+    message = kiln.error("build", cnn, "-o", "e.engine", "--tactics", "mma,-cudnn")
+    assert "named 'cudnn'" in message and "packed" in message and "wgmma, winograd" in message
 
 
 @pytest.mark.usefixtures("gpu_engine")

@@ -1,6 +1,7 @@
 #include "builder/build.h"
 
 #include <algorithm>
+#include <set>
 
 #include "api/builder/engine_cache.h"
 #include "api/builder/network.h"
@@ -22,6 +23,36 @@ namespace {
 static_assert(KILN_WARNING == static_cast<int>(Severity::warning) &&
               KILN_VERBOSE == static_cast<int>(Severity::verbose));
 
+// Those of every device, so that one list serves all machines.
+std::set<std::string> known_families() {
+  std::set<std::string> families;
+  for (const Tactic& tactic : cuda::all_tactics()) families.insert(tactic.family);
+  for (const Tactic& tactic : cpu::make_backend(1).tactics) families.insert(tactic.family);
+  return families;
+}
+
+std::vector<std::string> forbidden_families(std::string_view list) {
+  constexpr std::string_view kSeparators = ", ";
+  const std::set<std::string> known = known_families();
+  std::set<std::string> allowed, forbidden;
+  for (size_t start = 0; (start = list.find_first_not_of(kSeparators, start)) != std::string_view::npos;) {
+    const std::string_view word = list.substr(start, list.find_first_of(kSeparators, start) - start);
+    const std::string family(word.substr(word.starts_with('-') ? 1 : 0));
+    if (!known.contains(family)) {
+      std::string names;
+      for (const std::string& name : known) names += (names.empty() ? "" : ", ") + name;
+      fail(ErrorKind::invalid_argument, "There is no family of tactics named '{}'; the families are {}.",
+           family, names);
+    }
+    (word.starts_with('-') ? forbidden : allowed).insert(family);
+    start += word.size();
+  }
+  for (const std::string& family : known) {
+    if (!allowed.empty() && !allowed.contains(family)) forbidden.insert(family);
+  }
+  return {forbidden.begin(), forbidden.end()};
+}
+
 BuildOptions to_build_options(const kiln_build_options& given) {
   BuildOptions options;
   if (given.workspace_limit < KILN_NO_WORKSPACE) {
@@ -29,6 +60,7 @@ BuildOptions to_build_options(const kiln_build_options& given) {
   }
   if (given.workspace_limit != 0) options.workspace_limit = std::max<int64_t>(given.workspace_limit, 0);
   options.cache_folder = given.cache_folder ? given.cache_folder : default_cache_folder();
+  if (given.tactics && *given.tactics) options.forbidden_families = forbidden_families(given.tactics);
   options.log = [given](Severity severity, std::string_view message) {
     if (given.log) given.log(given.user, static_cast<kiln_severity>(severity), std::string(message).c_str());
   };

@@ -47,10 +47,12 @@ std::string graph_key(const Graph& graph) {
 std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options,
                               std::string_view precisions) {
   const Target& target = backend.target;
-  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(),
+  std::string forbidden;
+  for (const std::string& family : options.forbidden_families) forbidden += family + ",";
+  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(),
                                       target.architecture, target.device_name, target.processors,
                                       backend.timing_identity, backend.device ? "timed" : "estimated",
-                                      precisions, options.workspace_limit, graph_key(graph));
+                                      precisions, options.workspace_limit, forbidden, graph_key(graph));
   return fmt::format("{}/engines/{}.engine", options.cache_folder, digest(key));
 }
 
