@@ -37,7 +37,7 @@ std::vector<Pass> simplifying_passes() {
   };
 }
 
-// The plan, and the result, are referred to.
+// They refer to both arguments.
 std::vector<Pass> lowering_passes(const PrecisionPlan& plan, CodedValues& coded) {
   return {{"assign_precision", [&](Graph& graph) { coded = passes::assign_precision(graph, plan); }, true},
           {"schedule", passes::schedule, true}};

@@ -57,6 +57,15 @@ Method least_wrong_method(Calibration& calibration, const Judge& judge, const Re
   return best;
 }
 
+void report_overflows(const Graph& graph, const PrecisionPlan& plan, const Reporter& reporter) {
+  if (plan.floats != Precision::fp16 || plan.beyond_half.empty()) return;
+  std::string names;
+  for (const ValueId value : plan.beyond_half)
+    names += (names.empty() ? "" : ", ") + describe_value(graph, value);
+  reporter.log(Severity::info,
+               "These tensors are too large for fp16 in the samples, and are not stored in it: {}.", names);
+}
+
 }  // namespace
 
 Chooser::Chooser(Graph imported, const Request& request, const Workshop& workshop)
@@ -161,6 +170,36 @@ PrecisionPlan Chooser::calibrated(PrecisionPlan plan, const std::set<ValueId>& f
              : plan;
 }
 
+// Tells where the data that was given does not suit what is to be quantized.
+void Chooser::check_calibration(const PrecisionPlan& plan, Precision precision, bool has_forced,
+                                bool has_optional) const {
+  const Reporter& reporter = workshop_.reporter;
+  const bool must_quantize = precision == Precision::int8 && !request_.seeks_fastest;
+  if (!has_forced && !has_optional) {
+    const bool uses_samples = plan.floats == Precision::fp16 || !request_.cache_to_write.empty();
+    if (must_quantize && plan.nodes.empty()) {
+      reporter.log(Severity::warning,
+                   "Nothing is quantized, since no convolution or product has constant weights.");
+    } else if (cache_ || (data_ && !uses_samples)) {
+      reporter.log(Severity::warning,
+                   "The calibration data has no effect, since nothing is to be quantized.");
+    }
+  } else if (!data_ && !cache_) {
+    if (has_forced || (must_quantize && plan.grids.empty())) {
+      fail(ErrorKind::invalid_argument,
+           "Quantizing to {} needs calibration data: samples of the inputs, or a calibration cache.",
+           kiln::to_string(quantized_));
+    }
+    reporter.log(Severity::warning,
+                 "Without calibration data no float layer can be quantized, so they keep {}.",
+                 kiln::to_string(plan.floats));
+  } else if (!data_ && request_.seeks_fastest) {
+    reporter.log(Severity::warning,
+                 "A calibration cache cannot show the error, so no budget is kept and every layer in it is "
+                 "quantized.");
+  }
+}
+
 PrecisionPlan Chooser::choose() {
   const Reporter& reporter = workshop_.reporter;
   const std::optional<Graph> imported =
@@ -177,35 +216,9 @@ PrecisionPlan Chooser::choose() {
   std::set<ValueId> optional = is_quantized(precision) ? quantizable_products(plan) : std::set<ValueId>();
   std::erase_if(optional, [&](ValueId product) { return forced.contains(product); });
 
-  const bool quantizes = !forced.empty() || !optional.empty();
-  if (!data_ && !cache_ && quantizes) {
-    if (!forced.empty() || (precision == Precision::int8 && !request_.seeks_fastest && plan.grids.empty())) {
-      fail(ErrorKind::invalid_argument,
-           "Quantizing to {} needs calibration data: samples of the inputs, or a calibration cache.",
-           kiln::to_string(quantized_));
-    }
-    reporter.log(Severity::warning,
-                 "Without calibration data no float layer can be quantized, so they keep {}.",
-                 kiln::to_string(plan.floats));
-  } else if (!data_ && request_.seeks_fastest && quantizes) {
-    reporter.log(Severity::warning,
-                 "A calibration cache cannot show the error, so no budget is kept and every layer in it is "
-                 "quantized.");
-  } else if ((cache_ || (data_ && plan.floats != Precision::fp16 && !imported)) && !quantizes) {
-    reporter.log(Severity::warning, "The calibration data has no effect, since nothing is to be quantized.");
-  }
-  if (precision == Precision::int8 && !request_.seeks_fastest && !quantizes && plan.nodes.empty()) {
-    reporter.log(Severity::warning,
-                 "Nothing is quantized, since no convolution or product has constant weights.");
-  }
+  check_calibration(plan, precision, !forced.empty(), !optional.empty());
   plan = calibrated(std::move(plan), forced, optional);
-  if (plan.floats == Precision::fp16 && !plan.beyond_half.empty()) {
-    std::string names;
-    for (const ValueId value : plan.beyond_half)
-      names += (names.empty() ? "" : ", ") + describe_value(graph_, value);
-    reporter.log(Severity::info,
-                 "These tensors are too large for fp16 in the samples, and are not stored in it: {}.", names);
-  }
+  report_overflows(graph_, plan, reporter);
   if (imported) {
     write_file(request_.cache_to_write,
                measure_cache(*imported, method_ == Method::least_error ? Method::entropy : method_, *data_,

@@ -24,6 +24,8 @@ class Chooser {
   Precision usable(Precision wanted) const;
   std::set<ValueId> apply_layer_precisions(PrecisionPlan& plan) const;
   std::set<ValueId> quantizable_products(const PrecisionPlan& plan) const;
+  void check_calibration(const PrecisionPlan& plan, Precision precision, bool has_forced,
+                         bool has_optional) const;
   PrecisionPlan calibrated(PrecisionPlan plan, const std::set<ValueId>& forced,
                            const std::set<ValueId>& optional);
 

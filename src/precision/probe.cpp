@@ -76,8 +76,8 @@ void observe(const Graph& graph, std::span<const ValueId> values, const Dataset&
 
 Distance::Distance(const Tensor& got, const Tensor& wanted) {
   const std::vector<double> actual = got.to_doubles(), expected = wanted.to_doubles();
-  KILN_ASSERT(actual.size() == expected.size());
-  for (size_t i = 0; i < actual.size(); ++i) {
+  if (got.shape() != wanted.shape()) error = INFINITY;
+  for (size_t i = 0; i < std::min(actual.size(), expected.size()); ++i) {
     if (std::isfinite(actual[i]) && std::isfinite(expected[i])) {
       error += (actual[i] - expected[i]) * (actual[i] - expected[i]);
       norm += expected[i] * expected[i];

@@ -1,7 +1,10 @@
+#include <algorithm>
+
 #include "choosing.h"
 #include "ops/concat.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "support/random_graph.h"
 
 namespace kiln::test {
 namespace {
@@ -118,6 +121,24 @@ TEST_F(Quantizing, ABudgetKeepsTheSensitiveLayerWide) {
   EXPECT_LT(quantized_error(), 0.04);
   EXPECT_TRUE(logged("Kept wide for accuracy: conv 'sensitive'")) << log;
   EXPECT_TRUE(logged("2 of 3 layers are quantized")) << log;
+}
+
+TEST_F(Quantizing, RandomGraphsKeepTheirResults) {
+  int quantized = 0;
+  for (const unsigned seed : fuzz_seeds(100)) {
+    static_cast<Graph&>(*this) = random_graph(seed);
+    const std::vector<Tensor> data = random_inputs(*this);
+    if (std::ranges::count(data, 0, &Tensor::size) > 0) continue;
+    request.samples = {1, [&](int64_t, int index) { return data[index]; }};
+    request.precision = seed % 4 == 0 ? Precision::fp8 : Precision::int8;
+    SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, to_string(*this)));
+    choose();
+    quantized += !plan.nodes.empty();
+    EXPECT_TRUE(outputs_match(precision::quick_context(lowered, workshop).run(data), evaluate(*this, data),
+                              seed % 4 == 0 ? 0.15 : 0.05))
+        << to_string(lowered);
+  }
+  EXPECT_GT(quantized, 0);
 }
 
 }  // namespace
