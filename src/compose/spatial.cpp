@@ -109,6 +109,16 @@ Expr interleave_phases(Expr x, const Ints& strides) {
   return x;
 }
 
+// Darknet pads every pooling, mostly where no window reaches. Only one without pads fuses into a convolution.
+void drop_unreached_pads(ops::Window& window, const Shape& input) {
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    Dim& after = window.pads_after[axis];
+    const Dim travel = input[axis + 2] + window.pads_before[axis] + after - window.reach(axis);
+    if (!is_static({travel, after}) || travel.constant() < 0 || window.strides[axis] < 1) continue;
+    after = after - std::clamp<int64_t>(after.constant(), 0, travel.constant() % window.strides[axis]);
+  }
+}
+
 }  // namespace
 
 ops::Window resolve_window(const Shape& input, const Ints& size, const Sliding& sliding) {
@@ -174,8 +184,9 @@ Expr conv_transpose(Expr x, Expr weights, Expr bias, const ConvTransposeOptions&
 }
 
 Expr pool(Expr x, const PoolOptions& options) {
-  const ops::Window window = resolve_window(x.shape(), options.size, options.sliding);
+  ops::Window window = resolve_window(x.shape(), options.size, options.sliding);
   const bool rounds_up = options.ceil_mode && options.sliding.padding == Padding::given;
+  if (!rounds_up) drop_unreached_pads(window, x.shape());
   return slide(x, {x}, ops::Pool{options.kind, window, rounds_up, options.count_pads});
 }
 

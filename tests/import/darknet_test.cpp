@@ -1,4 +1,5 @@
 #include "import/definitions.h"
+#include "ops/pool.h"
 
 namespace kiln::darknet {
 namespace {
@@ -78,6 +79,11 @@ TEST(Darknet, ConvolutionsGroupDilateAndShare) {
 TEST(Darknet, MaxPoolPadsAfter) {
   EXPECT_TRUE(holds(run({1, 2, 3}, "[maxpool]\nsize=2\nstride=1\n"), {1, 1, 2, 3}, {5, 6, 6, 5, 6, 6}));
   EXPECT_TRUE(holds(run({1, 2, 3}, "[MaxPool]\nStride = \"2\"\nstride=3\n"), {1, 1, 1, 2}, {5, 6}));
+}
+
+TEST(Darknet, MaxPoolHasNoPadsThatNoWindowReaches) {
+  const ImportedModel model = import_definition(cfg({1, 4, 5}, "[maxpool]\nsize=2\nstride=2\n"));
+  EXPECT_EQ(model.graph.nodes.at(0).op.as<ops::Pool>()->window.pads_after, (Shape{0, 1}));
 }
 
 TEST(Darknet, RoutesTakeAGroupOfEachSource) {
