@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "console.h"
+#include "detector.h"
 #include "failure.h"
 #include "files.h"
 #include "image.h"
@@ -16,32 +17,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr size_t kTellingBytes = 1 << 20;  // A JPEG's size comes after its metadata.
-
 bool holds_samples(const std::string& path) {
   const std::string start = read_file(path, kTellingBytes);
   return looks_like_zip(start) || looks_like_npy(start) || looks_like_image(start);
-}
-
-// In any depth of folders, leaving out hidden ones.
-std::vector<std::string> sample_files_in(const std::string& folder) {
-  std::vector<std::string> paths, others;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::end(entry); ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file()) {
-      (holds_samples(entry->path()) ? paths : others).push_back(entry->path());
-    }
-  }
-  if (paths.empty()) fail("The folder '{}' has no .npz, .npy or image files to calibrate on.", folder);
-  if (!others.empty()) {
-    tell("warning",
-         fmt::format(
-             "Calibration leaves out {} file{} that Kiln cannot read as arrays or images, such as '{}'.",
-             others.size(), others.size() == 1 ? "" : "s", std::ranges::min(others)));
-  }
-  std::ranges::sort(paths);
-  return paths;
 }
 
 // Each file is one sample. The latest stays in memory, since it is asked for once for each input.
@@ -70,6 +48,20 @@ class SampleFiles {
   std::vector<Array> arrays_;
 };
 
+// A sample's pixels are asked for first, and then its size.
+Sample detector_samples(std::vector<std::string> paths) {
+  return [paths = std::move(paths), inputs = std::vector<Array>()](int64_t sample,
+                                                                   const TensorInfo& input) mutable {
+    if (input.name != "pixels") return inputs.at(1);
+    const std::string file = read_file(paths[sample]);
+    const Pixels image = in_place(paths[sample], [&] { return decode_as_seen(file); });
+    ShapeRange one = input.shapes;
+    one.min[0] = 1;
+    inputs = detector_inputs({&image, 1}, one);
+    return inputs[0];
+  };
+}
+
 }  // namespace
 
 void add_calibration(BuildOptions& options, const Arguments& arguments) {
@@ -77,7 +69,8 @@ void add_calibration(BuildOptions& options, const Arguments& arguments) {
   for (const std::string& path : arguments.calibration) {
     std::error_code reported_by_reading;
     if (fs::is_directory(path, reported_by_reading)) {
-      for (std::string& file : sample_files_in(path)) paths.push_back(std::move(file));
+      for (std::string& file : files_in(path, holds_samples, "arrays or images"))
+        paths.push_back(std::move(file));
     } else if (holds_samples(path) || path.ends_with(".npz") || path.ends_with(".npy")) {
       paths.push_back(path);
     } else if (!std::exchange(options.calibration_cache, path).empty()) {
@@ -86,6 +79,10 @@ void add_calibration(BuildOptions& options, const Arguments& arguments) {
   }
   if (paths.empty()) return;
   options.sample_count = std::ssize(paths);
+  if (arguments.detects) {
+    options.sample = detector_samples(std::move(paths));
+    return;
+  }
   const auto files = std::make_shared<SampleFiles>(
       std::move(paths), list_model_inputs(arguments.source, arguments.model), arguments.images);
   options.sample = [files](int64_t sample, const TensorInfo& input) { return files->read(sample, input); };

@@ -17,16 +17,20 @@ struct Arguments {
   BuildOptions build;
   std::vector<std::string> calibration;
   ImageOptions images;
+  DetectorOptions detector;
+  std::string class_names;
   std::optional<double> tolerance;
   std::vector<std::string> model_flags;  // Those given that have no meaning for a built engine.
   int runs = 0;                          // 0 leaves the number to `bench`.
-  bool json = false, verbose = false;
+  bool detects = false;                  // The model is built as a detector.
+  bool json = false, coco = false, verbose = false;
 };
 
 void build_command(const Arguments& arguments);
 void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
+void detect_command(const Arguments& arguments);
 void verify_command(const Arguments& arguments);
 
 }  // namespace kiln::cli

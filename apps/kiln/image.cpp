@@ -1,10 +1,5 @@
 #include "image.h"
 
-#include <stb_image.h>
-#include <stb_image_resize.h>
-
-#include <climits>
-
 #include "console.h"
 #include "failure.h"
 #include "values.h"
@@ -12,19 +7,10 @@
 namespace kiln::cli {
 namespace {
 
-constexpr int64_t kMaxPixels = int64_t{1} << 28;
-
-struct Pixels {
-  int64_t width, height, channels;
-  std::vector<uint8_t> values;  // Channels last.
-};
-
 // Where the axes lie in a tensor. Any before them have size 1.
 struct Axes {
   int channels, height, width;  // `channels` is -1 if the tensor has no such axis.
 };
-
-const stbi_uc* bytes_of(std::string_view file) { return reinterpret_cast<const stbi_uc*>(file.data()); }
 
 bool is_channel_count(int64_t size) { return size == 1 || size == 3 || size == 4; }
 
@@ -39,33 +25,6 @@ Axes find_axes(const Shape& shape, const std::string& name) {
   }
   fail("The input '{}' has shape {}, which does not hold an image of 1, 3 or 4 channels.", name,
        format_shape(shape));
-}
-
-void check_size(int64_t width, int64_t height) {
-  if (width < 1 || height < 1 || width > kMaxPixels / height) {
-    fail("An image must have 1 to {} pixels, not {}x{}.", kMaxPixels, width, height);
-  }
-}
-
-Pixels decode(std::string_view file, int channels) {
-  int width = 0, height = 0, stored_channels = 0;
-  stbi_info_from_memory(bytes_of(file), file.size(), &width, &height, &stored_channels);
-  check_size(width, height);
-  const std::unique_ptr<stbi_uc, void (*)(void*)> decoded(
-      stbi_load_from_memory(bytes_of(file), file.size(), &width, &height, &stored_channels, channels),
-      stbi_image_free);
-  if (!decoded) fail("The image is damaged ({}).", stbi_failure_reason() ? stbi_failure_reason() : "unknown");
-  return {width, height, channels, {decoded.get(), decoded.get() + int64_t{width} * height * channels}};
-}
-
-Pixels stretched(const Pixels& from, int64_t width, int64_t height) {
-  check_size(width, height);
-  Pixels to{width, height, from.channels, std::vector<uint8_t>(width * height * from.channels)};
-  if (!stbir_resize_uint8(from.values.data(), from.width, from.height, 0, to.values.data(), width, height, 0,
-                          from.channels)) {
-    throw std::bad_alloc();
-  }
-  return to;
 }
 
 // The image in the middle of a grey frame, which crops it if it is smaller.
@@ -125,10 +84,17 @@ std::vector<float> arrange(const Pixels& image, bool channels_last, const ImageO
 
 }  // namespace
 
-bool looks_like_image(std::string_view file) {
-  int ignored = 0;
-  return file.size() <= INT_MAX &&
-         stbi_info_from_memory(bytes_of(file), file.size(), &ignored, &ignored, &ignored);
+DetectorOptions with_image_options(DetectorOptions detector, const ImageOptions& images) {
+  constexpr kiln_image_fit kFits[] = {KILN_FIT_STRETCH, KILN_FIT_CROP, KILN_FIT_LETTERBOX};
+  const auto three = [](const std::vector<float>& given, std::string_view flag) {
+    const std::vector<float> numbers = per_channel(given, 0, 3, flag);
+    return std::array{numbers[0], numbers[1], numbers[2]};
+  };
+  if (images.resize) detector.fit = kFits[static_cast<int>(*images.resize)];
+  if (!images.mean.empty()) detector.mean = three(images.mean, "--image-mean");
+  if (!images.scale.empty()) detector.scale = three(images.scale, "--image-scale");
+  detector.bgr = images.bgr;
+  return detector;
 }
 
 Array image_as_input(std::string_view file, const DeclaredInput& input, const ImageOptions& options,
@@ -143,13 +109,13 @@ Array image_as_input(std::string_view file, const DeclaredInput& input, const Im
   if (width < 0) width = image.width;
   if (height < 0) height = image.height;
   if (width != image.width || height != image.height) {
+    const ImageOptions::Resize how = options.resize.value_or(ImageOptions::Resize::stretch);
     constexpr std::string_view kVerbs[] = {"stretched", "cropped", "letterboxed"};
     if (remarks == Remarks::shown) {
-      tell("note",
-           fmt::format("The image for '{}' is {} from {}x{} to {}x{}.", input.name,
-                       kVerbs[static_cast<int>(options.resize)], image.width, image.height, width, height));
+      tell("note", fmt::format("The image for '{}' is {} from {}x{} to {}x{}.", input.name,
+                               kVerbs[static_cast<int>(how)], image.width, image.height, width, height));
     }
-    image = resized(image, width, height, options.resize);
+    image = resized(image, width, height, how);
   }
   const float divisor = is_float(input.dtype) && options.scale.empty() ? 255 : 1;
   return Array::of_floats(shape, arrange(image, axes.channels > axes.width, options, divisor))

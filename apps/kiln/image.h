@@ -3,12 +3,14 @@
 #include <kiln/kiln.hpp>
 #include <string_view>
 
+#include "picture.h"
+
 namespace kiln::cli {
 
 // How an image file becomes an input.
 struct ImageOptions {
   enum class Resize { stretch, crop, letterbox };
-  Resize resize = Resize::stretch;
+  std::optional<Resize> resize;
   bool bgr = false;
   // A value is (pixel - mean) * scale, for pixels of 0 to 255. Each has one number, or one for each channel.
   // Without a scale, floats are divided by 255.
@@ -18,7 +20,8 @@ struct ImageOptions {
 // Whether reading tells what it changed or left out.
 enum class Remarks { shown, hidden };
 
-bool looks_like_image(std::string_view file);
+// A detector prepares its images within its engine.
+DetectorOptions with_image_options(DetectorOptions detector, const ImageOptions& images);
 
 // Decodes an image as a batch of one, in the input's layout (channels first or last) and with its channels
 // (grey, RGB or RGBA), resized to its size where that is fixed.

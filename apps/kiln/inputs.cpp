@@ -86,8 +86,9 @@ class InputReader {
   int input_for_member(const std::string& name, const std::string& wanted, bool alone) const {
     if (!wanted.empty()) return alone || name == wanted ? require_input(inputs_, wanted) : -1;
     const int named = find_input(inputs_, name);
+    if (named >= 0 || !alone || inputs_.size() != 1) return named;
     // np.savez(file, x) calls its array arr_0.
-    return named < 0 && alone && name == "arr_0" ? find_input(inputs_, "") : named;
+    return name == "arr_0" ? 0 : require_input(inputs_, name, remarks_);
   }
 
   void set(int input, Array array) {

@@ -95,6 +95,25 @@ std::vector<CLI::Option*> add_precision_flags(CLI::App& command, Arguments& argu
           ->type_name("PATTERN=PRECISION")};
 }
 
+std::vector<CLI::Option*> add_detector_flags(CLI::App& command, DetectorOptions& detector) {
+  const CLI::Validator count = CLI::Range(1, 65536).description("");
+  return {add_parsed(command, "--min-score", detector.min_score, parse_fraction,
+                     "The score that a box must exceed (default: 0.25)")
+              ->type_name("S"),
+          add_parsed(command, "--max-overlap", detector.max_overlap, parse_fraction,
+                     "Most intersection over union of two boxes of a class (default: 0.45)")
+              ->type_name("IOU"),
+          command.add_option("--max-boxes", detector.max_boxes, "Most boxes in an image (default: 100)")
+              ->check(count)
+              ->type_name("N"),
+          command.add_option("--batch", detector.batch, "Images in one run of a detector")
+              ->check(count)
+              ->type_name("N"),
+          add_parsed(command, "--head", detector.head, parse_head,
+                     "An ONNX detector's kind: auto (default), yolov5 or yolov8")
+              ->type_name("KIND")};
+}
+
 void add_image_flags(CLI::App& command, ImageOptions& images) {
   add_parsed(command, "--image-resize", images.resize, parse_resize, "stretch (default), crop or letterbox")
       ->type_name("HOW");
@@ -118,6 +137,7 @@ class CommandLine {
         ->required()
         ->type_name("ENGINE");
     add_model_flags(build);
+    add_detector_choice(build);
 
     CLI::App& run = add("run", "ENGINE_OR_MODEL", run_command, "Run an engine, or a model through the cache");
     add_inputs(run);
@@ -137,6 +157,7 @@ class CommandLine {
         add("inspect", "ENGINE_OR_MODEL", inspect_command, "Show the inputs, outputs and steps");
     inspect.add_flag("--json", arguments_.json, "Print JSON");
     add_model_flags(inspect);
+    add_detector_choice(inspect);
 
     CLI::App& verify =
         add("verify", "MODEL", verify_command, "Compare each layer of an engine with the FP32 reference");
@@ -145,6 +166,8 @@ class CommandLine {
                "Largest relative L2 error of a layer (default: by precision)")
         ->type_name("E");
     add_model_flags(verify);
+
+    add_detect_command();
   }
 
   int run(int argc, char** argv) {
@@ -177,6 +200,28 @@ class CommandLine {
     CLI::App& app = *app_.add_subcommand(name, help)->callback([this, command] { command_ = command; });
     app.add_option(source, arguments_.source)->required()->type_name("");
     return app;
+  }
+
+  void add_detect_command() {
+    CLI::App& detect = add("detect", "ENGINE_OR_MODEL", detect_command, "Find objects in images");
+    detect.add_option("IMAGE_OR_FOLDER", arguments_.inputs)->required()->type_name("");
+    detect.add_option("--names", arguments_.class_names, "The classes' names, one on each line")
+        ->type_name("FILE");
+    CLI::Option* json = detect.add_flag("--json", arguments_.json, "Print JSON");
+    detect.add_flag("--coco", arguments_.coco, "Print results in COCO's format")->excludes(json);
+    detect.add_option("--draw", arguments_.output, "Save each image there, with labelled boxes")
+        ->type_name("FOLDER");
+    for (CLI::Option* flag : add_detector_flags(detect, arguments_.detector)) model_flags_.push_back(flag);
+    add_model_flags(detect);
+    for (const char* flag : {"--image-resize", "--image-mean", "--image-scale", "--image-bgr"})
+      model_flags_.push_back(detect.get_option(flag));
+  }
+
+  void add_detector_choice(CLI::App& command) {
+    CLI::Option* choice =
+        command.add_flag("--detect", arguments_.detects, "Make a detector, from pixels to final boxes");
+    model_flags_.push_back(choice);
+    for (CLI::Option* flag : add_detector_flags(command, arguments_.detector)) flag->needs(choice);
   }
 
   void add_inputs(CLI::App& command) {

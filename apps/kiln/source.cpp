@@ -35,7 +35,7 @@ std::vector<Array> read_model_inputs(const Arguments& arguments, ImportOptions& 
   std::vector<DeclaredInput> declared = list_model_inputs(arguments.source, arguments.model);
   std::vector<bool> has_shapes(declared.size());
   for (const InputShapes& given : model.inputs) {
-    const int input = require_input(declared, given.name);
+    const int input = require_input(declared, given.name, Remarks::hidden);  // The import warns.
     has_shapes[input] = true;
     declared[input].shape = as_declared(given.shapes);
   }
@@ -63,7 +63,11 @@ void with_network(const Arguments& arguments, ImportOptions model,
     return true;
   };
   model.log = options.log;
-  body(Network::import_file(arguments.source, model), options);
+  body(arguments.detects
+           ? Network::import_detector(arguments.source,
+                                      with_image_options(arguments.detector, arguments.images), model)
+           : Network::import_file(arguments.source, model),
+       options);
 }
 
 Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache cache) {
@@ -87,8 +91,14 @@ int find_input(const std::vector<DeclaredInput>& inputs, std::string_view name) 
   return found == inputs.end() ? -1 : static_cast<int>(found - inputs.begin());
 }
 
-int require_input(const std::vector<DeclaredInput>& inputs, std::string_view name) {
+int require_input(const std::vector<DeclaredInput>& inputs, std::string_view name, Remarks remarks) {
   if (const int found = find_input(inputs, name); found >= 0) return found;
+  if (inputs.size() == 1) {
+    if (remarks == Remarks::shown)
+      tell("warning",
+           fmt::format("'{}' is taken for the only input, which is named '{}'.", name, inputs[0].name));
+    return 0;
+  }
   if (inputs.empty()) fail("The network has no inputs.");
   std::string names;
   for (const DeclaredInput& input : inputs)

@@ -29,8 +29,9 @@ Context open_context(const Engine& engine, const Arguments& arguments);
 
 // The place of the input with that name, where an empty name stands for the only one. -1 if there is none.
 int find_input(const std::vector<DeclaredInput>& inputs, std::string_view name);
-// The same, but throws with a list of the inputs.
-int require_input(const std::vector<DeclaredInput>& inputs, std::string_view name);
+// The same, but the only input answers to any name, with a warning. Otherwise it throws with a list of them.
+int require_input(const std::vector<DeclaredInput>& inputs, std::string_view name,
+                  Remarks remarks = Remarks::shown);
 
 // As a model would declare them: with -1 for a dim that varies.
 Shape as_declared(const ShapeRange& shapes);

@@ -110,6 +110,17 @@ ImageOptions::Resize parse_resize(std::string_view text) {
       parse_name(text, "a way to resize", {"stretch", "crop", "letterbox"}));
 }
 
+kiln_detector_head parse_head(std::string_view text) {
+  return static_cast<kiln_detector_head>(parse_name(text, "a kind of head", {"auto", "yolov5", "yolov8"}));
+}
+
+float parse_fraction(std::string_view text) {
+  const double fraction = real_number(text);
+  if (std::isnan(fraction) || fraction < 0 || fraction > 1)
+    fail<UsageError>("'{}' is not a number from 0 to 1.", text);
+  return std::max(static_cast<float>(fraction), std::numeric_limits<float>::min());
+}
+
 double parse_error_bound(std::string_view text) {
   const double bound =
       text.ends_with('%') ? real_number(text.substr(0, text.size() - 1)) / 100 : real_number(text);

@@ -16,6 +16,9 @@ int64_t parse_byte_count(std::string_view text);
 kiln_precision parse_precision(std::string_view text);
 LayerPrecision parse_layer_precision(std::string_view text);  // "PATTERN=fp32"
 kiln_calibration_method parse_calibration_method(std::string_view text);
+kiln_detector_head parse_head(std::string_view text);
+float parse_fraction(
+    std::string_view text);  // From 0 to 1. The result is never 0, which stands for a default.
 ImageOptions::Resize parse_resize(std::string_view text);
 double parse_error_bound(std::string_view text);          // Positive: "0.02" or "2%".
 std::vector<float> parse_numbers(std::string_view text);  // "123.7,116.3,103.5" or "1/255"

@@ -223,6 +223,46 @@ typedef void (*kiln_input_callback)(void* user, const char* name, kiln_dtype dty
 KILN_API kiln_status kiln_model_list_inputs(const char* path, const kiln_import_options* options,
                                             kiln_input_callback callback, void* user, kiln_error** error);
 
+typedef enum kiln_image_fit KILN_INT32 {
+  KILN_FIT_AUTO = 0, /* Stretch for Caffe, and letterbox for the others. */
+  KILN_FIT_STRETCH = 1,
+  KILN_FIT_CROP = 2,
+  KILN_FIT_LETTERBOX = 3
+} kiln_image_fit;
+
+/* What the numbers of an ONNX model's candidate box mean. */
+typedef enum kiln_detector_head KILN_INT32 {
+  KILN_HEAD_AUTO = 0,   /* By the output's shape. */
+  KILN_HEAD_YOLOV5 = 1, /* Centre, size, objectness and class scores. */
+  KILN_HEAD_YOLOV8 = 2  /* The same without objectness. */
+} kiln_detector_head;
+
+typedef struct kiln_detector_options {
+  size_t size;
+  float min_score;   /* A box's score must exceed it. By default 0.25. */
+  float max_overlap; /* The intersection over union above which the worse box of a class goes. By default
+                        0.45. */
+  int64_t max_boxes; /* For each image. By default 100. */
+  int64_t batch;     /* Unless an ONNX model or the import options settle it. By default 1. */
+  kiln_detector_head head;
+  kiln_image_fit fit;
+  int32_t bgr; /* If nonzero, the model takes blue first, as a Caffe model always does. */
+  /* Three numbers each, in the order of the model's channels: it gets (pixel - mean) * scale. docs/detect.md
+   * gives the defaults. */
+  const float* mean;
+  const float* scale;
+} kiln_detector_options;
+
+/* Reads a Darknet detector, a Caffe SSD or an ONNX YOLO, and adds all that leads from pixels to final boxes.
+ * Inputs:  "pixels", u8 [batch, rows, columns, 3]: RGB, each image at the top left of its slot.
+ *          "sizes", i32 [batch, 2]: each image's height and width.
+ * Outputs: "boxes", f32 [batch, max_boxes, 4]: left, top, right and bottom, in the image's pixels.
+ *          "scores", f32 [batch, max_boxes]: in falling order.
+ *          "classes", i32 [batch, max_boxes]: -1 after an image's last box. */
+KILN_API kiln_status kiln_network_import_detector(const char* path, const kiln_detector_options* detector,
+                                                  const kiln_import_options* options, kiln_network** network,
+                                                  kiln_error** error);
+
 /* ---- Building ---- */
 
 /* A permission: where there is no faster path for it, the build warns and keeps a wider one. */

@@ -1,6 +1,7 @@
 // Kiln's C++ interface: a header-only wrapper of kiln.h, which gives the contracts. It needs C++17.
 #pragma once
 
+#include <array>
 #include <exception>
 #include <functional>
 #include <kiln/runtime.hpp>
@@ -26,6 +27,16 @@ struct ImportOptions {
   std::string weights, mean;
   bool random_weights = false, uff_nchw = false;
   Log log;
+};
+
+// As in C, zero is each number's default.
+struct DetectorOptions {
+  float min_score = 0, max_overlap = 0;
+  int64_t max_boxes = 0, batch = 0;
+  kiln_detector_head head = KILN_HEAD_AUTO;
+  kiln_image_fit fit = KILN_FIT_AUTO;
+  bool bgr = false;
+  std::optional<std::array<float, 3>> mean, scale;
 };
 
 struct LayerPrecision {
@@ -251,6 +262,20 @@ class Network {
   static Network import_memory(const void* data, size_t bytes, const std::string& folder = {},
                                const ImportOptions& options = {}) {
     return import_with(options, kiln_network_import_memory, data, bytes, folder.c_str());
+  }
+  static Network import_detector(const std::string& path, const DetectorOptions& detector = {},
+                                 const ImportOptions& options = {}) {
+    auto given = detail::sized<kiln_detector_options>();
+    given.min_score = detector.min_score;
+    given.max_overlap = detector.max_overlap;
+    given.max_boxes = detector.max_boxes;
+    given.batch = detector.batch;
+    given.head = detector.head;
+    given.fit = detector.fit;
+    given.bgr = detector.bgr;
+    given.mean = detector.mean ? detector.mean->data() : nullptr;
+    given.scale = detector.scale ? detector.scale->data() : nullptr;
+    return import_with(options, kiln_network_import_detector, path.c_str(), &given);
   }
 
   Engine build(const BuildOptions& options = {}) const {

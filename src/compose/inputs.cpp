@@ -47,7 +47,7 @@ void check_range(const ShapeRange& range, const DeclaredInput& input) {
 }
 
 // For each input, the user's shapes, or null.
-std::vector<const ShapeRange*> match_ranges(const std::vector<DeclaredInput>& inputs,
+std::vector<const ShapeRange*> match_ranges(Composer& composer, const std::vector<DeclaredInput>& inputs,
                                             const std::vector<ShapeRange>& shapes) {
   std::vector<const ShapeRange*> ranges(inputs.size());
   for (const ShapeRange& range : shapes) {
@@ -55,8 +55,13 @@ std::vector<const ShapeRange*> match_ranges(const std::vector<DeclaredInput>& in
       fail(ErrorKind::invalid_argument, "A shape must name its input, since the model's inputs are: {}.",
            list_names(inputs));
     }
-    const auto input =
+    auto input =
         range.input.empty() ? inputs.begin() : std::ranges::find(inputs, range.input, &DeclaredInput::name);
+    if (input == inputs.end() && inputs.size() == 1 && shapes.size() == 1) {
+      input = inputs.begin();
+      composer.warn(fmt::format("The shape for '{}' goes to the only input, which is named '{}'.",
+                                range.input, input->name));
+    }
     if (input == inputs.end()) {
       fail(ErrorKind::invalid_argument, "The model has no input named '{}'. Its inputs are: {}.", range.input,
            list_names(inputs));
@@ -158,7 +163,7 @@ class ShapeResolver {
 
 std::vector<Expr> add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
                              const std::vector<ShapeRange>& shapes, FixedDims fixed) {
-  const std::vector<const ShapeRange*> ranges = match_ranges(inputs, shapes);
+  const std::vector<const ShapeRange*> ranges = match_ranges(composer, inputs, shapes);
   ShapeResolver resolver(composer, fixed);
   // The user's shapes come first, because they settle named dims of the other inputs.
   std::vector<Shape> resolved(inputs.size());

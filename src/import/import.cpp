@@ -8,6 +8,7 @@
 #include "import/caffe/net.h"
 #include "import/darknet/darknet.h"
 #include "import/formats.h"
+#include "import/import_steps.h"
 #include "import/lookalikes.h"
 #include "import/onnx/onnx.h"
 #include "import/onnx/proto.h"
@@ -36,7 +37,7 @@ void check_options(ModelFormat format, const ImportOptions& options) {
 }
 
 ImportedModel import_content(const Bytes& content, const std::string& path, const std::string& folder,
-                             const ImportOptions& options) {
+                             const ImportOptions& options, darknet::Heads heads) {
   refuse_lookalike(content.text());
   const ModelFormat format = detect_format(content.text(), path);
   check_options(format, options);
@@ -44,7 +45,7 @@ ImportedModel import_content(const Bytes& content, const std::string& path, cons
   switch (format) {
     case ModelFormat::onnx: onnx::import_onnx(content, folder, options, composer); break;
     case ModelFormat::caffe: caffe::import_caffe(content.text(), options, composer); break;
-    case ModelFormat::darknet: darknet::import_darknet(content.text(), options, composer); break;
+    case ModelFormat::darknet: darknet::import_darknet(content.text(), options, heads, composer); break;
     case ModelFormat::uff: uff::import_uff(content, options, composer); break;
   }
   return {composer.finish(), composer.warnings()};
@@ -66,25 +67,41 @@ std::vector<compose::DeclaredInput> list_onnx_inputs(std::string_view content) {
   return inputs;
 }
 
-}  // namespace
-
-ImportedModel import_model(const std::string& path, const ImportOptions& options) {
+ImportedModel import_file(const std::string& path, const ImportOptions& options, darknet::Heads heads) {
   const Bytes content = map_file(path);
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
-  return with_context(
-      path, [&] { return import_content(content, path, folder.empty() ? "." : folder.string(), options); });
+  return with_context(path, [&] {
+    return import_content(content, path, folder.empty() ? "." : folder.string(), options, heads);
+  });
+}
+
+}  // namespace
+
+ModelFormat format_of_file(const std::string& path) {
+  const Bytes content = map_file(path);
+  return with_context(path, [&] {
+    refuse_lookalike(content.text());
+    return detect_format(content.text(), path);
+  });
+}
+
+ImportedModel import_with_decoded_heads(const std::string& path, const ImportOptions& options) {
+  return import_file(path, options, darknet::Heads::decoded);
+}
+
+ImportedModel import_model(const std::string& path, const ImportOptions& options) {
+  return import_file(path, options, darknet::Heads::raw);
 }
 
 ImportedModel import_model(const Bytes& content, const std::string& folder, const ImportOptions& options) {
-  return import_content(content, "", folder, options);
+  return import_content(content, "", folder, options, darknet::Heads::raw);
 }
 
 std::vector<compose::DeclaredInput> list_inputs(const std::string& path, const ImportOptions& options) {
+  const ModelFormat format = format_of_file(path);
   const Bytes content = map_file(path);
   const std::string_view text = content.text();
   return with_context(path, [&] {
-    refuse_lookalike(text);
-    const ModelFormat format = detect_format(text, path);
     if (format == ModelFormat::caffe) return caffe::select_inference_net(caffe::parse_prototxt(text)).inputs;
     if (format == ModelFormat::darknet) return std::vector{darknet::declared_input(text)};
     return format == ModelFormat::uff ? uff::declared_inputs(text, options) : list_onnx_inputs(text);

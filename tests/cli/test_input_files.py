@@ -131,7 +131,7 @@ BAD_FILES = {
     "too large": lambda file: file.write(npy_bytes(X).replace(b"4), }" + b" " * 18, b"4" * 19 + b"), }")),
     "method 12": lambda file: zip_with(file, compression=zipfile.ZIP_BZIP2),
     "not a NumPy array": lambda file: zip_with(file, b"text"),
-    "No array was given for 'x'": lambda file: np.savez(file, other=X),
+    "No array was given for 'x'": lambda file: np.savez(file, other=X, another=X),
     "axis 2": lambda file: np.save(file, X[:, :, :2]),
     "does not hold an image": lambda file: Image.fromarray(PIXELS).save(file, "png"),
 }
@@ -159,3 +159,11 @@ def test_a_damaged_archive_is_refused_or_read_right(kiln, form):
             assert done.returncode in (0, 1), place
             if done.returncode == 0:
                 np.testing.assert_array_equal(np.load(kiln.folder / "out.npz")["y"], X)
+
+
+def test_the_only_input_answers_to_any_name(kiln):
+    model = echo_model(kiln.folder / "m.onnx", ["n", 3, 4])
+    np.savez(kiln.folder / "in.npz", typo=X)
+    assert "named 'x'" in kiln("build", model, "-o", "m.engine", "--shape", "typo=2x3x4").stderr
+    assert "named 'x'" in kiln("run", "m.engine", "-i", "in.npz").stderr
+    np.testing.assert_array_equal(kiln.outputs(model, "-i", "in.npz", "--shape", "other=2x3x4")["y"], X)

@@ -287,6 +287,33 @@ TEST(Caffe, UnknownLayersAndSettingsAreRefusedByName) {
                          "'ceiling' of 'relu_param'"));
 }
 
+TEST(Caffe, DetectionOutputDecodesSuppressesAndPads) {
+  // The first two priors overlap by three fifths.
+  const Tensor priors = Tensor::of_floats({1, 2, 12}, {0, 0, 4, 2, 1, 0, 5, 2, 6,   6,    8, 10,  //
+                                                       1, 1, 1, 1, 1, 1, 1, 1, 0.5, 0.25, 2, 1});
+  const Tensor offsets = Tensor::of_floats({1, 12}, {0, 0, 0, 0, 0, 0, 0, 0, 1, 1, std::log(2.0f) / 2, 0});
+  const Tensor scores = Tensor::of_floats({1, 9}, {1, 0.6, 0.3, 1, 0.7, 0.1, 1, 0.1, 0.9});
+  const auto rows = [&](const std::string& settings) {
+    return run("DetectionOutput",
+               "detection_output_param { num_classes: 3 confidence_threshold: 0.2 nms_param { nms_threshold: "
+               "0.5 } " +
+                   settings + " }",
+               {offsets, scores, priors});
+  };
+  EXPECT_TRUE(
+      holds(rows("code_type: CENTER_SIZE keep_top_k: 4"), {1, 1, 4, 7},
+            {0, 2, 0.9, 6, 7, 10, 11, 0, 1, 0.7, 1, 0, 5, 2, 0, 2, 0.3, 0, 0, 4, 2, 0, -1, 0, 0, 0, 0, 0}));
+  EXPECT_TRUE(holds(rows("keep_top_k: 1"), {1, 1, 1, 7}, {0, 2, 0.9, 6.5, 6.25, 8 + std::log(2.0f), 10}));
+}
+
+TEST(Caffe, RoiPoolingTakesTheMaximumOfEachBin) {
+  // The second region rounds its halves up, and its last bins lie outside the image.
+  const Tensor regions = Tensor::of_floats({2, 5}, {0, 0, 0, 8, 6, 1, 7, 1, 14, 4});
+  EXPECT_TRUE(holds(run("ROIPooling", "roi_pooling_param { pooled_h: 2 pooled_w: 2 spatial_scale: 0.5 }",
+                        {counting({2, 1, 4, 5}), regions}),
+                    {2, 1, 2, 2}, {8, 10, 18, 20, 30, 0, 35, 0}));
+}
+
 TEST(Caffe, MistakesNameTheirLine) {
   const auto load = [](const std::string& text) {
     return [=] { import_definition("name: 'net'\n" + text); };

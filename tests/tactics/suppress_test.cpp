@@ -40,7 +40,7 @@ TEST_P(Tactics, SuppressWithoutBoxes) {
   ties[800] = INFINITY;
   check(unary_case_on(ops::Suppress{.limit = 901}, Tensor::of_floats({1, 1, 900}, ties)));
   const auto [dynamic, shape] = dynamic_images();
-  check(unary_case(ops::Suppress{.limit = 7, .score_threshold = 0}, {shape[0], 2, shape[2] * 20}, DType::f32,
+  check(unary_case(ops::Suppress{.limit = 7, .score_threshold = 0}, {shape[0], 2, shape[2]}, DType::f32,
                    dynamic));
 }
 

@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "api/runtime/boundary.h"
+#include "import/detector/detector.h"
 
 using namespace kiln;
 using namespace kiln::api;
@@ -15,6 +16,35 @@ kiln_network* to_network(ImportedModel model, const kiln_import_options& given) 
     if (given.log) given.log(given.user, KILN_WARNING, warning.c_str());
   }
   return new kiln_network(std::move(model.graph));
+}
+
+// Zero leaves `field` at its default.
+template <class Number>
+void set_within(Number& field, Number given, Number most, std::string_view name) {
+  if (given >= 0 && given <= most) {
+    field = given != 0 ? given : field;
+  } else {
+    fail(ErrorKind::invalid_argument, "A detector's {} must lie between 0 and {}, but it is {}.", name, most,
+         given);
+  }
+}
+
+DetectorOptions to_detector_options(const kiln_detector_options& given) {
+  using Fit = DetectorOptions::Fit;
+  using Head = DetectorOptions::Head;
+  constexpr std::optional<Fit> kFits[] = {std::nullopt, Fit::stretch, Fit::crop, Fit::letterbox};
+  constexpr std::optional<Head> kHeads[] = {std::nullopt, Head::yolov5, Head::yolov8};
+  constexpr int64_t kLargestCount = 1 << 16;
+  DetectorOptions options{.head = meaning(kHeads, given.head, "kiln_detector_head"),
+                          .fit = meaning(kFits, given.fit, "kiln_image_fit"),
+                          .bgr = given.bgr != 0};
+  set_within(options.min_score, given.min_score, 1.0f, "min_score");
+  set_within(options.max_overlap, given.max_overlap, 1.0f, "max_overlap");
+  set_within(options.max_boxes, given.max_boxes, kLargestCount, "max_boxes");
+  set_within(options.batch, given.batch, kLargestCount, "batch");
+  if (given.mean) options.mean.assign(given.mean, given.mean + 3);
+  if (given.scale) options.scale.assign(given.scale, given.scale + 3);
+  return options;
 }
 
 }  // namespace
@@ -86,6 +116,17 @@ kiln_status kiln_network_import_memory(const void* data, size_t bytes, const cha
     const kiln_import_options given = read_options(options);
     const Bytes content = Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes));
     return to_network(import_model(content, folder ? folder : "", to_import_options(given)), given);
+  });
+}
+
+kiln_status kiln_network_import_detector(const char* path, const kiln_detector_options* detector,
+                                         const kiln_import_options* options, kiln_network** network,
+                                         kiln_error** error) {
+  return create(network, "network", error, [&] {
+    const kiln_import_options given = read_options(options);
+    return to_network(import_detector(required(path, "path"), to_import_options(given),
+                                      to_detector_options(read_options(detector))),
+                      given);
   });
 }
 

@@ -29,6 +29,17 @@ Number require(std::optional<Number> number, std::string_view key, std::string_v
   return *number;
 }
 
+template <class Number>
+std::vector<Number> list_of(const Section& section, std::string_view key,
+                            std::optional<Number> (*parse)(std::string_view), std::string_view kind) {
+  const std::string value = section.text(key, "");
+  if (value.empty()) fail(ErrorKind::invalid_model, "'{}' is missing.", key);
+  std::vector<Number> numbers;
+  for (std::string_view rest = value; !rest.empty();)
+    numbers.push_back(require(parse(take_until(rest, ',')), key, value, kind));
+  return numbers;
+}
+
 }  // namespace
 
 std::string Section::text(std::string_view key, std::string_view fallback) const {
@@ -53,13 +64,12 @@ int64_t Section::positive(std::string_view key, int64_t fallback) const {
 }
 
 Ints Section::integers(std::string_view key) const {
-  const std::string value = text(key, "");
-  if (value.empty()) fail(ErrorKind::invalid_model, "'{}' is missing.", key);
-  Ints numbers;
-  for (std::string_view rest = value; !rest.empty();) {
-    numbers.push_back(require(parse_integer(take_until(rest, ',')), key, value, "a list of whole numbers"));
-  }
-  return numbers;
+  const std::vector<int> numbers = list_of(*this, key, parse_integer, "a list of whole numbers");
+  return {numbers.begin(), numbers.end()};
+}
+
+std::vector<double> Section::reals(std::string_view key) const {
+  return list_of(*this, key, parse_real, "a list of numbers");
 }
 
 Cfg parse_cfg(std::string_view content) {

@@ -20,7 +20,8 @@ struct Section {
   double real(std::string_view key, double fallback) const;
   int64_t integer(std::string_view key, int64_t fallback) const;
   int64_t positive(std::string_view key, int64_t fallback) const;
-  Ints integers(std::string_view key) const;  // At least one, with commas between them.
+  Ints integers(std::string_view key) const;              // At least one, with commas between them.
+  std::vector<double> reals(std::string_view key) const;  // Likewise.
 };
 
 struct Cfg {

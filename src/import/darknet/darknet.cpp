@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "compose/rearrange.h"
+#include "import/darknet/heads.h"
 #include "import/darknet/layers.h"
 #include "import/refusals.h"
 
@@ -45,11 +47,25 @@ compose::DeclaredInput declare_input(const std::vector<Section>& sections) {
   return {"input", DType::f32, dims};
 }
 
+std::vector<Result> joined(const std::vector<Candidates>& heads) {
+  if (heads.empty())
+    fail(ErrorKind::unsupported, "It is no detector, since it has no [yolo] or [region] section.");
+  std::vector<Expr> boxes, scores;
+  for (const Candidates& head : heads) {
+    if (head.scores.dim(1) != heads[0].scores.dim(1))
+      fail(ErrorKind::unsupported, "Its detection heads differ in their number of classes.");
+    boxes.push_back(head.boxes);
+    scores.push_back(head.scores);
+  }
+  return {{compose::concat(boxes, 1), "boxes"}, {compose::concat(scores, 2), "scores"}};
+}
+
 }  // namespace
 
 compose::DeclaredInput declared_input(std::string_view cfg) { return declare_input(parse_cfg(cfg).sections); }
 
-void import_darknet(std::string_view cfg, const ImportOptions& options, compose::Composer& composer) {
+void import_darknet(std::string_view cfg, const ImportOptions& options, Heads heads,
+                    compose::Composer& composer) {
   const auto [sections, warnings] = parse_cfg(cfg);
   const compose::DeclaredInput declared = declare_input(sections);
   if (sections.size() == 1) fail(ErrorKind::invalid_model, "There are no layers after [net].");
@@ -63,6 +79,7 @@ void import_darknet(std::string_view cfg, const ImportOptions& options, compose:
       "000_net"};
   composer.name_value(input.value, input.name);
   std::vector<Result> results, outputs;
+  std::vector<Candidates> candidates;
   for (const Section& section : layers) {
     const std::string description =
         fmt::format("layer {} ([{}] on line {})", results.size(), section.type, section.line);
@@ -71,6 +88,8 @@ void import_darknet(std::string_view cfg, const ImportOptions& options, compose:
       layer.begin_stage("");
       if (const auto convert = find_layer_kind(section.type)->convert) {
         layer.result.value = convert(layer);
+      } else if (heads == Heads::decoded) {
+        candidates.push_back(decode_head(section, layer.input(), input.value));
       } else if (std::ranges::find(outputs, layer.previous.name, &Result::name) == outputs.end()) {
         outputs.push_back({layer.input(), layer.previous.name});
       }
@@ -78,6 +97,7 @@ void import_darknet(std::string_view cfg, const ImportOptions& options, compose:
     results.push_back(layer.result);
   }
   weights.finish();
+  if (heads == Heads::decoded) outputs = joined(candidates);
   if (outputs.empty()) outputs.push_back(results.back());
   for (const Result& output : outputs) composer.output(output.name, output.value);
 }

@@ -7,8 +7,12 @@
 
 namespace kiln::darknet {
 
-// Adds the network of a cfg file. Its outputs are what its detection heads read, or else its last layer.
-void import_darknet(std::string_view cfg, const ImportOptions& options, compose::Composer& composer);
+enum class Heads { raw, decoded };
+
+// Adds the network of a cfg file. Its raw outputs are what its detection heads read, or else its last layer.
+// The decoded ones are the boxes and the scores of all heads, as in heads.h.
+void import_darknet(std::string_view cfg, const ImportOptions& options, Heads heads,
+                    compose::Composer& composer);
 
 compose::DeclaredInput declared_input(std::string_view cfg);
 

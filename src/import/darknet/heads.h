@@ -1,0 +1,16 @@
+#pragma once
+
+#include "compose/composer.h"
+#include "import/darknet/cfg.h"
+
+namespace kiln::darknet {
+
+struct Candidates {
+  compose::Expr boxes;   // [N, count, 4]: left, top, right and bottom, as fractions of the network's input.
+  compose::Expr scores;  // [N, classes, count]
+};
+
+// What a [yolo] or [region] section makes of `x`.
+Candidates decode_head(const Section& section, compose::Expr x, compose::Expr network_input);
+
+}  // namespace kiln::darknet
