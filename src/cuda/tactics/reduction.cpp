@@ -35,7 +35,7 @@ Reduction reduction_of(const Problem& problem) {
   const bool gives_index = reduce && (reduce->kind == Kind::arg_max || reduce->kind == Kind::arg_min);
   // Eight-byte totals in wider runs would not fit in shared memory.
   const int width = reduces_innermost || gives_index      ? 1
-                    : compute_type(x.dtype) == DType::f32 ? full_width(x.dtype)
+                    : compute_type(x.dtype) == DType::f32 ? std::min(full_width(x.dtype), 8)
                                                           : 2;
   return {Sweep(Walk{x.shape, {y.strides, x.strides}}.with_axes(kept_axes), width, 1, 1, 2),
           whole.with_axes(reduced_axes).ordered_by(0).simplified(), reduces_innermost};

@@ -165,7 +165,7 @@ bool is_stem(const Problem& problem) {
 // How many such blocks fit on a multiprocessor without spilling; 0 if not even one.
 int blocks_that_fit(const Gpu& gpu, const Config& config, const Geometry& geometry) {
   const int64_t multiplying = config.uses_wgmma ? geometry.columns / 2 + 4 * geometry.steps
-                                                : config.stack * (geometry.columns / 2 + 6);
+                                                : config.stack * (geometry.columns / 2 + 6) + 40;
   const int64_t registers = multiplying + 4 * ceil_div(geometry.patch_pixels(), 32 * config.warps) + 20;
   if (registers > 255) return 0;
   int blocks = static_cast<int>(
