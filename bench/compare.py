@@ -16,6 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, ProcessPoolExecutor, wait
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field
@@ -25,7 +26,8 @@ from typing import Any
 import numpy as np
 from cases import DEFAULT_CASES, Case, Job
 
-TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2}
+TOLERANCES = {"fp32": 1e-4, "tf32": 1e-2, "fp16": 1e-2, "int8": 1e-1}
+CALIBRATION_ITEMS = 8
 
 
 @dataclass
@@ -37,6 +39,7 @@ class Measurement:
 @dataclass
 class Result:
     case: str
+    precision: str
     device: str = ""
     kiln: Measurement | None = None
     cold_build_s: float | None = None
@@ -66,7 +69,8 @@ class Comparison:
             cleanup.callback(worker.shutdown, wait=False)
             return worker
 
-        self.job, self.options, self.result = job, options, Result(str(job.case))
+        self.job, self.options = job, options
+        self.peers: dict[str, Measurement] = {}
         self.workers = {peer: new_worker() for peer in ([] if options.no_peers else peer_names(job))}
         self.preparations: dict[str, Future[Any]] = {
             peer: worker.submit(call, "peers", "prepare", job, peer) for peer, worker in self.workers.items()
@@ -74,19 +78,19 @@ class Comparison:
         if not job.file("want.npz").exists():
             self.preparations["export"] = new_worker().submit(call, "export", "export", job)
 
-    def measure(self) -> Result:
+    def measure(self, precision: str) -> Result:
         """One side's failure is recorded, and does not cost the other measurements."""
-        result = self.result
+        result = Result(str(self.job.case), precision, peers=self.peers)
         if "export" in self.preparations and (failure := self.preparations["export"].exception()):
             result.failures.append(f"export: {failure!r}")
             return result
         for side in ["Kiln", *self.workers]:
             try:
-                measured = self.measure_kiln() if side == "Kiln" else self.measure_peer(side)
+                measured = self.measure_kiln(result) if side == "Kiln" else self.measure_peer(side)
             except Exception as error:
                 result.failures.append(f"{side}: {error!r}")
                 continue
-            if measured.error > TOLERANCES[self.options.precision if side == "Kiln" else "fp16"]:
+            if measured.error > TOLERANCES[precision if side == "Kiln" else "fp16"]:
                 result.failures.append(f"{side}: the outputs are off by {measured.error:.1e}")
         if result.peers:
             result.fastest_peer = min(result.peers, key=lambda peer: result.peers[peer].median_ms)
@@ -95,31 +99,35 @@ class Comparison:
         return result
 
     def measure_peer(self, peer: str) -> Measurement:
-        self.preparations[peer].result()
-        timing = self.workers[peer].submit(call, "peers", "measure", self.job, peer, self.options.runs)
-        self.result.peers[peer] = Measurement(*timing.result())
-        return self.result.peers[peer]
+        if peer not in self.peers:
+            self.preparations[peer].result()
+            timing = self.workers[peer].submit(call, "peers", "measure", self.job, peer, self.options.runs)
+            self.peers[peer] = Measurement(*timing.result())
+        return self.peers[peer]
 
-    def measure_kiln(self) -> Measurement:
-        job, engine = self.job, self.job.file(f"{self.options.precision}.engine")
+    def measure_kiln(self, result: Result) -> Measurement:
+        job, engine = self.job, self.job.file(f"{result.precision}.engine")
+        build = ["build", job.file("onnx"), "-o", engine, "--precision", result.precision]
+        if result.precision == "int8":
+            with np.load(job.file("in.npz")) as inputs:
+                np.save(job.file("calibration.npy"), inputs["input"][:CALIBRATION_ITEMS])
+            build += ["--calib", job.file("calibration.npy"), "--calib-method", "minmax"]
         with tempfile.TemporaryDirectory() as empty_cache:
             cache = self.options.cache or Path(empty_cache)
-            first_build_s = self.time_build(engine, cache)
-            self.result.cold_build_s = None if self.options.cache else first_build_s
-            self.result.warm_build_s = self.time_build(engine, cache)
+            first_build_s = self.time_build(build, cache)
+            result.cold_build_s = None if self.options.cache else first_build_s
+            result.warm_build_s = self.time_build(build, cache)
         self.kiln("run", engine, "--input", job.file("in.npz"), "--output", job.file("got.npz"))
         with np.load(job.file("got.npz")) as outputs:
             error = job.error_of(list(outputs.values()))
         timing = json.loads(self.kiln("bench", engine, "--json", "--runs", self.options.runs))
-        self.result.device = timing["target"]["name"]
-        self.result.kiln = Measurement(timing["median_ms"], error)
-        return self.result.kiln
+        result.device = timing["target"]["name"]
+        result.kiln = Measurement(timing["median_ms"], error)
+        return result.kiln
 
-    def time_build(self, engine: Path, cache: Path) -> float:
+    def time_build(self, arguments: Sequence[object], cache: Path) -> float:
         start = time.perf_counter()
-        self.kiln(
-            "build", self.job.file("onnx"), "-o", engine, "--precision", self.options.precision, cache=cache
-        )
+        self.kiln(*arguments, cache=cache)
         return time.perf_counter() - start
 
     def kiln(self, *arguments: object, cache: Path | None = None) -> str:
@@ -141,7 +149,7 @@ HEADINGS = ["case", "Kiln ms", "error", "torch.compile", "by hand", "peer error"
 
 def print_row(cells: list[str]) -> None:
     widths = [max(len(heading), 8) + 2 for heading in HEADINGS[1:]]
-    print(cells[0].ljust(20) + "".join(map(str.rjust, cells[1:], widths)), flush=True)
+    print(cells[0].ljust(22) + "".join(map(str.rjust, cells[1:], widths)), flush=True)
 
 
 def print_result(result: Result) -> None:
@@ -158,7 +166,10 @@ def print_result(result: Result) -> None:
         (result.cold_build_s, "{:.1f}"),
         (result.warm_build_s, "{:.1f}"),
     ]
-    print_row([result.case] + ["-" if value is None else form.format(value) for value, form in figures])
+    print_row(
+        [f"{result.case} {result.precision}"]
+        + ["-" if value is None else form.format(value) for value, form in figures]
+    )
     for failure in result.failures:
         print(f"  FAILED {failure}", flush=True)
 
@@ -186,6 +197,14 @@ def parse_options() -> argparse.Namespace:
         choices=TOLERANCES,
         help="Kiln's (default: fp16); GPU peers run in FP16",
     )
+    add(
+        "--int8",
+        action="append",
+        default=[],
+        type=Case.parse,
+        metavar="CASE",
+        help="also measure that case in INT8; repeatable",
+    )
     add("--runs", type=int, default=200, help="timed runs on each side (default: 200)")
     add("--no-peers", action="store_true", help="measure Kiln alone")
     add("--keep", type=Path, metavar="FOLDER", help="keep models and engines there, and reuse its exports")
@@ -193,7 +212,7 @@ def parse_options() -> argparse.Namespace:
     add("--json", type=Path, metavar="FILE", help="also write the results there")
     options = parser.parse_args()
     options.kiln = options.kiln.resolve()
-    options.cases = list(dict.fromkeys(options.cases or map(Case.parse, DEFAULT_CASES)))
+    options.cases = list(dict.fromkeys([*(options.cases or map(Case.parse, DEFAULT_CASES)), *options.int8]))
     if not options.kiln.is_file():
         parser.error(f"there is no {options.kiln}; run make first")
     if options.runs < 1:
@@ -218,8 +237,12 @@ def main() -> int:
         wait([future for comparison in comparisons for future in comparison.preparations.values()])
         print(f"Exported and compiled in {time.perf_counter() - start:.0f} s.", file=sys.stderr, flush=True)
         print_row(HEADINGS)
-        for comparison in comparisons:
-            results.append(comparison.measure())
+        measurements = [(comparison, options.precision) for comparison in comparisons]
+        measurements += [
+            (comparison, "int8") for comparison in comparisons if comparison.job.case in options.int8
+        ]
+        for comparison, precision in measurements:
+            results.append(comparison.measure(precision))
             print_result(results[-1])
             if options.json:  # After each case, so that an interrupted run leaves what it had.
                 options.json.write_text(json.dumps([asdict(result) for result in results], indent=2) + "\n")
