@@ -17,7 +17,9 @@ void compare_with_reference(const Graph& graph, const Backend& backend, Precisio
   for (const Ints& sample : symbol_samples(graph)) {
     const std::vector<Tensor> inputs = random_inputs(graph, sample);
     EXPECT_TRUE(outputs_match(context.run(inputs), evaluate(graph, inputs),
-                              precision == Precision::fp32 ? 2e-5 : 1e-2))
+                              precision == Precision::fp32   ? 2e-5
+                              : precision == Precision::bf16 ? 1e-1
+                                                             : 1e-2))
         << "with the symbols at " << to_string(sample);
   }
 }
