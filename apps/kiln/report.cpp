@@ -58,6 +58,17 @@ void print_ports(std::string_view title, const Json& ports) {
   print_table(rows);
 }
 
+void print_tuning_points(const Json& points) {
+  if (points.size() < 2) return;
+  std::vector<Row> rows;
+  for (const Json& shapes : points) {
+    Row& row = rows.emplace_back();
+    for (const Json& shape : shapes) row.push_back(joined(shape, "x"));
+  }
+  fmt::print("\nEach of these input shapes has steps of its own. Those of the typical ones follow.\n");
+  print_table(rows);
+}
+
 void print_steps(const Json& steps) {
   std::vector<Row> rows = {
       {"#", "operation", "precision", "format", "unit", "tactic", "time (us)", "layers"}};
@@ -98,6 +109,7 @@ void print_description(const Engine& engine, bool as_json) {
              format_byte_count(description.at("arena_bytes").get<int64_t>()));
   print_ports("Inputs", description.at("inputs"));
   print_ports("Outputs", description.at("outputs"));
+  print_tuning_points(description.at("tuned_at"));
   print_steps(description.at("steps"));
 }
 

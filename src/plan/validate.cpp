@@ -51,19 +51,6 @@ void validate_ports(const Plan& plan, const std::vector<Port>& ports, Buffer::Ki
   }
 }
 
-void validate_symbols(const Plan& plan) {
-  std::vector<bool> given(plan.symbols.size());
-  for (const Port& port : plan.inputs) {
-    for (const Dim& dim : port.shape) {
-      if (dim.symbol_index() >= 0) given[dim.symbol_index()] = true;
-    }
-  }
-  for (size_t i = 0; i < given.size(); ++i) {
-    const Symbol& symbol = plan.symbols[i];
-    require(given[i] || symbol.min == symbol.max, "No input gives the size '{}'.", symbol.name);
-  }
-}
-
 void validate_view(const Plan& plan, const BufferView& view) {
   require_index(view.buffer, plan.buffers.size(), "buffer");
   require(view.layout.strides.size() == view.layout.shape.size(), "A view has {} axes but {} strides.",
@@ -97,7 +84,7 @@ void validate_step(const Plan& plan, const Step& step) {
     require(kind == Buffer::Kind::arena || kind == Buffer::Kind::output, "Buffer {} may not be written.",
             view.buffer);
   }
-  require(step.launch.has_value() == (plan.target.kind == DeviceKind::cuda),
+  require(step.launch.has_value() == (plan.target.kind == DeviceKind::cuda && !is_control(step)),
           "It is for another kind of device than the plan.");
   if (!step.launch) return;
   const Launch& launch = *step.launch;
@@ -125,13 +112,7 @@ void validate_extent(const BufferView& view, int64_t buffer_bytes, SymbolValues 
           last.constant(), view.buffer, elements);
 }
 
-}  // namespace
-
-int64_t port_bytes(const Port& port, SymbolValues symbols) {
-  return (Dim(element_count(evaluate(port.shape, symbols))) * size_of(port.dtype)).constant();
-}
-
-void validate_extents(const Plan& plan, SymbolValues symbols) {
+Ints usable_bytes(const Plan& plan, SymbolValues symbols) {
   Ints sizes;
   for (const Buffer& buffer : plan.buffers) sizes.push_back(buffer.size);
   for (const auto* ports : {&plan.inputs, &plan.outputs}) {
@@ -141,6 +122,10 @@ void validate_extents(const Plan& plan, SymbolValues symbols) {
       sizes[port.buffer] = bytes;  // Memory that the caller binds may hold no more.
     }
   }
+  return sizes;
+}
+
+void validate_views(const Plan& plan, const Ints& sizes, SymbolValues symbols) {
   for_each_step(plan, [&](const Step& step) {
     for (const auto* views : {&step.reads, &step.writes}) {
       for (const BufferView& view : *views) validate_extent(view, sizes[view.buffer], symbols);
@@ -148,15 +133,31 @@ void validate_extents(const Plan& plan, SymbolValues symbols) {
   });
 }
 
+}  // namespace
+
+int64_t port_bytes(const Port& port, SymbolValues symbols) {
+  return (Dim(element_count(evaluate(port.shape, symbols))) * size_of(port.dtype)).constant();
+}
+
+void validate_extents(const Plan& plan, SymbolValues symbols) {
+  validate_views(plan, usable_bytes(plan, symbols), symbols);
+}
+
+void validate_extents(const Segment& segment, SymbolValues symbols) {
+  const Ints sizes = usable_bytes(segment.plan, symbols);
+  validate_views(segment.plan, sizes, symbols);
+  if (!segment.reading) return;
+  for (const BufferView& view : segment.reading->reads) validate_extent(view, sizes[view.buffer], symbols);
+}
+
 void validate(const Plan& plan) {
   validate_buffers(plan);
   validate_ports(plan, plan.inputs, Buffer::Kind::input);
   validate_ports(plan, plan.outputs, Buffer::Kind::output);
-  validate_symbols(plan);
   for_each_step(plan, [&](const Step& step) { validate_step(plan, step); });
-  Ints typical_values;
-  for (const Symbol& symbol : plan.symbols) typical_values.push_back(symbol.typical);
-  validate_extents(plan, typical_values);
+  for (const Variant& variant : split_plan(plan)) {
+    for (const Segment& segment : variant.segments) validate_extents(segment, variant.typical);
+  }
 }
 
 }  // namespace kiln

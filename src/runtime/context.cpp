@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "plan/validate.h"
+#include "runtime/execution.h"
 #include "runtime/input_shapes.h"
 
 namespace kiln {
@@ -11,17 +12,19 @@ namespace {
 // Where an input or an output lives.
 struct Slot {
   const Port* port = nullptr;
-  std::string_view role;  // "Input" or "Output"
-  DeviceMemory own;       // Allocated at first use, for the largest shape.
+  std::string_view role;         // "Input" or "Output"
+  bool depends_on_data = false;  // Its shape does, so any run may fill its whole buffer.
+  DeviceMemory own;              // Allocated at first use, for the largest shape.
   void* bound = nullptr;
   int64_t bound_capacity = 0;
   int64_t bytes = 0;        // At the shapes of the last run.
   bool has_values = false;  // For the current shapes.
 };
 
-std::vector<Slot> make_slots(const std::vector<Port>& ports, std::string_view role) {
+std::vector<Slot> make_slots(const Plan& plan, const std::vector<Port>& ports, std::string_view role) {
   std::vector<Slot> slots;
-  for (const Port& port : ports) slots.push_back({.port = &port, .role = role});
+  for (const Port& port : ports)
+    slots.push_back({.port = &port, .role = role, .depends_on_data = depends_on_data(plan, port.shape)});
   return slots;
 }
 
@@ -56,10 +59,10 @@ struct Context::State {
         plan(engine->plan()),
         device(engine->device()),
         shapes(plan),
-        inputs(make_slots(plan.inputs, "Input")),
-        outputs(make_slots(plan.outputs, "Output")),
+        inputs(make_slots(plan, plan.inputs, "Input")),
+        outputs(make_slots(plan, plan.outputs, "Output")),
         arena(device.allocate(plan.arena_bytes)),
-        runner(engine->executable().make_runner()) {
+        execution(*engine) {
     for (size_t i = 0; i < plan.buffers.size(); ++i) {
       const Buffer& buffer = plan.buffers[i];
       binding.buffers.push_back(buffer.kind == Buffer::Kind::arena
@@ -90,7 +93,8 @@ struct Context::State {
   }
 
   void place(Slot& slot) {
-    slot.bytes = port_bytes(*slot.port, binding.symbols);
+    slot.bytes =
+        slot.depends_on_data ? plan.buffers[slot.port->buffer].size : port_bytes(*slot.port, binding.symbols);
     if (slot.bound && slot.bound_capacity < slot.bytes) {
       fail(ErrorKind::invalid_argument, "{} '{}' needs {} bytes, but the memory bound to it holds {}.",
            slot.role, slot.port->name, slot.bytes, slot.bound_capacity);
@@ -108,9 +112,15 @@ struct Context::State {
     }
   }
 
+  // Checks that the engine can run on the inputs' shapes.
+  const Ints& input_symbols() {
+    execution.select(shapes.symbols());
+    return shapes.symbols();
+  }
+
   void update_binding() {
     if (binding_is_current) return;
-    binding.symbols = shapes.symbols();
+    binding.symbols = input_symbols();
     for (Slot& slot : inputs) place(slot);
     for (Slot& slot : outputs) place(slot);
     for (const Slot& slot : outputs) check_is_apart(slot);
@@ -125,7 +135,7 @@ struct Context::State {
   InputShapes shapes;
   std::vector<Slot> inputs, outputs;
   DeviceMemory arena;
-  std::unique_ptr<Runner> runner;
+  Execution execution;
   Binding binding;
   bool binding_is_current = false;
   std::optional<void*> busy_stream;  // Of a run that may not have ended.
@@ -157,8 +167,14 @@ Ints Context::input_shape(int input) const {
 }
 
 Ints Context::output_shape(int output) const {
-  const Port& port = *state_->output(output).port;
-  return evaluate(port.shape, state_->shapes.symbols());
+  const Slot& slot = state_->output(output);
+  if (!slot.depends_on_data) return evaluate(slot.port->shape, state_->input_symbols());
+  if (!slot.has_values) {
+    fail(ErrorKind::invalid_argument,
+         "The shape of output '{}' depends on the inputs' values, so it is known only after a run.",
+         slot.port->name);
+  }
+  return evaluate(slot.port->shape, state_->execution.read_symbols());
 }
 
 void Context::write_input(int input, const void* host, int64_t bytes) {
@@ -202,13 +218,14 @@ void Context::enqueue(void* stream) {
   // Runs on different streams would race for the arena.
   if (state_->busy_stream != stream) synchronize();
   state_->busy_stream = stream;
-  state_->runner->enqueue(state_->binding, stream);
+  for (Slot& slot : state_->outputs) slot.has_values = false;  // A size that is read may be out of range.
+  state_->execution.enqueue(state_->binding, stream);
   for (Slot& slot : state_->outputs) slot.has_values = true;
 }
 
 void Context::synchronize() {
   if (const auto stream = std::exchange(state_->busy_stream, std::nullopt))
-    state_->runner->synchronize(*stream);
+    state_->execution.synchronize(*stream);
 }
 
 std::vector<double> Context::time(int samples) {
@@ -218,7 +235,7 @@ std::vector<double> Context::time(int samples) {
   for (Slot& slot : state_->inputs) {
     if (State::lacks_values(slot)) state_->device.fill(state_->address(slot), 0, slot.bytes);
   }
-  return state_->runner->time(state_->binding, samples, 1);
+  return state_->execution.time(state_->binding, samples);
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {

@@ -21,7 +21,8 @@ class Context {
   // A static input needs no call. A size out of range is refused with the tensor, the axis and the range.
   void set_input_shape(int input, const Ints& shape);
   Ints input_shape(int input) const;
-  Ints output_shape(int output) const;  // Needs every input's shape.
+  // Needs every input's shape, and an enqueue if it depends on their values.
+  Ints output_shape(int output) const;
 
   // Copies between the host and the tensor; `bytes` must be its size at the current shapes.
   // Both wait for the last enqueue. Writing an input that is bound returns it to the context's own memory.
@@ -32,7 +33,7 @@ class Context {
   void bind_input(int input, const void* address, int64_t capacity_bytes);
   void bind_output(int output, void* address, int64_t capacity_bytes);
 
-  // Every input must have been written or bound.
+  // Every input must have been written or bound. It waits for each size that depends on data.
   void enqueue(void* stream);
   void synchronize();  // Waits for the last enqueue.
 

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "plan/control.h"
 #include "runtime/device.h"
 
 namespace kiln {
@@ -14,14 +15,18 @@ class Engine {
 
   const Plan& plan() const { return *plan_; }
   Device& device() const { return *device_; }
-  const Executable& executable() const { return *executable_; }
+  const std::vector<Variant>& variants() const { return *variants_; }
+  const Executable& executable(size_t variant, size_t segment) const {
+    return *executables_[variant][segment];
+  }
   // The device address of a constant buffer.
   void* constant(int buffer) const { return constants_[buffer].get(); }
 
  private:
   std::shared_ptr<const Plan> plan_;
   std::shared_ptr<Device> device_;
-  std::unique_ptr<Executable> executable_;
+  std::shared_ptr<const std::vector<Variant>> variants_;
+  std::vector<std::vector<std::unique_ptr<Executable>>> executables_;
   std::vector<DeviceMemory> constants_;
 };
 

@@ -2,12 +2,10 @@
 
 #include <algorithm>
 
-#include "plan/validate.h"
+#include "plan/control.h"
 
 namespace kiln {
 namespace {
-
-constexpr size_t kRememberedShapes = 64;
 
 void check_range(const Port& port, const Ints& shape) {
   if (shape.size() != port.shape.size()) {
@@ -19,18 +17,16 @@ void check_range(const Port& port, const Ints& shape) {
     if (shape[axis] >= lower && shape[axis] <= upper) continue;
     fail(ErrorKind::invalid_argument,
          "Input '{}' has shape {}, whose size on axis {} is {}, but the engine was built for {}.", port.name,
-         to_string(shape), axis, shape[axis],
-         lower == upper ? std::to_string(lower) : fmt::format("{} to {}", lower, upper));
+         to_string(shape), axis, shape[axis], range_text(lower, upper));
   }
 }
 
 }  // namespace
 
-InputShapes::InputShapes(const Plan& plan) : plan_(plan) {
+InputShapes::InputShapes(const Plan& plan) : plan_(plan), symbols_(typical_values(plan.symbols)) {
   for (const Port& port : plan.inputs) {
     shapes_.push_back(is_static(port.shape) ? std::optional(constants(port.shape)) : std::nullopt);
   }
-  for (const Symbol& symbol : plan.symbols) symbols_.push_back(symbol.typical);
 }
 
 bool InputShapes::set(int input, const Ints& shape) {
@@ -78,14 +74,12 @@ const Ints& InputShapes::symbols() {
   if (resolved_) return symbols_;
   read_symbols();
   check_derived_sizes();
-  if (std::find(validated_.begin(), validated_.end(), symbols_) == validated_.end()) {
-    plan_.constraints.check(symbols_);
-    validate_extents(plan_, symbols_);
-    if (validated_.size() == kRememberedShapes) validated_.erase(validated_.begin());
-    validated_.push_back(symbols_);
-  }
   resolved_ = true;
   return symbols_;
+}
+
+std::string range_text(int64_t lower, int64_t upper) {
+  return lower == upper ? std::to_string(lower) : fmt::format("{} to {}", lower, upper);
 }
 
 }  // namespace kiln

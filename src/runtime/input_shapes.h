@@ -17,7 +17,7 @@ class InputShapes {
   bool set(int input, const Ints& shape);
   const Ints& get(int input) const;
 
-  // Needs every shape. The plan is known to stay inside its buffers at these values.
+  // Needs every shape. Symbols that depend on data have their typical values.
   const Ints& symbols();
 
  private:
@@ -28,7 +28,9 @@ class InputShapes {
   std::vector<std::optional<Ints>> shapes_;
   Ints symbols_;
   bool resolved_ = false;
-  std::vector<Ints> validated_;  // Recent values, so that alternating between shapes stays cheap.
 };
+
+// "3", or "1 to 8".
+std::string range_text(int64_t lower, int64_t upper);
 
 }  // namespace kiln

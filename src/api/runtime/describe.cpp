@@ -1,8 +1,10 @@
 #include "api/runtime/describe.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "api/runtime/boundary.h"
+#include "plan/control.h"
 
 namespace kiln::api {
 namespace {
@@ -65,6 +67,22 @@ Json describe_step(const Step& step, const Plan& plan) {
   return json;
 }
 
+Json describe_steps(const Variant& variant) {
+  Json list = Json::array();
+  for (const auto& [plan, reading] : variant.segments) {
+    for (const Step& step : plan.steps) list.push_back(describe_step(step, plan));
+    if (reading) list.push_back(describe_step(*reading, plan));
+  }
+  return list;
+}
+
+// The inputs' shapes.
+Json describe_point(const Plan& plan, SymbolValues symbols) {
+  Json list = Json::array();
+  for (const Port& port : plan.inputs) list.push_back(evaluate(port.shape, symbols));
+  return list;
+}
+
 int64_t weight_bytes(const Plan& plan) {
   int64_t total = 0;
   for (const Buffer& buffer : plan.buffers) total += buffer.data.size();
@@ -81,8 +99,11 @@ std::string describe_as_json(const Plan& plan) {
   json["outputs"] = describe_ports(plan.outputs);
   json["weight_bytes"] = weight_bytes(plan);
   json["arena_bytes"] = plan.arena_bytes;
-  Json& steps = json["steps"] = Json::array();
-  for (const Step& step : plan.steps) steps.push_back(describe_step(step, plan));
+  const std::vector<Variant> variants = split_plan(plan);
+  Json& tuned_at = json["tuned_at"] = Json::array();
+  for (const Variant& variant : variants) tuned_at.push_back(describe_point(plan, variant.typical));
+  const auto usual = std::ranges::find(variants, typical_values(plan.symbols), &Variant::typical);
+  json["steps"] = describe_steps(usual == variants.end() ? variants.front() : *usual);
   // Names come from the model, and need not be UTF-8.
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "runtime/engine.h"
+
+namespace kiln {
+
+// Runs an engine for one caller: picks the variant for the inputs' sizes, and reads the sizes that depend on
+// data between its segments. Nothing runs before it is known to stay inside its buffers.
+class Execution {
+ public:
+  explicit Execution(const Engine& engine);
+
+  // Takes the symbols that the inputs' shapes give. Throws `invalid_argument` if the plan cannot run on them.
+  void select(const Ints& symbols);
+
+  // Both need the binding's symbols to be the selected ones. The last segment may still run on return.
+  void enqueue(const Binding& binding, void* stream);
+  std::vector<double> time(const Binding& binding, int samples);
+  void synchronize(void* stream);
+
+  // All the symbols' values in the last run that had several segments.
+  const Ints& read_symbols() const { return read_symbols_; }
+
+ private:
+  struct Stage {
+    const Segment* segment = nullptr;
+    std::unique_ptr<Runner> runner;
+    std::vector<Ints> validated;  // Recent values, so that alternating between shapes stays cheap.
+
+    void validate(const Ints& symbols);
+  };
+
+  void read_sizes(const Step& step, Binding& binding) const;
+
+  const Engine& engine_;
+  std::vector<std::vector<Stage>> variants_;
+  size_t selected_ = 0;
+  Ints read_symbols_;
+};
+
+}  // namespace kiln
