@@ -4,6 +4,7 @@
 #include <set>
 
 #include "builder/placement.h"
+#include "builder/variants.h"
 #include "passes/pipeline.h"
 
 namespace kiln {
@@ -113,7 +114,7 @@ Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options
   usable.precision = usable_precision(backend, options.precision, reporter);
   reporter.progress("optimizing the graph", 0, 1);
   optimize(graph, {.precision = usable.precision});
-  return tune_plan(graph, backend, usable);
+  return tune_across_ranges(graph, backend, usable);
 }
 
 Plan tune_plan(const Graph& graph, const Backend& backend, const BuildOptions& options) {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "builder/rearrange.h"
+#include "ir/read_sizes.h"
 
 namespace kiln {
 namespace {
@@ -15,9 +16,13 @@ class Placer {
         actions_(schedule.actions),
         symbols_(symbols),
         assembler_(assembler),
-        kernels_(slots_.size()) {
+        kernels_(slots_.size()),
+        segments_(slots_.size()) {
+    int segment = 0;
     for (const Action& action : actions_) {
+      for (const int slot : action.outputs) segments_[slot] = segment;
       if (action.kind != Action::Kind::kernel) continue;
+      if (action.problem.only<ReadSizes>()) ++segment;
       for (const int slot : action.inputs) kernels_[slot].push_back(&action);
       for (const int slot : action.outputs) kernels_[slot].push_back(&action);
     }
@@ -61,6 +66,12 @@ class Placer {
     if (!std::all_of(kernels_[index].begin(), kernels_[index].end(), accepts)) slot = before;
   }
 
+  // The place of an operand inside a later segment's result may depend on sizes that are yet to be read.
+  void try_to_write_inside(int operand, int result, std::optional<Layout> layout) {
+    if (segments_[operand] == segments_[result])
+      try_to_share(operand, slots_[result].buffer, std::move(layout));
+  }
+
   std::vector<Layout> parts_of(const Action& concat) const {
     std::vector<Shape> shapes;
     for (const int slot : concat.inputs) shapes.push_back(slots_[slot].layout.shape);
@@ -73,7 +84,7 @@ class Placer {
     const std::vector<Layout> parts = parts_of(concat);
     for (size_t i = 0; i < parts.size(); ++i) {
       if (is_writable_in_place(parts[i], result.layout, concat.axis, result.format)) {
-        try_to_share(concat.inputs[i], result.buffer, parts[i]);
+        try_to_write_inside(concat.inputs[i], concat.outputs[0], parts[i]);
       }
     }
   }
@@ -82,7 +93,8 @@ class Placer {
     const Slot& result = slots_[action.outputs[0]];
     if (result.buffer < 0) return;
     const Shape& shape = slots_[action.inputs[0]].layout.shape;
-    try_to_share(action.inputs[0], result.buffer, operand_in_place(action.view, shape, result.layout));
+    try_to_write_inside(action.inputs[0], action.outputs[0],
+                        operand_in_place(action.view, shape, result.layout));
   }
 
   void place_view_result(const Action& action) {
@@ -142,6 +154,7 @@ class Placer {
   const std::vector<Symbol>& symbols_;
   Assembler& assembler_;
   std::vector<std::vector<const Action*>> kernels_;  // Those that touch each slot.
+  std::vector<int> segments_;  // How many ReadSizes nodes run before each slot is written.
   std::vector<Job> jobs_;
 };
 

@@ -4,7 +4,9 @@
 #include <set>
 
 #include "builder/output_check.h"
+#include "builder/size_reading.h"
 #include "builder/trial.h"
+#include "ir/read_sizes.h"
 
 namespace kiln {
 namespace {
@@ -60,6 +62,7 @@ Contest& Tuner::contest_for(Problem problem) {
   const auto [entry, is_new] = contests_.try_emplace(key);
   Contest& contest = entry->second;
   if (!is_new) return contest;
+  if (problem.only<ReadSizes>()) return contest = size_reading_contest(std::move(problem), key);
   contest = open_contest(std::move(problem), key, backend_, options_);
   for (Contender& contender : contest.contenders) {
     contender.timing = cache_.find(key, contender.candidate.name);

@@ -1,5 +1,8 @@
 #include "ir/evaluate.h"
 
+#include "core/dim_symbols.h"
+#include "ir/read_sizes.h"
+
 namespace kiln {
 namespace {
 
@@ -31,7 +34,34 @@ void check_inputs(const Graph& graph, std::span<const Tensor> inputs, SymbolValu
            to_string(type), to_string(inputs[i].dtype()), to_string(inputs[i].shape()));
     }
   }
-  graph.constraints.check(symbols);
+}
+
+// Sizes that are still to be read hold their typical values, so a constraint that mentions one must wait.
+void check_constraints(const Graph& graph, SymbolValues symbols, const std::vector<bool>& is_pending) {
+  Constraints settled = graph.constraints;
+  std::erase_if(settled.list, [&](const Constraint& rule) {
+    return mentions(rule.left, is_pending) || mentions(rule.right, is_pending);
+  });
+  settled.check(symbols);
+}
+
+std::vector<bool> symbols_to_read(const Graph& graph) {
+  std::vector<bool> is_read(graph.symbols.size());
+  for (const Node& node : graph.nodes) {
+    const auto* reading = node.op.as<ReadSizes>();
+    for (const Dim& size : reading ? reading->sizes : Shape{}) {
+      if (!size.is_constant()) is_read[size.symbol_index()] = true;
+    }
+  }
+  return is_read;
+}
+
+void learn_sizes(const Shape& sizes, const Ints& values, Ints& symbols, std::vector<bool>& is_pending) {
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    if (sizes[i].is_constant()) continue;
+    symbols[sizes[i].symbol_index()] = values[i];
+    is_pending[sizes[i].symbol_index()] = false;
+  }
 }
 
 }  // namespace
@@ -56,8 +86,10 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs)
     fail(ErrorKind::invalid_argument, "The graph takes {} inputs, but {} were given.", graph.inputs.size(),
          inputs.size());
   }
-  const Ints symbols = symbol_values(graph, inputs);
+  Ints symbols = symbol_values(graph, inputs);
   check_inputs(graph, inputs, symbols);
+  std::vector<bool> is_pending = symbols_to_read(graph);
+  check_constraints(graph, symbols, is_pending);
 
   std::vector<Tensor> tensors(graph.values.size());
   const auto read = [&](ValueId value) { return graph.values[value].constant.value_or(tensors[value]); };
@@ -71,6 +103,10 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs)
     const std::vector<Tensor> results =
         with_context(describe(node), [&] { return evaluate(graph, node, operands, symbols); });
     for (size_t i = 0; i < results.size(); ++i) tensors[node.outputs[i]] = results[i];
+    if (const auto* reading = node.op.as<ReadSizes>()) {
+      learn_sizes(reading->sizes, results[0].to_ints(), symbols, is_pending);
+      check_constraints(graph, symbols, is_pending);
+    }
     for (const ValueId value : node.inputs) {
       if (uses.readers[value].back() == index && !uses.is_output[value]) tensors[value] = Tensor();
     }

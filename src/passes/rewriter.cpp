@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/evaluate.h"
+#include "ir/read_sizes.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 
@@ -83,7 +84,7 @@ bool Rewriter::sweep(const std::vector<Rule>& rules) {
   for (Node& node : graph_.nodes) {
     for (ValueId& value : node.inputs) value = current(value);
     const auto applies = [&](const Rule& rule) { return try_rule(rule, node); };
-    if (node.outputs.size() == 1 && std::ranges::any_of(rules, applies)) {
+    if (node.outputs.size() == 1 && !node.op.as<ReadSizes>() && std::ranges::any_of(rules, applies)) {
       changed = true;
     } else {
       append(std::move(node));

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ir/read_sizes.h"
 #include "passes/passes.h"
 
 namespace kiln::passes {
@@ -30,6 +31,10 @@ void schedule(Graph& graph) {
   for (auto output = graph.outputs.rbegin(); output != graph.outputs.rend(); ++output) {
     if (uses.producer[output->value] >= 0) stack.push_back({uses.producer[output->value], false});
   }
+  // These go first, since any other node may need the sizes that they give.
+  const std::vector<ValueId> readings = size_readings(graph);
+  for (auto reading = readings.rbegin(); reading != readings.rend(); ++reading)
+    stack.push_back({uses.producer[*reading], false});
   std::vector<bool> placed(graph.nodes.size());
   std::vector<Node> order;
   while (!stack.empty()) {

@@ -187,14 +187,14 @@ class Mixer {
 
 }  // namespace
 
-Plan tuned(Graph graph, const PrecisionPlan& plan, const Workshop& workshop) {
+Plan tuned(Graph graph, const PrecisionPlan& plan, const Workshop& workshop, decltype(&tune_plan) tune) {
   BuildOptions options = workshop.options;
   options.precision = plan.floats;
   for (const auto& [value, precision] : plan.nodes) {
     if (is_quantized(precision)) options.precision = precision;
   }
   lower(graph, plan);
-  return tune_plan(graph, workshop.target, options);
+  return tune(graph, workshop.target, options);
 }
 
 PrecisionPlan mix_within_budget(const Graph& graph, PrecisionPlan quantized,

@@ -4,8 +4,9 @@
 
 namespace kiln::precision {
 
-// A tuned engine for a simplified graph under the plan.
-Plan tuned(Graph graph, const PrecisionPlan& plan, const Workshop& workshop);
+// A tuned engine for a simplified graph under the plan. By default it is tuned at the typical shapes alone.
+Plan tuned(Graph graph, const PrecisionPlan& plan, const Workshop& workshop,
+           decltype(&tune_plan) tune = tune_plan);
 
 // Finds a plan whose error stays within the request's budget, and reports what it keeps wide and why.
 // `quantized` has every product quantized that may be; only those in `optional` may be made wide again.

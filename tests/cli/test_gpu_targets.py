@@ -114,7 +114,9 @@ def test_tactics_of_other_devices_are_known_and_unknown_ones_are_listed(kiln, cn
 def test_kernels_compile_for_a_range_of_shapes(kiln):
     model = every_kernel_family().save(kiln.folder / "m.onnx")
     options = ("--target", "sm_90a", "--precision", "fp16", "--shape", "1x3x96x96:4x3x96x96:9x3x96x96")
-    assert not any(step["spill_bytes"] for step in kiln.json("inspect", model, *options, env=NO_GPU)["steps"])
+    description = kiln.json("inspect", model, *options, env=NO_GPU)
+    assert description["tuned_at"] == [[[1, 3, 96, 96]], [[4, 3, 96, 96]]]
+    assert not any(step["spill_bytes"] for step in description["steps"])
 
 
 def test_inspect_needs_neither_a_gpu_nor_nvrtc(kiln, gpu_engine):

@@ -8,6 +8,7 @@
 #include "api/builder/request.h"
 #include "api/runtime/boundary.h"
 #include "api/runtime/engine.h"
+#include "builder/variants.h"
 #include "core/files.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/device/cuda_device.h"
@@ -124,7 +125,7 @@ Plan build(const Graph& graph, const precision::Request& request, const precisio
     return std::move(*cached);
   }
   const PrecisionPlan precisions = chooser.choose();
-  Plan plan = precision::tuned(chooser.graph(), precisions, workshop);
+  Plan plan = precision::tuned(chooser.graph(), precisions, workshop, tune_across_ranges);
   if (caches) store_cached_engine(path, plan, options);
   return plan;
 }
