@@ -27,6 +27,17 @@ CLI::Option* add_shapes(CLI::App& command, Arguments& arguments, const char* hel
       ->type_name("NAME=SHAPE");
 }
 
+CLI::Option* add_values(CLI::App& command, Arguments& arguments) {
+  const auto parse = [&arguments](const std::vector<std::string>& lists) {
+    for (const std::string& list : lists) arguments.model.values.push_back(parse_values(list));
+  };
+  return command
+      .add_option_function<std::vector<std::string>>(
+          "--values", parse, "A shape input's values, 2,-1,4, or their range, MIN:OPT:MAX; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NAME=VALUES");
+}
+
 void add_device_flags(CLI::App& command, Arguments& arguments) {
   add_parsed(command, "--device", arguments.build.device, parse_device, "auto (default), cpu, cuda or cuda:N")
       ->type_name("DEVICE");
@@ -45,6 +56,7 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
                  "fp32 (default), tf32, fp16, bf16, int8, fp8 or best")
           ->type_name("PRECISION"),
       add_shapes(command, arguments, "An input's shape, 1x3x224x224, or its range, MIN:OPT:MAX; repeatable"),
+      add_values(command, arguments),
       add_parsed(command, "--target", build.target, parse_target,
                  "Build for a GPU architecture, such as sm_90a, without a GPU")
           ->type_name("ARCH"),

@@ -41,7 +41,13 @@ std::vector<Array> read_model_inputs(const Arguments& arguments, ImportOptions& 
   }
   std::vector<Array> inputs = read_inputs(parse_input_files(arguments.inputs), declared, arguments.images);
   for (size_t i = 0; i < declared.size(); ++i) {
-    if (!has_shapes[i]) model.inputs.push_back({declared[i].name, inputs[i].shape});
+    if (has_shapes[i]) continue;
+    const std::string& name = declared[i].name;
+    model.inputs.push_back({name, inputs[i].shape});
+    // The build uses these only where it must, as for axes.
+    constexpr size_t kMostValues = 64;
+    if (inputs[i].size() <= kMostValues && std::ranges::count(model.values, name, &InputValues::name) == 0)
+      model.values.push_back({name, inputs[i], inputs[i], inputs[i]});
   }
   return inputs;
 }

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <charconv>
 #include <cmath>
+#include <cstring>
 #include <optional>
 
 #include "failure.h"
@@ -61,6 +62,16 @@ int parse_name(std::string_view text, std::string_view what, const std::vector<s
   fail<UsageError>("'{}' is not {}; use {}.", text, what, list);
 }
 
+Array parse_value_list(std::string_view text) {
+  std::vector<double> numbers;
+  for (std::string_view part : split(text, ",")) numbers.push_back(real_number(part));
+  if (std::ranges::any_of(numbers, [](double number) { return std::isnan(number); }))
+    fail<UsageError>("'{}' is not a list of values; write one as in 2,-1,4.", text);
+  Array array(KILN_F64, {std::ssize(numbers)});
+  std::memcpy(array.data.data(), numbers.data(), array.data.size());
+  return array;
+}
+
 }  // namespace
 
 InputShapes parse_shapes(std::string_view text) {
@@ -70,6 +81,15 @@ InputShapes parse_shapes(std::string_view text) {
   if (parts.size() == 1) return {name, parse_shape(parts[0])};
   if (parts.size() != 3) fail<UsageError>("'{}' is neither NAME=SHAPE nor NAME=MIN:OPT:MAX.", text);
   return {name, {parse_shape(parts[0]), parse_shape(parts[1]), parse_shape(parts[2])}};
+}
+
+InputValues parse_values(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const std::vector<std::string_view> parts = split(text.substr(equals + 1), ":");
+  if (equals == text.npos || (parts.size() != 1 && parts.size() != 3))
+    fail<UsageError>("'{}' is neither NAME=VALUES nor NAME=MIN:OPT:MAX.", text);
+  return {std::string(text.substr(0, equals)), parse_value_list(parts.front()),
+          parse_value_list(parts[parts.size() / 2]), parse_value_list(parts.back())};
 }
 
 int64_t parse_byte_count(std::string_view text) {

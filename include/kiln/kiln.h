@@ -152,7 +152,8 @@ KILN_API void kiln_context_free(kiln_context* context);
 /* A static input needs no call. */
 KILN_API kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input,
                                                   const kiln_shape* shape, kiln_error** error);
-/* Needs every input's shape. */
+/* Needs every input's shape. One that depends on the inputs' values is that of the last run, and needs one;
+ * kiln_engine_output_info tells the largest that it can be. */
 KILN_API kiln_status kiln_context_output_shape(const kiln_context* context, int32_t output, kiln_shape* shape,
                                                kiln_error** error);
 
@@ -163,14 +164,16 @@ KILN_API kiln_status kiln_context_read_output(kiln_context* context, int32_t out
                                               kiln_error** error);
 
 /* Keep a tensor in the caller's memory on the context's device, which saves the copy. The memory must outlive
- * every run that uses it, and be aligned to 16 bytes on a GPU. Null returns to the context's own memory. */
+ * every run that uses it, and be aligned to 16 bytes on a GPU. Null returns to the context's own memory.
+ * An output whose shape depends on the inputs' values needs room for its largest. */
 KILN_API kiln_status kiln_context_bind_input(kiln_context* context, int32_t input, const void* address,
                                              size_t capacity, kiln_error** error);
 KILN_API kiln_status kiln_context_bind_output(kiln_context* context, int32_t output, void* address,
                                               size_t capacity, kiln_error** error);
 
 /* Starts a run, once every input is written or bound. `stream` is a cudaStream_t or CUstream of the GPU's
- * primary context, or null for the default stream; the CPU ignores it. */
+ * primary context, or null for the default stream; the CPU ignores it. Where sizes depend on the inputs'
+ * values, it waits for the steps that compute them, so the stream cannot be capturing a graph. */
 KILN_API kiln_status kiln_context_enqueue(kiln_context* context, void* stream, kiln_error** error);
 /* Waits for the last run. Reading an output waits too. */
 KILN_API kiln_status kiln_context_synchronize(kiln_context* context, kiln_error** error);
@@ -195,6 +198,22 @@ typedef struct kiln_input_shapes {
   kiln_shape_range shapes;
 } kiln_input_shapes;
 
+/* An array on the host. */
+typedef struct kiln_array {
+  kiln_dtype dtype;
+  kiln_shape shape;
+  const void* data;
+  size_t bytes;
+} kiln_array;
+
+/* The values of a small input that settles sizes or axes in an ONNX model. The arrays are converted to the
+ * input's type, and only integers that are not negative may differ between them. A run that gives other
+ * values fails, if the engine relies on them. */
+typedef struct kiln_input_values {
+  const char* name;
+  kiln_array min, typical, max;
+} kiln_input_values;
+
 typedef struct kiln_import_options {
   size_t size;
   /* Settle the dims that the model leaves open; an open leading dim that none settles is 1. They also
@@ -207,6 +226,8 @@ typedef struct kiln_import_options {
   int32_t uff_nchw;       /* If nonzero, a UFF model's image inputs have their channels on axis 1. */
   kiln_log_callback log;
   void* user;
+  const kiln_input_values* values;
+  size_t value_count;
 } kiln_import_options;
 
 /* Reads an ONNX model, a Caffe prototxt, a Darknet cfg or a UFF model, told apart by content. */
@@ -289,14 +310,6 @@ typedef struct kiln_layer_precision {
   const char* pattern; /* A layer's name, or a shell pattern such as "head/conv*". */
   kiln_precision precision;
 } kiln_layer_precision;
-
-/* An array on the host. */
-typedef struct kiln_array {
-  kiln_dtype dtype;
-  kiln_shape shape;
-  const void* data;
-  size_t bytes;
-} kiln_array;
 
 /* Stores one input's array for a sample, which may hold any number of items along its first axis. The data
  * must last until the next call. Each sample is asked for several times, and must be the same each time.

@@ -22,11 +22,17 @@ struct InputShapes {
   ShapeRange shapes;
 };
 
+struct InputValues {
+  std::string name;
+  Array min, typical, max;
+};
+
 struct ImportOptions {
   std::vector<InputShapes> inputs;
   std::string weights, mean;
   bool random_weights = false, uff_nchw = false;
   Log log;
+  std::vector<InputValues> values;
 };
 
 // As in C, zero is each number's default.
@@ -194,7 +200,12 @@ auto with_import_options(const ImportOptions& options, Body body) {
   callbacks.log = options.log;
   std::vector<kiln_input_shapes> inputs;
   for (const InputShapes& input : options.inputs) inputs.push_back({input.name.c_str(), to_c(input.shapes)});
+  std::vector<kiln_input_values> values;
+  for (const InputValues& input : options.values)
+    values.push_back({input.name.c_str(), to_c(input.min), to_c(input.typical), to_c(input.max)});
   auto given = sized<kiln_import_options>();
+  given.values = values.data();
+  given.value_count = values.size();
   given.inputs = inputs.data();
   given.input_count = inputs.size();
   given.weights = options.weights.c_str();

@@ -5,6 +5,7 @@
 
 #include "compose/subgraph.h"
 #include "ir/evaluate.h"
+#include "ir/read_sizes.h"
 #include "ops/dim_values.h"
 #include "ops/pointwise.h"
 #include "ops/view.h"
@@ -134,7 +135,7 @@ ValueId Composer::fold_or_append(const Op& op, const std::vector<ValueId>& opera
   if (!is_static(result.shape)) return append(op, operands);
   const Ints shape = constants(result.shape);
   if (element_count(shape) == 0) return graph_.add_constant(Tensor(result.dtype, shape));
-  if (depends_on_symbols(op)) return append(op, operands);
+  if (depends_on_symbols(op) || op.as<ReadSizes>()) return append(op, operands);
   if (auto tensor = fold_constants(op, operands, result))
     return graph_.add_constant(std::move(*tensor), layer_);
 
@@ -206,7 +207,10 @@ void Composer::warn(std::string sentence) {
 
 Graph Composer::finish() const {
   if (graph_.outputs.empty()) fail(ErrorKind::invalid_model, "The network has no outputs.");
-  Graph result = subgraph(graph_, graph_.inputs, graph_.outputs);
+  std::vector<Terminal> needed = graph_.outputs;
+  for (const ValueId reading : size_readings(graph_)) needed.push_back({{}, reading});
+  Graph result = subgraph(graph_, graph_.inputs, needed);
+  result.outputs.resize(graph_.outputs.size());
   result.symbols = graph_.symbols;
   result.constraints = graph_.constraints;
   return result;

@@ -17,19 +17,6 @@ Tensor last_writers(const Tensor& targets, int64_t count) {
   return Tensor::of_ints({count}, writers);
 }
 
-// For each of `count` rows, the last place of the ascending `targets` that names it, or -1: a binary search.
-Expr search_sorted(Expr targets, const Dim& count) {
-  Composer& composer = targets.composer();
-  const Expr rows = iota(composer, count), last = size_value(composer, targets.dim(0) - 1);
-  Expr found = expand(composer.scalar(0, DType::i64), {count});
-  for (uint64_t stride = std::bit_floor(static_cast<uint64_t>(targets.dim(0).upper())); stride > 0;
-       stride /= 2) {
-    const Expr probe = minimum(found + static_cast<double>(stride), last);
-    found = where(less_equal(gather(targets, probe, 0), rows), probe, found);
-  }
-  return where(equal(gather(targets, found, 0), rows), found, -1);
-}
-
 Expr combined(Expr old, Expr update, Combine combine) {
   switch (combine) {
     case Combine::add: return old + update;
@@ -51,6 +38,18 @@ Expr combine_runs(Expr targets, Expr updates, Combine combine) {
 }
 
 }  // namespace
+
+Expr search_sorted(Expr targets, const Dim& count) {
+  Composer& composer = targets.composer();
+  const Expr rows = iota(composer, count), last = size_value(composer, targets.dim(0) - 1);
+  Expr found = expand(composer.scalar(0, DType::i64), {count});
+  for (uint64_t stride = std::bit_floor(static_cast<uint64_t>(targets.dim(0).upper())); stride > 0;
+       stride /= 2) {
+    const Expr probe = minimum(found + static_cast<double>(stride), last);
+    found = where(less_equal(gather(targets, probe, 0), rows), probe, found);
+  }
+  return where(equal(gather(targets, found, 0), rows), found, -1);
+}
 
 // No op writes by index. So the updates are sorted by their targets, and every row of the table looks up its
 // own.

@@ -8,12 +8,19 @@
 
 namespace kiln {
 
+// The values that a small input will take. For one set of values the three are equal.
+struct ValueRange {
+  std::string input;
+  Tensor min, typical, max;
+};
+
 struct ImportOptions {
   std::vector<ShapeRange> shapes;
-  std::string weights;          // The path of a Caffe or Darknet definition's weights.
-  bool random_weights = false;  // Builds such a definition without them, for timing.
-  std::string mean;             // The path of a Caffe mean image, to be subtracted from the first input.
-  bool uff_nchw = false;        // A UFF model's image inputs have their channels on axis 1, not last.
+  std::string weights;             // The path of a Caffe or Darknet definition's weights.
+  bool random_weights = false;     // Builds such a definition without them, for timing.
+  std::string mean;                // The path of a Caffe mean image, to be subtracted from the first input.
+  bool uff_nchw = false;           // A UFF model's image inputs have their channels on axis 1, not last.
+  std::vector<ValueRange> values;  // Only ONNX has operators that need any.
 };
 
 struct ImportedModel {

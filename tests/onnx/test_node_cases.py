@@ -15,7 +15,6 @@ from onnx import numpy_helper
 from onnx.backend.test.case.node import collect_testcases
 
 REFUSAL = "These parts of the model are not supported"
-NEEDS_VALUES = "must be known when the engine is built"
 DEVICE = os.environ.get("KILN_TEST_DEVICE", "cpu")
 
 
@@ -52,15 +51,11 @@ def mismatch(got, want, case):
     return None if is_close.all() else f"{got[~is_close][:4]} instead of {want[~is_close][:4]}"
 
 
-def attempt(folder, case, inputs, outputs, constants=()):
-    """Returns "passed", "refused" or "wrong", and why. The inputs in `constants` become initializers."""
-    model = onnx.ModelProto()
-    model.CopyFrom(case.model)
-    model.graph.initializer.extend(numpy_helper.from_array(inputs[name], name) for name in constants)
-    onnx.save(model, folder / "model.onnx")
-    arrays = {name: array for name, array in inputs.items() if name not in constants}
-    np.savez(folder / "in.npz", **arrays)
-    arguments = ["--input", "in.npz"] if arrays else []
+def attempt(folder, case, inputs, outputs):
+    """Returns "passed", "refused" or "wrong", and why."""
+    onnx.save(case.model, folder / "model.onnx")
+    np.savez(folder / "in.npz", **inputs)
+    arguments = ["--input", "in.npz"] if inputs else []
     done = Kiln(folder)("run", "model.onnx", *arguments, "--output", "out.npz", "--device", DEVICE, code=None)
     if done.returncode != 0:
         return "refused" if done.returncode == 1 and REFUSAL in done.stderr else "wrong", done.stderr
@@ -70,15 +65,8 @@ def attempt(folder, case, inputs, outputs, constants=()):
 
 
 def judge(folder, case, inputs, outputs):
-    """The cases pass shapes and axes as inputs, where real models hold constants. So a refusal of those is
-    followed by a try with all but the first input as constants, then with all."""
     folder.mkdir()
-    verdict, why = attempt(folder, case, inputs, outputs)
-    for constants in (list(inputs)[1:], list(inputs)):
-        if verdict == "refused" and NEEDS_VALUES in why and constants:
-            verdict, why = attempt(folder, case, inputs, outputs, constants)
-            verdict = "passed with constants" if verdict == "passed" else verdict
-    return case.name, verdict, why
+    return case.name, *attempt(folder, case, inputs, outputs)
 
 
 @pytest.fixture(scope="module")
@@ -95,5 +83,4 @@ def test_no_case_gives_a_wrong_answer_or_crashes(verdicts):
 
 def test_most_cases_pass(verdicts):
     kinds = [verdict for _, verdict, _ in verdicts]
-    assert kinds.count("passed") >= 0.75 * len(kinds)
-    assert kinds.count("refused") <= 0.06 * len(kinds)
+    assert kinds.count("passed") >= 0.95 * len(kinds)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <atomic>
 
+#include "api/builder/request.h"
 #include "api/runtime/boundary.h"
 #include "import/detector/detector.h"
 
@@ -64,6 +65,11 @@ ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
   for (const kiln_input_shapes& input :
        std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
     options.shapes.push_back(to_shape_range(input.name, &input.shapes));
+  }
+  for (const kiln_input_values& input :
+       std::span(required_unless_empty(given.values, given.value_count, "values"), given.value_count)) {
+    options.values.push_back(
+        {required(input.name, "name"), to_tensor(input.min), to_tensor(input.typical), to_tensor(input.max)});
   }
   return options;
 }

@@ -11,9 +11,13 @@ namespace {
   fail(ErrorKind::invalid_model, "The attribute '{}' must be given as {}.", name, kind);
 }
 
-[[noreturn]] void fail_unknown(std::string_view what) {
+// The last resort for a value that the build must know.
+Tensor from_given_values(Frame& frame, Expr value, std::string_view what) {
+  if (const auto values = frame.translation().given.rely_on(value)) return *values;
   fail(ErrorKind::unsupported,
-       "Its '{}' must be known when the engine is built, but depends on the inputs' values.", what);
+       "Its '{}' must be known when the engine is built, but depends on the inputs' values. If they are "
+       "those of a small input, give them with --values.",
+       what);
 }
 
 template <class T>
@@ -61,16 +65,14 @@ std::vector<Expr> Call::sequence(size_t index) const {
 
 Shape Call::sizes(size_t index, std::string_view what) const {
   const auto values = (*this)[index].known_values();
-  if (!values) fail_unknown(what);
-  return *values;
+  return values ? *values : to_shape(from_given_values(frame_, (*this)[index], what).to_ints());
 }
 
 Dim Call::size(size_t index, std::string_view what) const { return only_value(sizes(index, what), what); }
 
 std::vector<double> Call::numbers(size_t index, std::string_view what) const {
   const auto values = (*this)[index].constant();
-  if (!values) fail_unknown(what);
-  return values->to_doubles();
+  return (values ? *values : from_given_values(frame_, (*this)[index], what)).to_doubles();
 }
 
 double Call::number(size_t index, std::string_view what) const {

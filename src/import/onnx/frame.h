@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "import/onnx/call.h"
+#include "import/onnx/given_values.h"
 #include "import/onnx/tensors.h"
 #include "import/refusals.h"
 
@@ -20,6 +21,7 @@ struct Translation {
   std::unordered_map<const TensorProto*, Expr> initializers;  // Those decoded so far.
   std::unordered_set<const GraphProto*> surveyed;
   int64_t nodes_lowered = 0;
+  GivenValues given;
 };
 
 // Thrown on reading a value that a refused node would have made.

@@ -21,7 +21,8 @@ int64_t checked_opset(const ModelProto& model, compose::Composer& composer) {
   return *model.opset;
 }
 
-void bind_inputs(Frame& frame, std::vector<ShapeRange> shapes) {
+void bind_inputs(Frame& frame, const ImportOptions& options) {
+  std::vector<ShapeRange> shapes = options.shapes;
   Translation& translation = frame.translation();
   // Old models list their weights among the inputs.
   std::unordered_set<std::string_view> weights;
@@ -42,7 +43,8 @@ void bind_inputs(Frame& frame, std::vector<ShapeRange> shapes) {
           shapes, [&](const ShapeRange& range) { return range.input.empty() || range.input == input.name; });
     }
   }
-  const std::vector<Expr> values = compose::add_inputs(translation.composer, declared, shapes);
+  std::vector<Expr> values = compose::add_inputs(translation.composer, declared, shapes);
+  if (translation.refusals.empty()) translation.given.apply(options.values, values);
   for (size_t i = 0; i < values.size(); ++i) frame.bind(names[i], values[i]);
 }
 
@@ -71,7 +73,7 @@ void import_onnx(const Bytes& content, const std::string& folder, const ImportOp
   const ModelProto model = parse_model(content.text());
   Translation translation{model, composer, TensorReader(content, folder)};
   Frame frame(translation, model.graph, checked_opset(model, composer));
-  bind_inputs(frame, options.shapes);
+  bind_inputs(frame, options);
   frame.lower_nodes();
   add_outputs(frame);
   translation.refusals.throw_if_any("docs/operators.md");

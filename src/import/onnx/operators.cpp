@@ -25,7 +25,6 @@ const Operator* find_operator(std::string_view name) {
 
 const std::vector<Omission>& omitted_operators() {
   static const std::vector<Omission> omissions = {
-      {"The size of its result depends on the inputs' values.", {"Unique"}},
       {"Random numbers are not supported.",
        {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform",
         "RandomUniformLike"}},

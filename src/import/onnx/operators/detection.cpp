@@ -2,7 +2,9 @@
 #include <cmath>
 
 #include "compose/boxes.h"
+#include "compose/data_sizes.h"
 #include "compose/elementwise.h"
+#include "compose/indexing.h"
 #include "compose/rearrange.h"
 #include "import/onnx/operators.h"
 
@@ -35,20 +37,14 @@ Expr kept_boxes(Call& call) {
   return call.composer().node(suppress, {scores, unsqueeze(boxes, {1})});
 }
 
+// A row for each kept box: its image, its class and its position.
 Expr non_max_suppression(Call& call) {
-  const std::optional<Tensor> kept = kept_boxes(call).constant();
-  if (!kept) {
-    fail(ErrorKind::unsupported,
-         "The size of its result depends on the inputs' values. Export the model without it and use 'kiln "
-         "detect', or with EfficientNMS_TRT in its place.");
-  }
-  const Ints positions = kept->to_ints();
-  const int64_t classes = kept->shape()[1], limit = kept->shape()[2];
-  Ints rows;
-  for (int64_t i = 0; i < std::ssize(positions); ++i) {
-    if (positions[i] >= 0) rows.insert(rows.end(), {i / limit / classes, i / limit % classes, positions[i]});
-  }
-  return call.composer().constant(Tensor::of_ints({std::ssize(rows) / 3, 3}, rows));
+  const Expr kept = cast(kept_boxes(call), DType::i64);
+  const Expr places = nonzero_positions(less_equal(0, kept));
+  const auto at_places = [&](Expr values) {
+    return gather(flatten(expand(values, kept.shape()), 0, 3), places, 0);
+  };
+  return stack({at_places(positions(kept, 0)), at_places(positions(kept, 1)), at_places(kept)}, 1);
 }
 
 // TensorRT's plugins put the classes after the boxes.
@@ -106,15 +102,16 @@ Expr max_roi_pool(Call& call) {
 
 Family detection_operators() {
   constexpr std::string_view kEfficientLimits = "No anchors, and no `class_agnostic`.";
-  return {"Detection",
-          {
-              {"NonMaxSuppression", non_max_suppression, "Constant inputs."},
-              {"MaxRoiPool", max_roi_pool},
-              {"EfficientNMS_TRT", efficient_nms, kEfficientLimits},
-              {"TRT.EfficientNMS_TRT", efficient_nms, kEfficientLimits},
-              {"BatchedNMS_TRT", static_batched_nms},
-              {"BatchedNMSDynamic_TRT", batched_nms},
-          }};
+  return {
+      "Detection",
+      {
+          {"NonMaxSuppression", non_max_suppression, "Constant thresholds and `max_output_boxes_per_class`."},
+          {"MaxRoiPool", max_roi_pool},
+          {"EfficientNMS_TRT", efficient_nms, kEfficientLimits},
+          {"TRT.EfficientNMS_TRT", efficient_nms, kEfficientLimits},
+          {"BatchedNMS_TRT", static_batched_nms},
+          {"BatchedNMSDynamic_TRT", batched_nms},
+      }};
 }
 
 }  // namespace kiln::onnx

@@ -36,7 +36,8 @@ Expr constant_of_shape(Call& call) {
 }
 
 Dim range_length(Call& call) {
-  const bool is_whole = call[0].known_values() && call[1].known_values() && call[2].known_values();
+  const bool is_whole = !is_float(call[0].dtype()) ||
+                        (call[0].known_values() && call[1].known_values() && call[2].known_values());
   const double step = call.number(2, "delta");
   if (step == 0) fail(ErrorKind::invalid_model, "A range cannot have a step of 0.");
   if (is_whole) {

@@ -1,4 +1,5 @@
 #include "compose/indexing.h"
+#include "compose/data_sizes.h"
 #include "compose/elementwise.h"
 #include "compose/rearrange.h"
 #include "compose/reductions.h"
@@ -30,31 +31,36 @@ Expr scatter_into_cache(Call& call) {
   return where(is_written, gather_elements(update, expand(source, cache.shape()), axis), cache);
 }
 
-// The positions of the true elements in the flattened input.
-Ints true_positions(Call& call, size_t index, std::string_view what) {
-  const std::vector<double> values = call.numbers(index, what);
-  Ints found;
-  for (size_t i = 0; i < values.size(); ++i) {
-    if (values[i] != 0) found.push_back(static_cast<int64_t>(i));
+Expr non_zero(Call& call) {
+  const Expr x = call[0];
+  Expr rest = nonzero_positions(x);
+  if (x.rank() == 0) return expand(rest, {0, 1});
+  std::vector<Expr> coordinates(x.rank());
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    const Expr size = size_value(call.composer(), max(x.dim(axis), 1));
+    coordinates[axis] = apply(ScalarOp::mod, {rest, size});
+    rest = rest / size;
   }
-  return found;
+  coordinates[0] = rest;
+  return stack(coordinates, 0);
 }
 
-Expr non_zero(Call& call) {
-  const Ints found = true_positions(call, 0, "input"), sizes = constants(call[0].shape());
-  const Ints strides = row_major_strides(sizes);
-  Ints coordinates;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    for (const int64_t position : found) coordinates.push_back(position / strides[axis] % sizes[axis]);
-  }
-  return call.composer().constant(Tensor::of_ints({std::ssize(sizes), std::ssize(found)}, coordinates));
+// These operators work along an axis, or else on the flattened input.
+Expr flattened_without_axis(Call& call) {
+  return call.has("axis") ? call[0] : flatten(call[0], 0, call[0].rank());
 }
 
 Expr compress(Call& call) {
-  const Ints found = true_positions(call, 1, "condition");
-  const Expr x = call.has("axis") ? call[0] : flatten(call[0], 0, call[0].rank());
-  return gather(x, call.composer().constant(Tensor::of_ints({std::ssize(found)}, found)),
-                call.integer("axis", 0));
+  const Expr x = flattened_without_axis(call);
+  const int64_t axis = call.integer("axis", 0);
+  return gather(x, nonzero_positions(slice(call[1], 0, 0, min(call[1].dim(0), x.dim(axis)))), axis);
+}
+
+Items unique(Call& call) {
+  const Expr x = flattened_without_axis(call);
+  const int64_t axis = call.integer("axis", 0);
+  const Distinct found = distinct_slices(x, axis, call.flag("sorted", true));
+  return {gather(x, found.firsts, axis), found.firsts, found.groups, found.counts};
 }
 
 Expr reverse_sequence(Call& call) {
@@ -69,7 +75,7 @@ Expr reverse_sequence(Call& call) {
 Items top_k(Call& call) {
   call.ignore({"sorted"});
   const int64_t axis = call.integer("axis", -1);
-  const Dim k = call.has("k") ? call.integer("k") : call.size(1, "K");
+  const Dim k = call.has("k") ? call.integer("k") : read_count(call[1], call[0].dim(axis), "K");
   const Expr best = top_positions(call[0], axis, k, call.flag("largest", true));
   return {gather_elements(call[0], best, axis), best};
 }
@@ -94,10 +100,11 @@ Family indexing_operators() {
           {"ScatterND", [](Call& call) { return scatter_nd(call[0], call[1], call[2], combination(call)); },
            kScatterLimit},
           {"TensorScatter", scatter_into_cache},
-          {"NonZero", non_zero, "Constant input."},
-          {"Compress", compress, "Constant `condition`."},
+          {"NonZero", non_zero},
+          {"Compress", compress},
+          {"Unique", unique, "With `axis`, slices of a fixed size, 64 elements at most."},
           {"ReverseSequence", reverse_sequence},
-          {"TopK", top_k, "`K` known at build time."},
+          {"TopK", top_k},
       }};
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compose/data_sizes.h"
 #include "compose/elementwise.h"
 #include "compose/rearrange.h"
 #include "import/onnx/operators.h"
@@ -61,15 +62,25 @@ Items split_parts(Call& call) {
 
 Expr slice_axes(Call& call) {
   Expr x = call[0];
-  const Shape starts = required_list(call, "starts", 1), ends = required_list(call, "ends", 2);
+  const auto bounds = [&](std::string_view name, size_t index) {
+    if (!call.has(name)) return flatten(call[index], 0, call[index].rank());
+    const Ints values = call.integers(name);
+    return call.composer().sizes({std::ssize(values)}, to_shape(values));
+  };
+  const Expr starts = bounds("starts", 1), ends = bounds("ends", 2);
+  const int64_t count = starts.dim(0).constant();
   const auto given_axes = call.list("axes", 3);
-  const Ints axes = normalize_axes(
-      given_axes ? constants(*given_axes) : axis_range(0, static_cast<int>(starts.size())), x.rank());
-  const Ints steps = constants(call.list("steps", 4).value_or(Shape(starts.size(), 1)));
-  if (ends.size() != starts.size() || axes.size() != starts.size() || steps.size() != starts.size()) {
+  const Ints axes =
+      normalize_axes(given_axes ? constants(*given_axes) : axis_range(0, static_cast<int>(count)), x.rank());
+  const Ints steps = constants(call.list("steps", 4).value_or(Shape(count, 1)));
+  if (ends.dim(0) != count || axes.size() != count || steps.size() != count) {
     fail(ErrorKind::invalid_model, "Its starts, ends, axes and steps differ in length.");
   }
-  for (size_t i = 0; i < axes.size(); ++i) x = slice_between(x, axes[i], starts[i], ends[i], steps[i]);
+  const auto firsts = starts.known_values(), lasts = ends.known_values();
+  for (int64_t i = 0; i < count; ++i) {
+    x = firsts && lasts ? slice_between(x, axes[i], (*firsts)[i], (*lasts)[i], steps[i])
+                        : slice_between_values(x, axes[i], pick(starts, 0, i), pick(ends, 0, i), steps[i]);
+  }
   return x;
 }
 
@@ -142,7 +153,7 @@ Family shape_operators() {
               {"Transpose", permute},
               {"Concat", [](Call& call) { return concat(call.tensors(), call.integer("axis")); }},
               {"Split", split_parts, "`split` known at build time."},
-              {"Slice", slice_axes, "Bounds known at build time; constant `axes` and `steps`."},
+              {"Slice", slice_axes, "Constant `axes` and `steps`."},
               {"Pad", pad_axes, "`pads` known at build time; constant `axes`."},
               {"CenterCropPad", center_crop_pad, "`shape` known at build time."},
               {"Expand", [](Call& call) { return expand(call[0], call.sizes(1, "shape")); },

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <vector>
+
+#include "import/import.h"
+
+namespace kiln::onnx {
+
+// What the user has said of the values of small inputs, such as a Reshape's shape or a reduction's axes.
+// Each run checks those that the build relied on.
+class GivenValues {
+ public:
+  // Throws `invalid_argument` unless each range fits one of the composer's inputs, `inputs`. Where a range
+  // varies, that input is replaced by sizes that are read from it.
+  void apply(const std::vector<ValueRange>& ranges, std::vector<compose::Expr>& inputs);
+
+  // The value's elements, if they follow from constants and from inputs that were given one set of values.
+  std::optional<Tensor> rely_on(compose::Expr value);
+
+ private:
+  struct Fixed {
+    compose::Expr input;
+    Tensor values;
+    bool is_checked = false;
+  };
+  std::map<std::string, Fixed> fixed_;
+};
+
+}  // namespace kiln::onnx
