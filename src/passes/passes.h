@@ -37,6 +37,9 @@ void multiply_patches(Graph& graph);
 // Joins the MatMuls of one operand by constant matrices, such as an attention's three projections.
 void merge_products(Graph& graph);
 
+// Where only a few rows of a result are read, as of a transformer's class token, computes only those.
+void hoist_slices(Graph& graph);
+
 // Lets a Conv or a Pool do the padding of the Pad before it.
 void fold_pads(Graph& graph);
 

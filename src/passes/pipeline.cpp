@@ -32,6 +32,7 @@ std::vector<Pass> simplifying_passes() {
       {"fuse_pointwise", passes::fuse_pointwise},
       {"fuse_epilogues", passes::fuse_epilogues},
       {"merge_products", passes::merge_products},
+      {"hoist_slices", passes::hoist_slices},
       {"merge_views", passes::merge_views},
       {"fold_constants", passes::fold_constants, true},
   };

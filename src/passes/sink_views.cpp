@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "ops/concat.h"
+#include "ops/matmul.h"
 #include "ops/order.h"
 #include "ops/pad.h"
 #include "ops/pointwise.h"
@@ -174,11 +175,49 @@ Replacement sink_view(Rewriter& rewriter, const Node& node, bool leads_to_absorb
   return std::nullopt;
 }
 
+// A MatMul by one matrix does not mind the order of its rows. They are put in order afterwards instead, if
+// the result is no larger.
+Replacement sink_row_order(Rewriter& rewriter, const Node& node) {
+  if (!node.op.as<ops::MatMul>() || node.inputs.size() != kFactorCount ||
+      !rewriter.only_read_by(node, node.inputs[0]))
+    return std::nullopt;
+  const Shape result = rewriter.shape(node.outputs[0]), weights = rewriter.shape(node.inputs[1]);
+  const Shape matrix(weights.end() - 2, weights.end());
+  const Dim depth = rewriter.shape(node.inputs[0]).back();
+  ViewChain rows(rewriter, node.inputs[0]);
+  if (!rows.steps.empty() && std::holds_alternative<ops::Reshape>(rows.steps.back())) rows.steps.pop_back();
+  if (rows.steps.empty() || !std::holds_alternative<ops::Transpose>(rows.steps.back()) ||
+      element_count(matrix) != element_count(weights) || result.back().typical() > depth.typical()) {
+    return std::nullopt;
+  }
+  Ints order = std::get<ops::Transpose>(rows.steps.back()).order;
+  rows.steps.pop_back();
+  Shape shape = rows.shape();
+  for (Dim covered = 1; covered != depth; shape.pop_back(), order.pop_back()) {
+    if (order.empty() || order.back() != std::ssize(order) - 1) return std::nullopt;
+    covered = covered * shape.back();
+  }
+  if (order.empty()) return std::nullopt;
+  order.push_back(std::ssize(order));
+  shape.push_back(depth);
+  rows.append(ops::Reshape{shape});
+  Shape factor(shape.size() - 2, 1);
+  factor.insert(factor.end(), matrix.begin(), matrix.end());
+  ViewChain right(rewriter, node.inputs[1]);
+  right.append(ops::Reshape{factor});
+  ViewChain product(rewriter,
+                    rewriter.add(node.op, {rows.add_to(rewriter), right.add_to(rewriter)}, node.layers));
+  product.layers = rows.layers;
+  product.append(ops::Transpose{order});
+  product.append(ops::Reshape{result});
+  return product.add_to(rewriter);
+}
+
 }  // namespace
 
 void sink_views(Graph& graph) {
   const std::vector<bool> absorbed = find_absorbed_paths(graph);
-  rewrite(graph, {merge_view, [&](Rewriter& rewriter, const Node& node) {
+  rewrite(graph, {merge_view, sink_row_order, [&](Rewriter& rewriter, const Node& node) {
                     const ValueId result = node.outputs[0];
                     return sink_view(rewriter, node, result < absorbed.size() && absorbed[result]);
                   }});

@@ -149,6 +149,26 @@ TEST_F(Transformer, ProjectionsMergeWithOrWithoutBiases) {
   EXPECT_EQ(optimized(), "matmul view softmax view softmax matmul softmax");
 }
 
+TEST_F(Transformer, OnlyTheRowsThatAreReadAreComputed) {
+  const ValueId x = tokens();
+  const Dim batch = shape(x)[0], length = shape(x)[1];
+  const ValueId scores = apply(add, {product(heads(x, 2), heads(x, 2), true), input({1, 2, length, length})});
+  const ValueId mixed = apply(add, {x, dense(merged(product(softmax(scores), heads(x, 2))), 8)});
+  const ValueId normal = apply(div, {mixed, apply(sqrt, {variance(mixed, 2)})});
+  output(
+      view(apply(add, {mixed, dense(normal, 8)}), ops::Slice{{0, length - 1, 0}, {batch, 1, 8}, {1, 1, 1}}));
+  optimized();
+  EXPECT_EQ(result.type(only("attention").outputs[0]).shape, (Shape{batch, 1, 2, 16}));
+  EXPECT_EQ(result.type(only("normalize").outputs[0]).shape, (Shape{batch, 1, 8}));
+}
+
+TEST_F(Transformer, AProductDoesNotMindTheOrderOfItsRows) {
+  const ValueId rows = reshape(transpose(input({2, 5, 3, 4}), {1, 0, 2, 3}), {10, 12});
+  output(apply(add, {transpose(reshape(dense(rows, 12), {5, 2, 12}), {1, 0, 2}), input({2, 5, 12})}));
+  EXPECT_EQ(optimized(), "view matmul");
+  EXPECT_FALSE(has_transpose());
+}
+
 TEST_F(Transformer, LargePatchesAreMultipliedAsRows) {
   ops::Window window = ops::Window::of_size({9, 8});
   window.strides = window.size;
