@@ -109,7 +109,8 @@ class OptionLister {
     const bool forward = !uses_.is_output[node.outputs[0]];
     const std::optional<Layout> shared =
         forward ? result_in_place(view, operand) : operand_in_place(view, operand.shape, result);
-    if (shared && conforms(*shared, forward ? option.outputs[0].storage.format : source.format)) return {};
+    const Format format = forward ? option.outputs[0].storage.format : source.format;
+    if (shared && can_lie_as(*shared, format, is_read_by_rows(graph_, uses_, node.outputs[0]))) return {};
     return view_copies(view, operand, result);
   }
 

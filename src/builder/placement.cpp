@@ -58,7 +58,7 @@ class Placer {
     Slot& slot = slots_[index];
     if (slot.buffer >= 0 || !layout || layout->dtype != slot.layout.dtype) return;
     layout->shape = slot.layout.shape;
-    if (!conforms(*layout, slot.format)) return;
+    if (!can_lie_as(*layout, slot.format, slot.is_read_by_rows)) return;
     const Slot before = std::exchange(slot, {*layout, slot.format, buffer});
     const auto accepts = [&](const Action* kernel) {
       return find_again(*kernel->winner, job_of(*kernel).problem).has_value();

@@ -2,6 +2,10 @@
 
 #include <span>
 
+#include <algorithm>
+
+#include "ops/attention.h"
+
 namespace kiln {
 namespace {
 
@@ -47,6 +51,21 @@ std::vector<Copy> view_copies(const ops::View& view, const Layout& operand, cons
       fail(ErrorKind::internal, "A view of the dense shape {} has no strides.", to_string(from.shape));
     from = *next;
   }
+}
+
+bool is_read_by_rows(const Graph& graph, const Uses& uses, ValueId value) {
+  return !uses.is_output[value] && std::ranges::all_of(uses.readers[value], [&](int reader) {
+    const Node& node = graph.nodes[reader];
+    return node.op.as<ops::Attention>() &&
+           std::ranges::count(std::span(node.inputs).subspan(ops::Attention::kFactorCount), value) == 0;
+  });
+}
+
+bool can_lie_as(const Layout& layout, Format format, bool is_read_by_rows) {
+  if (conforms(layout, format)) return true;
+  const int width = kVectorBytes / size_of(layout.dtype);
+  return is_read_by_rows && format == Format::linear &&
+         vector_width(layout, layout.rank() - 1, width) == width;
 }
 
 std::vector<Layout> concat_parts(const Layout& result, int axis, const std::vector<Shape>& operand_shapes) {

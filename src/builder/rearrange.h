@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "ir/graph.h"
 #include "ops/view.h"
 
 namespace kiln {
@@ -23,6 +24,13 @@ struct Copy {
 // The copies that write a view's result; usually one. Each but the last writes a dense temporary tensor,
 // which the next one reads.
 std::vector<Copy> view_copies(const ops::View& view, const Layout& operand, const Layout& result);
+
+// True for a value that only Attention nodes read, and only as a factor. They are as fast with its heads,
+// positions and batch in any order.
+bool is_read_by_rows(const Graph& graph, const Uses& uses, ValueId value);
+
+// True if a value that is held in `format` may lie as `layout` instead.
+bool can_lie_as(const Layout& layout, Format format, bool is_read_by_rows);
 
 // Where each operand of a concatenation lies in its result.
 std::vector<Layout> concat_parts(const Layout& result, int axis, const std::vector<Shape>& operand_shapes);

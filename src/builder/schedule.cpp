@@ -1,5 +1,6 @@
 #include "builder/schedule.h"
 
+#include "builder/rearrange.h"
 #include "ops/concat.h"
 
 namespace kiln {
@@ -50,6 +51,8 @@ class Scheduler {
       for (const StoredValue& input : option.inputs) action.inputs.push_back(read(input));
     }
     for (const StoredValue& output : option.outputs) action.outputs.push_back(write(output));
+    if (action.kind == Action::Kind::view)
+      schedule_.slots[action.outputs[0]].is_read_by_rows = is_read_by_rows(graph_, uses_, node.outputs[0]);
     schedule_.actions.push_back(std::move(action));
   }
 

@@ -13,7 +13,8 @@ namespace kiln {
 struct Slot {
   Layout layout;
   Format format = Format::linear;
-  int buffer = -1;  // Until it is placed.
+  int buffer = -1;               // Until it is placed.
+  bool is_read_by_rows = false;  // As in rearrange.h.
 };
 
 // A piece of work between slots.
