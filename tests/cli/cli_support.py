@@ -100,6 +100,36 @@ def small_cnn():
     return model
 
 
+def encoder_layer():
+    """A transformer layer of two heads, with a bias on the scores."""
+    model = Model()
+
+    def dense(x, inputs, outputs):
+        return model.node(
+            "Add", model.node("MatMul", x, model.weights(inputs, outputs)), model.weights(outputs)
+        )
+
+    def heads(x, order):
+        split = model.node("Reshape", dense(x, 128, 128), model.constant(np.int64([0, 0, 2, 64])))
+        return model.node("Transpose", split, perm=order)
+
+    def add_and_normalize(x, y):
+        return model.node(
+            "LayerNormalization", model.node("Add", x, y), model.weights(128), model.weights(128)
+        )
+
+    x, bias = model.input("x", ["batch", "length", 128]), model.input("bias", ["batch", 1, 1, "length"])
+    products = model.node("MatMul", heads(x, [0, 2, 1, 3]), heads(x, [0, 2, 3, 1]))
+    scores = model.node("Add", model.node("Div", products, model.constant(np.float32(8))), bias)
+    attended = model.node("MatMul", model.node("Softmax", scores), heads(x, [0, 2, 1, 3]))
+    rows = model.node("Transpose", attended, perm=[0, 2, 1, 3])
+    x = add_and_normalize(
+        x, dense(model.node("Reshape", rows, model.constant(np.int64([0, 0, 128]))), 128, 128)
+    )
+    model.output("y", add_and_normalize(x, dense(model.node("Relu", dense(x, 128, 256)), 256, 128)))
+    return model
+
+
 def echo_model(path, shape, dtype=np.float32):
     """y = x"""
     model = Model()

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from cli_support import NO_GPU, Kiln, Model, images
+from cli_support import NO_GPU, Kiln, Model, encoder_layer, images
 
 # Each architecture once, and each precision wherever its instructions differ.
 TARGETS = {
@@ -134,3 +134,17 @@ def test_a_missing_nvrtc_is_explained(kiln, cnn):
     hidden = {"KILN_NVRTC": str(kiln.folder / "absent.so")}
     assert "KILN_NVRTC" in kiln.error("build", cnn, "-o", "e.engine", "--target", "sm_80", env=hidden)
     assert "Building for the CPU" in kiln("build", cnn, "-o", "e.engine", env=hidden).stderr
+
+
+@pytest.mark.usefixtures("gpu_engine")
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90a"])
+def test_a_transformer_layer_is_seven_steps(kiln, architecture):
+    model = encoder_layer().save(kiln.folder / "m.onnx")
+    shapes = ("--shape", "x=1x1x128:8x128x128:8x200x128", "--shape", "bias=1x1x1x1:8x1x1x128:8x1x1x200")
+    options = ("--target", architecture, "--precision", "fp16", *shapes)
+    steps = kiln.json("inspect", model, *options, env=NO_GPU)["steps"]
+    # The first product's input may be narrowed to FP16 beforehand.
+    operations = " ".join(step["operation"] for step in steps).removeprefix("reformat ")
+    assert operations == "matmul attention matmul normalize matmul matmul normalize"
+    assert steps[-6]["unit"] == "tensor_cores"
+    assert not any(step["spill_bytes"] for step in steps)

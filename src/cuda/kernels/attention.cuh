@@ -96,7 +96,7 @@ KILN_KERNEL(attention) {
   Tiles& tiles = *(Tiles*)shared;
   release_next_kernel();
   await_previous_kernel();
-  const Head head(a);
+  const Head head(a, blockIdx.x);
   Rows rows;
 #pragma unroll
   for (float& score : rows.largest) score = -infinity();

@@ -1,7 +1,7 @@
-// What the attention kernels share. A block takes kBlockQueries queries of one head and passes over the keys
-// in tiles. For each query it keeps the largest score so far, and the sums of the weights and of the weighted
-// values relative to that, so the scores are never stored.
-// The tactic generates `scale`, `is_flagged`, and `adjust`, which runs the op's program on a run of scores.
+// What the attention kernels share. An item is kBlockQueries queries of one head, and a block passes over the
+// keys in tiles. For each query it keeps the largest score so far, and the sums of the weights and of the
+// weighted values relative to that, so the scores are never stored. The tactic generates `scale`,
+// `is_flagged`, and `adjust`, which runs the op's program on a run of scores.
 #pragma once
 
 enum { kBlankNone, kBlankUndefined, kBlankFlagged };
@@ -9,11 +9,11 @@ enum { kBlankNone, kBlankUndefined, kBlankFlagged };
 struct Head {
   Index batch, head, group, first_query;
 
-  explicit Head(const Args& a) {
+  Head(const Args& a, u32 item) {
     const u32 blocks = u32(a.queries + kBlockQueries - 1) / kBlockQueries;
-    first_query = Index(blockIdx.x % blocks) * kBlockQueries;
-    head = blockIdx.x / blocks % u32(a.heads);
-    batch = blockIdx.x / blocks / u32(a.heads);
+    first_query = Index(item % blocks) * kBlockQueries;
+    head = item / blocks % u32(a.heads);
+    batch = item / blocks / u32(a.heads);
     group = head / a.repeats;
   }
 

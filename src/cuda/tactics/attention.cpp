@@ -1,11 +1,8 @@
-#include "ops/attention.h"
+#include "cuda/tactics/attention.h"
 
 #include <algorithm>
-#include <cmath>
-#include <set>
 
 #include "cuda/tactics/families.h"
-#include "cuda/tactics/kernel_writer.h"
 #include "cuda/tactics/program_code.h"
 
 namespace kiln::cuda {
@@ -13,26 +10,7 @@ namespace {
 
 constexpr int kFactors = ops::Attention::kFactorCount;
 
-struct Sizes {
-  explicit Sizes(const Problem& problem)
-      : op(*problem.only<ops::Attention>()),
-        scores(ops::scores_shape(problem.input_layout(0).shape, problem.input_layout(1).shape)),
-        size(problem.input_layout(0).shape[3].constant()),
-        value_size(problem.output_layout().shape[3].constant()) {}
-
-  const Dim& queries() const { return scores[2]; }
-  const Dim& keys() const { return scores[3]; }
-  Dim blocks(int64_t block_queries) const {
-    return scores[0] * scores[1] * ceil_div(queries(), block_queries);
-  }
-  bool has_program() const { return op.scores != Program::identity(DType::f32); }
-
-  const ops::Attention& op;
-  Shape scores;
-  int64_t size, value_size;
-};
-
-void write_scores(KernelWriter& kernel, const Sizes& sizes) {
+void write_scores(KernelWriter& kernel, const AttentionSizes& sizes) {
   const Problem& problem = kernel.problem();
   // Rounded by itself, so that it is not contracted with a mask's addition.
   std::vector<std::string> operands = {"__fmul_rn(scores[i], scale())"};
@@ -60,8 +38,47 @@ void write_scores(KernelWriter& kernel, const Sizes& sizes) {
                   kQuery, loads, program_code(sizes.op.scores, operands, "scores[i]", DType::f32)));
 }
 
-// What kernels/attention_block.cuh needs.
-void write_block(KernelWriter& kernel, const Sizes& sizes, int block_queries) {
+void emit_general(Emitter& emitter, const Gpu& gpu, int block_queries) {
+  constexpr int kKeys = 32;
+  const AttentionSizes sizes(emitter.problem());
+  KernelWriter kernel(emitter, gpu, "attention");
+  write_block(kernel, sizes, block_queries);
+  const int64_t depth = round_up(sizes.size, 8);
+  const int64_t floats =
+      block_queries * (depth + kKeys) + kKeys * (depth + 4 + round_up(sizes.value_size, 32));
+  kernel.launch({sizes.blocks(block_queries), 128, 2, static_cast<int>(floats * sizeof(float))});
+}
+
+std::vector<Candidate> general_candidates(const Gpu& gpu, const Problem& problem) {
+  if (!problem.only<ops::Attention>()) return {};
+  const AttentionSizes sizes(problem);
+  const bool has_rows = problem.input_layout(1).strides[3] == 1 && problem.input_layout(2).strides[3] == 1;
+  std::vector<Candidate> candidates;
+  for (const int block_queries : {32, 8}) {
+    const auto blocks =
+        static_cast<double>(std::max<int64_t>(sizes.blocks(block_queries).typical(), gpu.multiprocessors));
+    const auto per_key = static_cast<double>((sizes.size + sizes.value_size + 60) *
+                                             (2 * block_queries + (has_rows ? 20 : 60)));
+    const double computing =
+        gpu.instructions_us(blocks * per_key * static_cast<double>(round_up(sizes.keys().typical(), 32)));
+    candidates.push_back({fmt::format("cuda_core.attention.fp32.q{}.any", block_queries), Unit::cuda_cores,
+                          "fp32", gpu.launch_us() + gpu.traffic_us(problem.traffic_bytes()) + computing, 0,
+                          [=](Emitter& emitter) { emit_general(emitter, gpu, block_queries); }});
+  }
+  return candidates;
+}
+
+bool has_aligned_rows(const Layout& layout, DType element) {
+  return layout.dtype == element && layout.shape[3].is_multiple_of(8) && run_alignment(layout, 3, 8) == 8;
+}
+
+int64_t sure_keys(const AttentionSizes& sizes, int tile_keys) {
+  return sizes.keys().is_constant() ? (sizes.keys().constant() - 1) % tile_keys + 1 : 0;
+}
+
+}  // namespace
+
+void write_block(KernelWriter& kernel, const AttentionSizes& sizes, int block_queries) {
   const Problem& problem = kernel.problem();
   const Dim& groups = problem.input_layout(1).shape[2];
   kernel.constants({{"kSize", sizes.size},
@@ -82,146 +99,39 @@ void write_block(KernelWriter& kernel, const Sizes& sizes, int block_queries) {
   write_scores(kernel, sizes);
 }
 
-void emit_general(Emitter& emitter, const Gpu& gpu, int block_queries) {
-  constexpr int kKeys = 32;
-  const Sizes sizes(emitter.problem());
-  KernelWriter kernel(emitter, gpu, "attention");
-  write_block(kernel, sizes, block_queries);
-  const int64_t depth = round_up(sizes.size, 8);
-  const int64_t floats =
-      block_queries * (depth + kKeys) + kKeys * (depth + 4 + round_up(sizes.value_size, 32));
-  kernel.launch({sizes.blocks(block_queries), 128, 2, static_cast<int>(floats * sizeof(float))});
-}
-
-std::vector<Candidate> general_candidates(const Gpu& gpu, const Problem& problem) {
-  if (!problem.only<ops::Attention>()) return {};
-  const Sizes sizes(problem);
-  const bool has_rows = problem.input_layout(1).strides[3] == 1 && problem.input_layout(2).strides[3] == 1;
-  std::vector<Candidate> candidates;
-  for (const int block_queries : {32, 8}) {
-    const auto blocks =
-        static_cast<double>(std::max<int64_t>(sizes.blocks(block_queries).typical(), gpu.multiprocessors));
-    const auto per_key = static_cast<double>((sizes.size + sizes.value_size + 60) *
-                                             (2 * block_queries + (has_rows ? 20 : 60)));
-    const double computing =
-        gpu.instructions_us(blocks * per_key * static_cast<double>(round_up(sizes.keys().typical(), 32)));
-    candidates.push_back({fmt::format("cuda_core.attention.fp32.q{}.any", block_queries), Unit::cuda_cores,
-                          "fp32", gpu.launch_us() + gpu.traffic_us(problem.traffic_bytes()) + computing, 0,
-                          [=](Emitter& emitter) { emit_general(emitter, gpu, block_queries); }});
-  }
-  return candidates;
-}
-
-// One way to run kernels/mma_attention.cuh.
-struct MmaConfig {
-  int warps, stack, keys, stages;
-
-  int queries() const { return 16 * warps * stack; }
-  int shared_bytes(const Sizes& sizes) const {
-    return (queries() + 2 * stages * keys) *
-           static_cast<int>(2 * round_up(std::max(sizes.size, sizes.value_size), 16) + 16);
-  }
-  // A quarter of a multiprocessor has 16384 registers for its share of the warps.
-  int blocks_per_sm(const Gpu& gpu, const Sizes& sizes) const {
-    const int64_t held = keys / 2 + round_up(sizes.value_size, 16) / 2 + round_up(sizes.size, 16) / 4;
-    const int64_t registers = round_up(stack * (held + 4) + (sizes.has_program() ? 56 : 32), 8);
-    const int64_t by_registers = registers > 256 ? 0 : 512 / registers * 4 / warps;
-    return static_cast<int>(std::min<int64_t>(by_registers, gpu.shared_bytes / (shared_bytes(sizes) + 1024)));
-  }
-};
-
-bool has_aligned_rows(const Layout& layout, DType element) {
-  return layout.dtype == element && layout.shape[3].is_multiple_of(8) && run_alignment(layout, 3, 8) == 8;
-}
-
-void emit_mma(Emitter& emitter, const Gpu& gpu, const MmaConfig& config) {
-  const Problem& problem = emitter.problem();
-  const Sizes sizes(problem);
-  const DType element = problem.input_layout(0).dtype;
-  const bool is_static = sizes.keys().is_constant();
-  const int64_t last_keys = is_static ? (sizes.keys().constant() - 1) % config.keys + 1 : config.keys;
-  KernelWriter kernel(emitter, gpu, "mma_attention");
-  kernel.alias("Element", type_name(element));
-  kernel.constants({{"kStack", config.stack},
-                    {"kKeys", config.keys},
-                    {"kLastKeys", round_up(last_keys, 16)},
-                    {"kSureKeys", is_static ? last_keys : 0},
-                    {"kStages", config.stages},
-                    {"kHasProgram", sizes.has_program()},
-                    {"kWritesRows", has_aligned_rows(problem.output_layout(), element)}});
-  write_block(kernel, sizes, config.queries());
-  kernel.launch({sizes.blocks(config.queries()), 32 * config.warps, config.blocks_per_sm(gpu, sizes),
-                 config.shared_bytes(sizes)});
-}
-
-// In cycles. A warp alone leaves its quarter of a multiprocessor idle for about half of the time.
-double estimate_mma(const Gpu& gpu, const Problem& problem, const MmaConfig& config) {
-  const Sizes sizes(problem);
-  const auto depth = static_cast<double>(round_up(sizes.size, 16) + round_up(sizes.value_size, 16));
-  const auto keys =
-      static_cast<double>(round_up(sizes.keys().typical(), sizes.keys().is_constant() ? 16 : config.keys));
-  const double per_key =
-      config.stack * (64 * depth / gpu.fp16_per_cycle + (sizes.has_program() ? 6 : 2)) + depth / 64;
-  const double per_warp = keys * per_key + (keys / config.keys + 1) * (40 + 50 * config.stack);
-  const auto blocks =
-      static_cast<double>(ceil_div(sizes.blocks(config.queries()).typical(), gpu.multiprocessors));
-  const double waves = std::ceil(blocks / config.blocks_per_sm(gpu, sizes));
-  const double loading = blocks * (keys + config.queries()) * depth * 2 / 50;
-  const double computing =
-      std::max(blocks * config.warps / 4, 1.8 * waves) * per_warp + loading / 2 + 900 * waves;
-  return gpu.launch_us() + std::max(computing / gpu.cycles_per_us, gpu.traffic_us(problem.traffic_bytes()));
-}
-
-std::vector<MmaConfig> mma_configs(const Gpu& gpu, const Sizes& sizes) {
-  std::vector<MmaConfig> configs;
-  for (const int stack : {1, 2}) {
-    const int64_t needed = ceil_div(sizes.queries().upper(), 16 * stack);
-    std::set<int64_t> warp_counts;
-    // Blocks share a head's queries evenly.
-    for (const int64_t most : {2, 4, 8})
-      warp_counts.insert(ceil_div(needed, std::max<int64_t>(ceil_div(needed, most), 1)));
-    for (const int64_t warps : warp_counts) {
-      for (const int keys : {32, 64, 128}) {
-        const int64_t tiles = ceil_div(sizes.keys().upper(), keys);
-        if (warps == 0 || (keys > 32 && keys >= 2 * sizes.keys().upper())) continue;
-        for (const int64_t stages :
-             std::set<int64_t>{std::min<int64_t>(tiles, 2), std::min<int64_t>(tiles, 4)}) {
-          const MmaConfig config{static_cast<int>(warps), stack, keys, static_cast<int>(stages)};
-          if (stages > 0 && config.blocks_per_sm(gpu, sizes) > 0) configs.push_back(config);
-        }
-      }
-    }
-  }
-  return configs;
-}
-
-std::vector<Candidate> mma_candidates(const Gpu& gpu, const Problem& problem) {
+bool suits_tensor_cores(const Gpu& gpu, const Problem& problem) {
   const auto* op = problem.only<ops::Attention>();
-  if (!op || (op->precision != Precision::fp16 && op->precision != Precision::bf16)) return {};
-  if (gpu.capability < (op->precision == Precision::fp16 ? 75 : 80)) return {};
-  const DType element = op->precision == Precision::fp16 ? DType::f16 : DType::bf16;
+  if (!op || (op->precision != Precision::fp16 && op->precision != Precision::bf16)) return false;
+  const bool is_half = op->precision == Precision::fp16;
   for (int operand = 0; operand < kFactors; ++operand) {
-    if (!has_aligned_rows(problem.input_layout(operand), element)) return {};
+    if (!has_aligned_rows(problem.input_layout(operand), is_half ? DType::f16 : DType::bf16)) return false;
   }
-  const std::string precision(to_string(op->precision));
-  std::vector<Candidate> candidates;
-  for (const MmaConfig& config : mma_configs(gpu, Sizes(problem))) {
-    candidates.push_back({fmt::format("tensor_core.attention.{}.mma-q{}k{}-w{}s{}.linear", precision,
-                                      config.queries(), config.keys, config.warps, config.stages),
-                          Unit::tensor_cores, precision, estimate_mma(gpu, problem, config), 0,
-                          [=](Emitter& emitter) { emit_mma(emitter, gpu, config); }});
-  }
-  return candidates;
+  return gpu.capability >= (is_half ? 75 : 80);
 }
 
-}  // namespace
+void write_rows(KernelWriter& kernel, const AttentionSizes& sizes, int block_queries, int tile_keys) {
+  const DType element = kernel.problem().input_layout(0).dtype;
+  kernel.alias("Element", type_name(element));
+  kernel.constants({{"kKeys", tile_keys},
+                    {"kLastKeys", last_tile_keys(sizes, tile_keys)},
+                    {"kSureKeys", sure_keys(sizes, tile_keys)},
+                    {"kPitch", row_pitch(sizes)},
+                    {"kHasProgram", sizes.has_program()},
+                    {"kWritesRows", has_aligned_rows(kernel.problem().output_layout(), element)}});
+  write_block(kernel, sizes, block_queries);
+}
+
+// An odd number of 16-byte pieces, so that eight rows lie in different banks of shared memory.
+int row_pitch(const AttentionSizes& sizes) {
+  return static_cast<int>(2 * round_up(std::max(sizes.size, sizes.value_size), 16) + 16);
+}
+
+int64_t last_tile_keys(const AttentionSizes& sizes, int tile_keys) {
+  return sizes.keys().is_constant() ? round_up(sure_keys(sizes, tile_keys), 16) : tile_keys;
+}
 
 Tactic attention_tactic(const Gpu& gpu) {
   return {.family = "attention", .candidates = std::bind_front(general_candidates, gpu), .general = true};
-}
-
-Tactic mma_attention_tactic(const Gpu& gpu) {
-  return {.family = "mma_attention", .candidates = std::bind_front(mma_candidates, gpu)};
 }
 
 }  // namespace kiln::cuda

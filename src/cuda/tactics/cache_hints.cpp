@@ -27,6 +27,8 @@ void give_cache_hints(Plan& plan) {
     const bool prefetches = step.kernel.starts_with("wgmma_");
     backwards = (prefetches || step.kernel.ends_with("depthwise")) && !backwards;
     if (!step.launch) continue;
+    // A kernel whose name promises hints must have declared them.
+    KILN_ASSERT(!prefetches || std::holds_alternative<IntegerArgument>(step.launch->arguments[kBackwards]));
     if (backwards) step.launch->arguments[kBackwards] = IntegerArgument{1};
     if (!prefetches) continue;
     if (previous && previous->launch) {

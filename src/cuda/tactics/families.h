@@ -32,5 +32,6 @@ Tactic stem_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);
 Tactic mma_attention_tactic(const Gpu& gpu);
+Tactic wgmma_attention_tactic(const Gpu& gpu);
 
 }  // namespace kiln::cuda
