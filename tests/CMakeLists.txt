@@ -33,7 +33,7 @@ target_compile_definitions(import_tests PRIVATE KILN_OPERATOR_DOCS="${PROJECT_SO
 kiln_tests(plan kiln_plan)
 kiln_tests(runtime kiln_cpu_tactics)
 kiln_tests(builder kiln_cpu_tactics kiln_cuda_tactics)
-kiln_tests(precision kiln_precision kiln_cpu_tactics)
+kiln_tests(precision kiln_precision kiln_cpu_tactics kiln_cuda_tactics)
 kiln_tests(cpu kiln_cpu_tactics)
 kiln_tests(cuda kiln_cuda_tactics)
 kiln_tests(fuzz_graphs kiln_cpu_tactics kiln_cuda_tactics)

@@ -11,9 +11,9 @@ namespace {
 
 constexpr int kTimedRuns = 21;
 
-// The worst error among a few items understates the worst among all, and the fewer the more.
+// Errors have a long tail: the worst among a few items is often half of the worst among many.
 double target_error(double budget, int64_t items) {
-  return 0.9 * budget * static_cast<double>(items) / static_cast<double>(items + 1);
+  return 0.5 * budget * static_cast<double>(items) / static_cast<double>(items + 1);
 }
 
 double microseconds_of(const Plan& plan, const Backend& backend) {
@@ -146,7 +146,23 @@ class Mixer {
       const size_t middle = (holding + failing) / 2;
       (holds(with_first(middle)) ? holding : failing) = middle;
     }
-    return holding;
+    return add_harmless(useful, holding);
+  }
+
+  // One layer with a large gain and too large an error must not shut out the harmless ones after it.
+  size_t add_harmless(std::span<Choice> useful, size_t count) const {
+    Judge::Errors errors = judge_.errors_of(with_first(count));
+    for (size_t i = count + 1; i < useful.size(); ++i) {
+      const double growth =
+          errors.overall > 0 ? std::hypot(errors.overall, useful[i].error) / errors.overall : 1;
+      if (std::max(errors.worst * growth, useful[i].error) > target_) continue;
+      std::swap(useful[count], useful[i]);
+      const Judge::Errors tried = judge_.errors_of(with_first(count + 1));
+      if (tried.worst > target_) continue;
+      errors = tried;
+      ++count;
+    }
+    return count;
   }
 
   void explain_wide(size_t count) const {

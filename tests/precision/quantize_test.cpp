@@ -1,6 +1,8 @@
 #include <algorithm>
 
 #include "choosing.h"
+#include "cuda/device/cuda_device.h"
+#include "cuda/tactics/cuda_backend.h"
 #include "ops/concat.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
@@ -41,6 +43,19 @@ TEST_F(Quantizing, AResidualNetworkIsBytesFromItsStemOnWithShortEpilogues) {
   EXPECT_EQ(program(2), "i8(round(add(mul($0, $1), $2)))");
   EXPECT_TRUE(program(3).starts_with("i8(round(relu(add(add(mul($0, $2), $3), mul(f32($1:i8), 0."))
       << program(3);
+}
+
+TEST_F(Quantizing, TheGpuAgreesWithTheCpu) {
+  std::string why_none;
+  if (cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+  backend.precisions = {Precision::fp32};
+  add_residual_network();
+  const double rounding = quantized_error();
+  const Backend gpu = cuda::make_backend(0, "");
+  const std::vector<Tensor> data = random_inputs(*this);
+  EXPECT_LT(relative_error(precision::quick_context(lowered, {gpu, gpu, options}).run(data)[0],
+                           precision::quick_context(lowered, workshop).run(data)[0]),
+            rounding / 5);
 }
 
 TEST_F(Quantizing, Fp8TakesTheSamePath) {
