@@ -111,6 +111,44 @@ def test_suppression_gives_just_the_kept_boxes(kiln):
     )
 
 
+def test_a_detector_filters_then_suppresses(kiln):
+    model = Model()
+    boxes, scores = model.input("boxes", [50, 4]), model.input("scores", [50])
+    passing = model.node(
+        "Reshape", model.node("NonZero", is_positive(model, scores)), model.constant(ints(-1))
+    )
+    boxes, scores = model.node("Gather", boxes, passing), model.node("Gather", scores, passing)
+    kept = model.node(
+        "NonMaxSuppression",
+        model.node("Unsqueeze", boxes, model.constant(ints(0))),
+        model.node("Unsqueeze", scores, model.constant(ints(0, 1))),
+        model.constant(ints(2**63 - 1)),
+        model.constant(np.float32([0.2])),
+    )
+    best = model.node(
+        "Slice",
+        model.node("Gather", kept, model.constant(np.int64(2)), axis=1),
+        model.constant(ints(0)),
+        model.constant(ints(10)),
+    )
+    model.output("best", model.node("Gather", boxes, best))
+    check(kiln, model, [{"boxes": floats(50, 4), "scores": floats(50) + shift} for shift in (0, 9, -9, -1.5)])
+
+
+def test_constant_and_empty_inputs_select_without_a_pause(kiln):
+    model = Model()
+    model.output(
+        "y",
+        model.node(
+            "Compress", model.input("x", [3, 2]), model.constant(np.array([True, False, True])), axis=0
+        ),
+    )
+    model.output("places", model.node("NonZero", model.constant(np.float32([[0, 1], [2, 0]]))))
+    model.output("none", model.node("NonZero", model.input("empty", [0, 2])))
+    check(kiln, model, [{"x": floats(3, 2), "empty": floats(0, 2)}])
+    assert all(output["min"] == output["max"] for output in kiln.json("inspect", "model.engine")["outputs"])
+
+
 def shape_input_model():
     model = Model()
     x, size = model.input("x", [2, 1]), model.input("size", [2], np.int64)
