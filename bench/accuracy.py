@@ -22,12 +22,14 @@ def prepare(name: str, images: Path, folder: Path) -> None:
     import timm
     import torch
     from PIL import Image
+    from timm.data.config import resolve_model_data_config
+    from timm.data.transforms_factory import create_transform
 
     paths = sorted(images.glob("n*.JPEG"))  # WordNet ids sort in the order of the classes.
     if len(paths) != CLASSES:
         raise SystemExit(f"{images} has {len(paths)} images instead of {CLASSES}.")
     model = timm.create_model(name, pretrained=True).eval()
-    transform = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    transform = create_transform(**resolve_model_data_config(model))
     data = np.stack([transform(Image.open(path).convert("RGB")).numpy() for path in paths])
     folder.mkdir(parents=True, exist_ok=True)
     np.savez(folder / "calibration.npz", input=data[CALIBRATES])

@@ -129,9 +129,9 @@ class Mixer {
   // Errors of different layers add as independent noise does, so the choices are taken in the order of their
   // squared error for each unit of gain. How many of them fit is then measured, by bisection.
   size_t most_that_hold() {
-    const auto useless =
-        std::ranges::stable_partition(choices_, [](const Choice& choice) { return choice.gain > 0; });
-    const std::span<Choice> useful(choices_.begin(), useless.begin());
+    const auto useless = std::stable_partition(choices_.begin(), choices_.end(),
+                                               [](const Choice& choice) { return choice.gain > 0; });
+    const std::span<Choice> useful(choices_.begin(), useless);
     const double floor = judge_.errors_of(with_first(0)).overall;
     for (size_t i = 0; i < useful.size(); ++i) {
       workshop_.reporter.progress("measuring each layer's error", static_cast<int64_t>(i),
