@@ -117,7 +117,7 @@ def largest_error(folder: Path, options: argparse.Namespace) -> float:
     subprocess.run([*build, "--device", options.device, "--precision", options.precision], check=True)
     errors = []
     for run in range(2):
-        files = ["--input", folder / f"in{run}.npz", "--output", folder / "got.npz"]
+        files: list[str | Path] = ["--input", folder / f"in{run}.npz", "--output", folder / "got.npz"]
         subprocess.run([options.kiln, "run", engine, *files], check=True, stdout=subprocess.DEVNULL)
         pairs = zip(
             np.load(folder / "got.npz").values(), np.load(folder / f"want{run}.npz").values(), strict=True

@@ -183,7 +183,7 @@ class Pattern {
 
   // The factor from before any scaling, which is multiplied into `scale` instead.
   ViewChain unscaled(ValueId factor, double& scale) const {
-    const ViewChain outer(rewriter_, factor);
+    ViewChain outer(rewriter_, factor);
     const Node* source = rewriter_.producer(outer.source);
     if (scale_of(source) == 0) return outer;
     scale *= scale_of(source);

@@ -68,7 +68,7 @@ std::optional<Steps> regroup_first(const Shape& shape, const Transpose& transpos
   if (layout) layout = ops::layout_after(reshape, *layout);
   if (!layout) return std::nullopt;
   Ints left = ops::identity_order(layout->rank()), in_memory;
-  std::ranges::stable_partition(left, [&](int64_t axis) { return reshape.shape[axis] != 1; });
+  std::stable_partition(left.begin(), left.end(), [&](int64_t axis) { return reshape.shape[axis] != 1; });
   for (Dim covered = 1; !left.empty();) {
     const auto next = std::find_if(left.rbegin(), left.rend(),
                                    [&](int64_t axis) { return layout->strides[axis] == covered; });
