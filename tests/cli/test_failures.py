@@ -48,7 +48,7 @@ def test_incomplete_commands_exit_with_2(kiln, line):
         ("--precision best --max-error 0.1", "needs calibration samples"),
         ("--layer-precision head=fp32", "matches no layer"),
         ("--weights m.caffemodel", "Only a Caffe prototxt"),
-        ("--shape picture=1x3x9x11", "'image'"),
+        ("--shape image=1x3x9x11 --shape picture=1x3x9x11", "'image'"),
         ("--shape image=1x4x9x11", "axis 1"),
         ("--device cuda", "NVIDIA driver"),
         ("--target sm_1", "sm_1"),

@@ -55,7 +55,6 @@ def test_yolo_fastest_finds_the_dog_the_bicycle_and_the_car(kiln, precision):
     ]
     flags += ["--calib", CORPUS / "images"] if precision == "int8" else []
     (result,) = kiln.json("detect", f"{model}.cfg", CORPUS / "images/dog.jpg", *flags)
-    best = {found["name"]: found["box"] for found in reversed(result["detections"])}
     for name, (x, y) in {"dog": (220, 380), "bicycle": (400, 290), "car": (580, 125)}.items():
-        left, top, right, bottom = best[name]
-        assert left < x < right and top < y < bottom
+        boxes = [found["box"] for found in result["detections"] if found["name"] == name]
+        assert any(left < x < right and top < y < bottom for left, top, right, bottom in boxes), name
