@@ -28,6 +28,8 @@ void fuzz(const Backend& backend, unsigned usual_count) {
   for (const unsigned seed : fuzz_seeds(usual_count)) {
     const Graph graph = random_graph(seed);
     for (const Precision precision : backend.precisions) {
+      // Those need calibration, and tests/precision has their random graphs.
+      if (precision == Precision::int8 || precision == Precision::fp8) continue;
       SCOPED_TRACE(fmt::format("seed {} in {}:\n{}", seed, to_string(precision), to_string(graph)));
       EXPECT_NO_THROW(compare_with_reference(graph, backend, precision));
     }

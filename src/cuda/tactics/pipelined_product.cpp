@@ -94,7 +94,10 @@ PipelineProblem pipeline_problem(const Problem& problem, const Arithmetic& arith
   const Layout w = is_packed ? packed_layout(problem, arithmetic, merge) : problem.input_layout(1);
   const ProductWalks walks = product_walks(problem, w, merge);
   const int per_piece = arithmetic.per_piece();
-  int x_alignment = run_alignment(x, x_depth_axis(problem), per_piece);
+  // An asynchronous copy addresses all 16 bytes of a piece, so a ragged last one could reach past its buffer.
+  // Narrower accesses go through registers, and touch only the elements that exist.
+  const int widest = walks.depth.sizes[0].is_multiple_of(per_piece) ? per_piece : per_piece / 2;
+  int x_alignment = run_alignment(x, x_depth_axis(problem), widest);
   while (groups_of(problem) > merge && !walks.depth.sizes[0].is_multiple_of(x_alignment)) x_alignment /= 2;
   const Epilogue epilogue(problem);
   const int stored_together = std::min(run_alignment(y, epilogue.column_axis(), 8), walks.longest_run(8));
@@ -103,7 +106,7 @@ PipelineProblem pipeline_problem(const Problem& problem, const Arithmetic& arith
   return {.arithmetic = arithmetic,
           .walks = walks,
           .left = {x.dtype, x_alignment, walks.left_along_depth || x_alignment > 1},
-          .right = {w.dtype, run_alignment(w, weights_depth_axis(problem), per_piece),
+          .right = {w.dtype, run_alignment(w, weights_depth_axis(problem), is_packed ? per_piece : widest),
                     walks.weights_column_stride != 1},
           .weights_are_packed = is_packed,
           .traffic_bytes = problem.traffic_bytes() * inefficiency,
