@@ -33,25 +33,36 @@ bool is_selected(const char* filter, const std::string& name) {
   return name.find(setting(filter)) != std::string::npos;
 }
 
-// The same pseudo-random share of the problems in every run.
-bool is_passed_over() {
-  static std::minstd_rand random;
-  const size_t one_in = std::strtoul(setting("KILN_TEST_ONE_IN").c_str(), nullptr, 10);
-  return one_in > 1 && random() % one_in != 0;
+size_t number_setting(const char* name, size_t usual) {
+  const std::string text = setting(name);
+  return text.empty() ? usual : std::strtoul(text.c_str(), nullptr, 10);
 }
 
-std::vector<Candidate> thinned(std::vector<Candidate> all) {
-  std::erase_if(all,
-                [](const Candidate& candidate) { return !is_selected("KILN_TEST_TACTIC", candidate.name); });
-  const size_t limit = std::strtoul(setting("KILN_TEST_CANDIDATES").c_str(), nullptr, 10);
-  if (all.empty() || is_passed_over()) return {};
-  if (limit == 0 || all.size() <= limit) return all;
-  static size_t turn = 0;  // Each problem takes other candidates than the one before.
-  std::vector<Candidate> kept;
-  for (size_t i = 0; i < limit; ++i) kept.push_back(all[(turn + i * all.size() / limit) % all.size()]);
-  turn += 37;
-  return kept;
-}
+// Chooses the candidates to run, the same in every run. Compiling all of a GPU's would take days.
+class Sampler {
+ public:
+  explicit Sampler(bool compiles)
+      : limit_(number_setting("KILN_TEST_CANDIDATES", compiles ? 1 : 0)),
+        one_in_(number_setting("KILN_TEST_ONE_IN", compiles ? 24 : 1)) {}
+
+  std::vector<Candidate> choose(const std::string& family, std::vector<Candidate> all) {
+    constexpr int kAlwaysTaken = 4;  // So that a family which few cases suit is not missed.
+    std::erase_if(
+        all, [](const Candidate& candidate) { return !is_selected("KILN_TEST_TACTIC", candidate.name); });
+    if (all.empty() || (++offers_[family] > kAlwaysTaken && one_in_ > 1 && random_() % one_in_ != 0))
+      return {};
+    if (limit_ == 0 || all.size() <= limit_) return all;
+    const size_t first = random_();
+    std::vector<Candidate> kept;
+    for (size_t i = 0; i < limit_; ++i) kept.push_back(all[(first + i * all.size() / limit_) % all.size()]);
+    return kept;
+  }
+
+ private:
+  size_t limit_, one_in_;
+  std::minstd_rand random_;
+  std::map<std::string, int> offers_;
+};
 
 // These round intermediate values to halves, where all others keep FP32.
 int slack_of(const std::string& candidate) {
@@ -68,6 +79,7 @@ Backend backend_named(const std::string& name) {
 
 struct Subject {
   Backend backend;
+  Sampler sampler{backend.compiler != nullptr};
   std::map<std::string, int64_t> runs;  // Of each family.
 };
 
@@ -157,7 +169,7 @@ class Examination {
       if (nodes > 1 && !(tactic.fusable && tactic.fusable(problem.graph.nodes) == nodes)) continue;
       const std::vector<Candidate> candidates = tactic.candidates(problem);
       has_general |= tactic.general && !candidates.empty() && candidates[0].workspace_bytes == 0;
-      for (const Candidate& candidate : thinned(candidates)) {
+      for (const Candidate& candidate : subject_.sampler.choose(tactic.family, candidates)) {
         const auto is_namesake = [&](const Entry& entry) { return entry.name == candidate.name; };
         if (std::any_of(entries.begin(), entries.end(), is_namesake))
           report(variant, candidate.name, "listed twice");

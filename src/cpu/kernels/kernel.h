@@ -45,12 +45,12 @@ class Job {
 
 // The call's output is not empty.
 #define KILN_DECLARE_KERNEL(name) std::unique_ptr<Job> prepare_##name(Call& call);
-    KILN_CPU_KERNELS(KILN_DECLARE_KERNEL)
+KILN_CPU_KERNELS(KILN_DECLARE_KERNEL)
 #undef KILN_DECLARE_KERNEL
 
-    // Null if the output is empty. The job refers to the call. An unknown kernel, or operands that do not
-    // suit it, throw `invalid_engine`.
-    std::unique_ptr<Job> prepare(std::string_view kernel, Call& call);
+// Null if the output is empty. The job refers to the call. An unknown kernel, or operands that do not
+// suit it, throw `invalid_engine`.
+std::unique_ptr<Job> prepare(std::string_view kernel, Call& call);
 
 // Values of the attributes that choose between variants. Append only.
 enum class Reduction { sum, mean, product, max, min, arg_max, arg_min };
