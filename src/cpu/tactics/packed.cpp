@@ -46,8 +46,8 @@ Layout widened(const Layout& bytes) { return dense_layout(DType::f32, bytes.shap
 
 BufferView emit_widening(Emitter& emitter, const BufferView& bytes) {
   const Layout layout = widened(bytes.layout);
-  const BufferView floats{emitter.scratch(DType::f32, {ceil_div(extent_bytes(layout), sizeof(float))}).buffer,
-                          layout};
+  BufferView floats{emitter.scratch(DType::f32, {ceil_div(extent_bytes(layout), sizeof(float))}).buffer,
+                    layout};
   Program program = Program::identity(DType::i8);
   program.cast(0, DType::f32);
   emitter.add({.kernel = "pointwise", .reads = {bytes}, .writes = {floats}, .program = program});
