@@ -100,6 +100,14 @@ def small_cnn():
     return model
 
 
+def attention_with_heads_first():
+    graph = Model()
+    q, k, v = graph.input("q", (2, 3, 5, 8)), graph.input("k", (2, 3, 7, 8)), graph.input("v", (2, 3, 7, 16))
+    weights = graph.node("Softmax", graph.node("MatMul", q, graph.node("Transpose", k, perm=[0, 1, 3, 2])))
+    graph.output("y", graph.node("Transpose", graph.node("MatMul", weights, v), perm=[0, 2, 1, 3]))
+    return graph
+
+
 def encoder_layer():
     """A transformer layer of two heads, with a bias on the scores."""
     model = Model()

@@ -5,7 +5,7 @@ import os
 
 import numpy as np
 import pytest
-from cli_support import NO_GPU, Kiln, Model, encoder_layer, images
+from cli_support import NO_GPU, Kiln, Model, attention_with_heads_first, encoder_layer, images
 
 # Each architecture once, and each precision wherever its instructions differ.
 TARGETS = {
@@ -148,3 +148,10 @@ def test_a_transformer_layer_is_seven_steps(kiln, architecture):
     assert operations == "matmul attention matmul normalize matmul matmul normalize"
     assert steps[-6]["unit"] == "tensor_cores"
     assert not any(step["spill_bytes"] for step in steps)
+
+
+@pytest.mark.usefixtures("gpu_engine")
+def test_attention_does_not_copy_operands_with_their_heads_first(kiln):
+    model = attention_with_heads_first().save(kiln.folder / "m.onnx")
+    steps = kiln.json("inspect", model, "--target", "sm_80", env=NO_GPU)["steps"]
+    assert [step["operation"] for step in steps] == ["attention"]

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from cli_support import Model, assert_matches_onnx_runtime, encoder_layer
+from cli_support import assert_matches_onnx_runtime, attention_with_heads_first, encoder_layer
 
 
 def random_floats(*shape):
@@ -20,14 +20,7 @@ def test_a_fully_masked_row_behaves_as_in_the_model(kiln, hidden):
     assert_matches_onnx_runtime(outputs, model, inputs)
 
 
-def test_operands_with_their_heads_first_are_not_copied(kiln):
-    graph = Model()
+def test_operands_with_their_heads_first_give_the_models_result(kiln):
+    model = attention_with_heads_first().save(kiln.folder / "m.onnx")
     inputs = {"q": random_floats(2, 3, 5, 8), "k": random_floats(2, 3, 7, 8), "v": random_floats(2, 3, 7, 16)}
-    q, k, v = (graph.input(name, value.shape) for name, value in inputs.items())
-    weights = graph.node("Softmax", graph.node("MatMul", q, graph.node("Transpose", k, perm=[0, 1, 3, 2])))
-    graph.output("y", graph.node("Transpose", graph.node("MatMul", weights, v), perm=[0, 2, 1, 3]))
-    model = graph.save(kiln.folder / "m.onnx")
-    steps = kiln.json("inspect", model, "--device", "cpu")["steps"]
-    # Whether the result is written in place depends on timings.
-    assert [step["operation"] for step in steps] in (["attention"], ["attention", "reformat"])
     assert_matches_onnx_runtime(kiln.run(model, inputs, "--device", "cpu"), model, inputs)
