@@ -2,7 +2,6 @@
 
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 #include <sstream>
 
 #include "core/error.h"
@@ -67,8 +66,7 @@ void TimingCache::save() {
   for (const auto& [name, timing] : timings) {
     text += fmt::format("{} {} {}\n", name, timing.microseconds, static_cast<char>(timing.verdict));
   }
-  std::error_code ignored;  // write_file reports a folder that is still missing.
-  std::filesystem::create_directories(std::filesystem::path(path_).parent_path(), ignored);
+  make_parent_folders(path_);
   write_file(path_, text);
   added_.clear();
 }

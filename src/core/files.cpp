@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
+#include <filesystem>
 #include <system_error>
 
 #include "core/error.h"
@@ -119,6 +120,11 @@ void write_file(const std::string& path, std::span<const Bytes> pieces) {
 void write_file(const std::string& path, std::string_view content) {
   const Bytes piece(nullptr, content.data(), content.size());
   write_file(path, {&piece, 1});
+}
+
+void make_parent_folders(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
 }
 
 std::string default_cache_folder() {

@@ -16,6 +16,9 @@ Bytes map_file(const std::string& path);
 void write_file(const std::string& path, std::span<const Bytes> pieces);
 void write_file(const std::string& path, std::string_view content);
 
+// Makes the folders that `path` lies in. A failure is left for the write that follows to report.
+void make_parent_folders(const std::string& path);
+
 // KILN_CACHE_DIR, else "kiln" in the user's cache folder. Empty if the environment names neither.
 std::string default_cache_folder();
 

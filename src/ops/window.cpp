@@ -45,6 +45,11 @@ Window Window::of_size(const Ints& size) {
   return {size, Ints(size.size(), 1), Ints(size.size(), 1), Shape(size.size()), Shape(size.size())};
 }
 
+bool Window::has_padding() const {
+  const Shape none(rank());
+  return pads_before != none || pads_after != none;
+}
+
 std::string to_string(const Window& window) {
   return fmt::format("size={} strides={} dilations={} pads={}{}", kiln::to_string(window.size),
                      kiln::to_string(window.strides), kiln::to_string(window.dilations),

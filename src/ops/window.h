@@ -15,6 +15,7 @@ struct Window {
 
   int rank() const { return static_cast<int>(size.size()); }
   int64_t reach(int axis) const { return (size[axis] - 1) * dilations[axis] + 1; }
+  bool has_padding() const;
   bool operator==(const Window&) const = default;
 };
 

@@ -57,9 +57,7 @@ std::optional<Op> padded_pool(const Rewriter& rewriter, ops::Pool pool, const op
                             (pad.value <= 0 && is_never_negative(rewriter, source));
     if (!never_wins) return std::nullopt;
   } else {
-    const Shape none(window->rank());
-    const bool has_own_pads = pool.window.pads_before != none || pool.window.pads_after != none;
-    if (pad.value != 0 || (has_own_pads && !pool.count_pads)) return std::nullopt;
+    if (pad.value != 0 || (pool.window.has_padding() && !pool.count_pads)) return std::nullopt;
     pool.count_pads = true;
   }
   pool.window = *window;

@@ -30,11 +30,9 @@ bool is_term(const Rewriter& rewriter, const Node& sum, ValueId value) {
   const auto* source = rewriter.producer_as<ops::Pointwise>(node.inputs[0]);
   if (source && dequantizes(source->program)) return false;
   const std::optional<Tensor> weights = rewriter.constant(node.inputs[1]);
-  const Shape none(conv->window.rank());
   const bool has_bias =
       node.inputs.size() == 3 && is_plain_sum(conv->epilogue) && rewriter.constant(node.inputs[2]);
-  return weights && element_count(conv->window.size) == 1 && conv->window.pads_before == none &&
-         conv->window.pads_after == none &&
+  return weights && element_count(conv->window.size) == 1 && !conv->window.has_padding() &&
          (has_bias || (node.inputs.size() == 2 && conv->epilogue.is_identity())) &&
          rewriter.shape(value) == rewriter.shape(sum.outputs[0]) &&
          weights->shape()[1] % kChannelMultiple == 0 && weights->shape()[1] < weights->shape()[0];

@@ -16,11 +16,9 @@ constexpr int64_t kRowMultiple = 16;  // Aligns the rows for any type.
 
 bool takes_patches(const ops::Conv& conv, const Ints& weights) {
   const ops::Window& window = conv.window;
-  const Shape no_pads(window.rank());
   return conv.groups == 1 && conv.epilogue == Program::identity(DType::f32) &&
          window.strides == window.size && window.dilations == Ints(window.rank(), 1) &&
-         window.pads_before == no_pads && window.pads_after == no_pads && weights[1] <= kMostChannels &&
-         element_count(window.size) >= kLeastTaps;
+         !window.has_padding() && weights[1] <= kMostChannels && element_count(window.size) >= kLeastTaps;
 }
 
 // [N, patches, channels * taps]

@@ -85,9 +85,7 @@ int channel_axis(const Graph& graph, const Node& product) {
 
 bool is_padded(const Op& op) {
   const auto* conv = op.as<ops::Conv>();
-  if (!conv) return false;
-  const Shape none(conv->window.rank(), 0);
-  return conv->window.pads_before != none || conv->window.pads_after != none;
+  return conv && conv->window.has_padding();
 }
 
 bool can_carry_codes(const Op& op) {

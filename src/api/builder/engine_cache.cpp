@@ -2,8 +2,6 @@
 
 #include <dlfcn.h>
 
-#include <filesystem>
-
 #include "core/files.h"
 #include "core/hash.h"
 #include "plan/engine_file.h"
@@ -65,8 +63,7 @@ std::optional<Plan> load_cached_engine(const std::string& path) {
 }
 
 void store_cached_engine(const std::string& path, const Plan& plan, const BuildOptions& options) {
-  std::error_code reported_by_writing;
-  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), reported_by_writing);
+  make_parent_folders(path);
   try {
     write_file(path, serialize(plan));
   } catch (const Error& error) {

@@ -1,7 +1,6 @@
 #include "cuda/jit/compiler.h"
 
 #include <cstring>
-#include <filesystem>
 #include <mutex>
 #include <semaphore>
 
@@ -38,8 +37,7 @@ std::optional<Module> read_entry(const std::string& path) {
 void write_entry(const std::string& path, const Module& module) {
   const Trailer trailer{checksum({&module.code, 1}), module.registers, module.spill_bytes};
   const Bytes pieces[] = {module.code, Bytes::copy_of(&trailer, sizeof(trailer))};
-  std::error_code ignored;
-  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  make_parent_folders(path);
   try {
     write_file(path, pieces);
   } catch (const Error&) {

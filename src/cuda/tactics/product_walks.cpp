@@ -23,7 +23,7 @@ ProductWalks walks_of(const ops::Conv& op, const Layout& x, const Layout& w, con
   product.batch = {{groups}, {{w.shape[1] * x.strides[1]}, {product.columns * w.strides[0]}}};
   product.row = Walk{result, {x.strides}}.without_axis(1);
   product.depth = Walk{w.shape, {x.strides}}.without_axis(0);
-  if (has_padding(window)) product.padded_window = &window, product.x_sizes = spatial(x.shape);
+  if (window.has_padding()) product.padded_window = &window, product.x_sizes = spatial(x.shape);
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Dim& stride = x.strides[axis + 2];
     product.row.tracks[0][axis + 1] = stride * window.strides[axis];

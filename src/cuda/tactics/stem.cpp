@@ -102,7 +102,7 @@ void emit_stem(Emitter& emitter, const Gpu& gpu, const Config& config) {
                     {"kPatchHeight", geometry.patch_height},
                     {"kPatchWidth", geometry.patch_width},
                     {"kPatchPitch", geometry.patch_pitch},
-                    {"kPoolOverhangs", pool && (pool->ceil_mode || has_padding(pool->window))},
+                    {"kPoolOverhangs", pool && (pool->ceil_mode || pool->window.has_padding())},
                     {"kPatchAt", geometry.patch_at},
                     {"kConstantsAt", geometry.constants_at},
                     {"kConvTileAt", geometry.conv_tile_at}});

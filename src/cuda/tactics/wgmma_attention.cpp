@@ -3,6 +3,7 @@
 
 #include "cuda/tactics/attention.h"
 #include "cuda/tactics/families.h"
+#include "cuda/tactics/wgmma_code.h"
 
 namespace kiln::cuda {
 namespace {
@@ -14,6 +15,7 @@ struct Config {
   int groups, keys, blocks_per_sm, stages = 0;
 
   int queries() const { return 64 * groups; }
+  int threads() const { return 128 * groups + 32; }
   int64_t stage_bytes(const AttentionSizes& sizes) const {
     return (ceil_div(sizes.size, kPanel) + ceil_div(sizes.value_size, kPanel)) * keys * kPanelBytes;
   }
@@ -21,11 +23,10 @@ struct Config {
     return queries() * (2 * ceil_div(sizes.size, kPanel) * kPanelBytes + row_pitch(sizes)) +
            stages * stage_bytes(sizes) + 16 * (2 + kMostStages);
   }
-  // A quarter of a multiprocessor has 16384 registers for its share of the warps.
   bool has_registers(const AttentionSizes& sizes) const {
-    const int64_t available =
-        std::min<int64_t>(512 / ceil_div((4 * groups + 1) * blocks_per_sm, 4) / 8 * 8, 255);
-    return keys / 2 + round_up(sizes.value_size, kPanel) / 2 + (sizes.has_program() ? 56 : 32) <= available;
+    const int64_t needed =
+        keys / 2 + round_up(sizes.value_size, kPanel) / 2 + (sizes.has_program() ? 56 : 32);
+    return needed <= registers_per_thread(threads(), blocks_per_sm);
   }
 };
 
@@ -103,7 +104,7 @@ void emit(Emitter& emitter, const Gpu& gpu, const Config& config) {
   kernel.sizes({{"items", items}});
   write_rows(kernel, sizes, config.queries(), config.keys);
   write_instructions(kernel, {config.keys, last_tile_keys(sizes, config.keys)});
-  kernel.launch({min(items, gpu.multiprocessors * config.blocks_per_sm), 128 * config.groups + 32,
+  kernel.launch({min(items, gpu.multiprocessors * config.blocks_per_sm), config.threads(),
                  config.blocks_per_sm, static_cast<int>(config.shared_bytes(sizes))});
 }
 

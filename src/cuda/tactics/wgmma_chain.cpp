@@ -6,7 +6,6 @@
 #include "cuda/tactics/families.h"
 #include "cuda/tactics/pixel_product.h"
 #include "cuda/tactics/wgmma_code.h"
-#include "cuda/tactics/window_code.h"
 #include "ops/conv.h"
 
 namespace kiln::cuda {

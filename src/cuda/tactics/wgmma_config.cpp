@@ -6,7 +6,6 @@
 #include "cuda/tactics/conv_pool.h"
 #include "cuda/tactics/epilogue.h"
 #include "cuda/tactics/wgmma_code.h"
-#include "cuda/tactics/window_code.h"
 
 namespace kiln::cuda {
 namespace {
@@ -19,7 +18,7 @@ constexpr int kMostStages = 8;
 bool is_two_by_two(const ops::Pool& pool, const Shape& image) {
   const ops::Window& window = pool.window;
   return window.size == Ints{2, 2} && window.strides == Ints{2, 2} && window.dilations == Ints{1, 1} &&
-         !has_padding(window) &&
+         !window.has_padding() &&
          (!pool.ceil_mode || (image[2].is_multiple_of(2) && image[3].is_multiple_of(2)));
 }
 
@@ -38,7 +37,7 @@ std::vector<Loader> loaders_for(const WgmmaProblem& problem) {
   const ops::Window& window = product.window;
   const bool is_dense = window.strides == Ints{1, 1};
   std::vector<Loader> loaders;
-  if (!problem.pools && is_dense && product.taps() == 1 && !has_padding(window) && pixel_stride(product.x))
+  if (!problem.pools && is_dense && product.taps() == 1 && !window.has_padding() && pixel_stride(product.x))
     return {Loader::rows};
   if (!problem.pools && fits_im2col(window)) loaders.push_back(Loader::im2col);
   if (is_dense && product.taps() <= 49 && window.reach(0) <= 9 && window.reach(1) <= 9)

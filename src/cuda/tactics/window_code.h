@@ -24,9 +24,4 @@ inline void write_spatial_axes(KernelWriter& kernel, const Layout& x) {
   kernel.size_list("x_stride", spatial(x.strides));
 }
 
-inline bool has_padding(const ops::Window& window) {
-  const Shape none(window.rank());
-  return window.pads_before != none || window.pads_after != none;
-}
-
 }  // namespace kiln::cuda
