@@ -29,9 +29,9 @@ kiln_layer(cpu/tactics USES kiln_builder kiln_cpu_device)
 kiln_layer(cuda/device USES kiln_runtime ${CMAKE_DL_LIBS})
 kiln_layer(cuda/jit USES kiln_builder ${CMAKE_DL_LIBS})
 kiln_layer(cuda/tactics USES kiln_cuda_jit kiln_cuda_device)
-include(cmake/EmbedKernels.cmake OPTIONAL)
+include(cmake/EmbedKernels.cmake)
 
-include(cmake/Products.cmake OPTIONAL)
+include(cmake/Products.cmake)
 
 if(KILN_BUILD_TESTS)
   enable_testing()

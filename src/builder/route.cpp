@@ -23,6 +23,11 @@ using LiveValues = std::map<ValueId, Holding>;  // Values that are only linear a
 
 uint8_t bit_of(Storage storage) { return 1 << (2 * static_cast<int>(storage.format) + storage.narrowed); }
 
+// True if a value in one storage may be read as if it were in the other, as with a 1x1 image.
+bool serves_as(const TensorType& type, Storage held, Storage wanted) {
+  return held.narrowed == wanted.narrowed && conforms(dense_layout(type, held), wanted.format);
+}
+
 struct Leg {
   const Leg* previous = nullptr;
   const Option* option = nullptr;
@@ -119,10 +124,6 @@ class RouteSearch {
 Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
                    bool hopeful) {
   return RouteSearch(graph, tuner, hopeful).run(options);
-}
-
-bool serves_as(const TensorType& type, Storage held, Storage wanted) {
-  return held.narrowed == wanted.narrowed && conforms(dense_layout(type, held), wanted.format);
 }
 
 }  // namespace kiln

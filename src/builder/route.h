@@ -17,7 +17,4 @@ struct Route {
 Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
                    bool hopeful);
 
-// True if a value in one storage may be read as if it were in the other, as with a 1x1 image.
-bool serves_as(const TensorType& type, Storage held, Storage wanted);
-
 }  // namespace kiln

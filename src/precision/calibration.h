@@ -18,9 +18,7 @@ class Calibration {
   Calibration(const Graph& graph, PrecisionPlan plan, const std::vector<Group>& groups, DType codes,
               const Dataset& data, const Workshop& workshop);
 
-  // The given plan, and which values are too large for f16.
-  const PrecisionPlan& float_plan() const { return plan_; }
-  // The same with the groups quantized.
+  // The given plan with the groups quantized, and with the values that are too large for f16 marked.
   PrecisionPlan quantized_plan(Method method);
 
  private:
