@@ -107,7 +107,9 @@ def test_a_family_can_be_allowed_alone(kiln, family, precision):
 def test_tactics_of_other_devices_are_known_and_unknown_ones_are_listed(kiln, cnn):
     kiln("build", cnn, "-o", "e.engine", "--device", "cpu", "--tactics", "-wgmma, -general,-packed")
     message = kiln.error("build", cnn, "-o", "e.engine", "--tactics", "mma,-cudnn")
-    assert "named 'cudnn'" in message and "packed" in message and "wgmma, " in message
+    assert (
+        "named 'cudnn'" in message and "packed" in message and "wgmma, wgmma_attention, winograd" in message
+    )
 
 
 @pytest.mark.usefixtures("gpu_engine")
