@@ -1,0 +1,196 @@
+/* Plugins: layers whose code is yours. docs/plugins.md is the guide, and the rules of kiln.h hold.
+ *
+ * A plugin type is a table of functions. They reach Kiln through the `host` that each call brings, so a
+ * library of plugins need not link to Kiln. Each returns 0 for success. All that a call is given lasts until
+ * it returns. Kiln never calls one instance from two threads at once.
+ *
+ * Building:  create, describe_outputs, list_combinations; then for each combination that is tried,
+ *            configure, workspace_bytes and serialize.
+ * Running:   deserialize and configure, once for each context; then run_cpu or run_cuda, for each run.
+ *
+ * Timing is running too: an instance that runs has always come from `deserialize`.
+ */
+#ifndef KILN_PLUGIN_H
+#define KILN_PLUGIN_H
+
+#include <kiln/kiln.h>
+
+#ifdef __cplusplus
+#define KILN_INT32 : int32_t
+extern "C" {
+#else
+#define KILN_INT32
+#endif
+
+#define KILN_PLUGIN_INTERFACE_VERSION 1
+
+/* A parameter of a layer. A list of texts is several attributes with one name. */
+typedef struct kiln_plugin_attribute {
+  const char* name;
+  const char* text; /* Null unless it is a text. Then `array` is unused. */
+  kiln_array array; /* Model files give whole numbers as i64, and others as f32. */
+} kiln_plugin_attribute;
+
+/* ---- Shapes ---- */
+
+/* A size. If it is not negative, it is that number. Otherwise it stands for an expression over sizes that
+ * are known only at run time, or for a negative number, and means nothing after the call that got it. */
+typedef int64_t kiln_dim;
+
+typedef enum kiln_dim_function KILN_INT32 {
+  KILN_DIM_ADD = 0,
+  KILN_DIM_SUB = 1,
+  KILN_DIM_MUL = 2,
+  KILN_DIM_FLOOR_DIV = 3,
+  KILN_DIM_CEIL_DIV = 4,
+  KILN_DIM_MIN = 5,
+  KILN_DIM_MAX = 6
+} kiln_dim_function;
+
+/* An input or output as the model has it, whatever precision it is then run in. */
+typedef struct kiln_plugin_operand {
+  kiln_dtype dtype;
+  int32_t rank;
+  kiln_dim dims[KILN_MAX_RANK];
+} kiln_plugin_operand;
+
+/* ---- Types and formats ---- */
+
+typedef enum kiln_plugin_format KILN_INT32 {
+  KILN_PLUGIN_LINEAR = 0, /* Dense and row-major. */
+  /* Axis 1 is innermost, and each pixel starts on a multiple of 16 bytes. What lies between pixels is
+   * undefined. A combination that asks this of a tensor whose rank is not 4 or 5 is passed over. */
+  KILN_PLUGIN_CHANNELS_LAST = 1
+} kiln_plugin_format;
+
+/* A tensor that the model has as f32, f16 or bf16 may be stored as any of those, or as i8 with a scale.
+ * Any other keeps its type. */
+typedef struct kiln_plugin_storage {
+  kiln_dtype dtype;
+  kiln_plugin_format format;
+} kiln_plugin_storage;
+
+typedef struct kiln_plugin_tensor {
+  kiln_dtype dtype;
+  kiln_plugin_format format;
+  float scale;                    /* An element stands for itself times this. It is 1 unless quantized. */
+  kiln_shape_range shapes;        /* Those that this instance may be run on. */
+  kiln_shape shape;               /* In the model's order of axes. Outside a run, the largest. */
+  int64_t strides[KILN_MAX_RANK]; /* In elements, for `shape`. */
+  void* data;                     /* Only in a run. Inputs must not be written. */
+} kiln_plugin_tensor;
+
+/* The types, formats and scales are the same in `configure` and in every run that follows it. */
+typedef struct kiln_plugin_call {
+  size_t size;
+  const kiln_plugin_tensor* inputs;
+  const kiln_plugin_tensor* outputs;
+  int32_t input_count, output_count;
+  int32_t on_cuda;  /* If nonzero, run_cuda does the work, and every address is on the GPU. */
+  int32_t will_run; /* Zero for an instance that is only asked and serialized: there may be no GPU. */
+  void* workspace;  /* Only in a run. It is aligned to 256 bytes, and keeps nothing between runs. */
+  size_t workspace_bytes;
+  void* stream; /* Only in run_cuda: a cudaStream_t or CUstream of the GPU's primary context. */
+} kiln_plugin_call;
+
+/* ---- What Kiln offers to a plugin ----
+ * A misuse of these fails the call once the plugin has returned. */
+
+typedef struct kiln_plugin_host kiln_plugin_host;
+struct kiln_plugin_host {
+  size_t size;
+  int32_t interface_version;
+  /* In any call: makes it fail, with this reason. */
+  void (*fail)(kiln_plugin_host* host, const char* message);
+  /* In describe_outputs. */
+  kiln_dim (*combine_dims)(kiln_plugin_host* host, kiln_dim_function function, kiln_dim a, kiln_dim b);
+  void (*add_output)(kiln_plugin_host* host, const kiln_plugin_operand* output);
+  /* In list_combinations: one storage for each input, and then for each output. */
+  void (*add_combination)(kiln_plugin_host* host, const kiln_plugin_storage* storages, int32_t count);
+  /* In serialize: appends to the saved state. */
+  void (*write)(kiln_plugin_host* host, const void* data, size_t bytes);
+};
+
+/* ---- What a plugin offers to Kiln ---- */
+
+/* run_cuda only puts work on the stream, and the same work whenever it gets the same addresses and shapes.
+ * Kiln may then record it in a CUDA graph, and replay that instead of calling it. */
+#define KILN_PLUGIN_CAPTURABLE 1u
+/* It is used even where Kiln has an ONNX operator, a Caffe layer or a UFF operation of this name. */
+#define KILN_PLUGIN_REPLACES_BUILT_IN 2u
+
+typedef struct kiln_plugin_type {
+  size_t size;
+  int32_t interface_version; /* KILN_PLUGIN_INTERFACE_VERSION */
+  uint32_t flags;
+  /* Models and engines find it by these three. */
+  const char* name;
+  const char* version;    /* By default "1". */
+  const char* name_space; /* By default empty. */
+  void* user;             /* For `create` and `deserialize`. */
+
+  /* It may be null if every instance is handed over to kiln_add_plugin. */
+  int (*create)(kiln_plugin_host* host, void* user, const kiln_plugin_attribute* attributes, int32_t count,
+                void** instance);
+  void (*destroy)(void* instance); /* Optional. */
+
+  /* Calls add_output for each output. It may be called often, and must give the same each time. */
+  int (*describe_outputs)(kiln_plugin_host* host, void* instance, const kiln_plugin_operand* inputs,
+                          int32_t count);
+  /* Calls add_combination for each way in which it can run. `call` holds the model's types, all linear.
+   * Without this function, that is the only combination. */
+  int (*list_combinations)(kiln_plugin_host* host, void* instance, const kiln_plugin_call* call);
+  /* Optional. While building, one instance is configured for each combination in turn. */
+  int (*configure)(kiln_plugin_host* host, void* instance, const kiln_plugin_call* call);
+  /* Optional. What it needs at most, as it was last configured. */
+  int (*workspace_bytes)(kiln_plugin_host* host, void* instance, const kiln_plugin_call* call, size_t* bytes);
+
+  /* Both or neither. Without them, an engine stores the attributes, and `create` is called with those. */
+  int (*serialize)(kiln_plugin_host* host, void* instance);
+  int (*deserialize)(kiln_plugin_host* host, void* user, const void* data, size_t bytes, void** instance);
+
+  /* One or both. A GPU engine runs a plugin without run_cuda on the CPU, through copies, and warns of it. */
+  int (*run_cpu)(kiln_plugin_host* host, void* instance, const kiln_plugin_call* call);
+  int (*run_cuda)(kiln_plugin_host* host, void* instance, const kiln_plugin_call* call);
+} kiln_plugin_type;
+
+/* A library of plugins defines this function, which Kiln calls with 0, 1, 2 ... until it returns null. */
+KILN_API const kiln_plugin_type* kiln_plugin_library(int32_t index);
+
+/* ---- Registering, in libkiln and libkiln_runtime ----
+ * Any thread may register. It holds for the whole process and for ever, and must come before importing a
+ * model or loading an engine that has the plugin. */
+
+/* Copies the table. Registering an equal one again does nothing. Another with the same name, version and
+ * namespace is refused. */
+KILN_API kiln_status kiln_plugin_register(const kiln_plugin_type* type, kiln_error** error);
+/* Opens a shared library, and registers what its kiln_plugin_library lists. A library without that function
+ * must call kiln_plugin_register as it loads. Loading one again does nothing. */
+KILN_API kiln_status kiln_plugin_load_library(const char* path, kiln_error** error);
+
+/* ---- Adding a plugin's layer, in libkiln ---- */
+
+typedef struct kiln_plugin_layer {
+  size_t size;
+  /* Of a registered type, or of a built-in node such as "EfficientNMS_TRT". */
+  const char* name;
+  const char* version;    /* By default "1". */
+  const char* name_space; /* By default empty. */
+  const kiln_plugin_attribute* attributes;
+  size_t attribute_count;
+  /* If not null, it is used in place of calling `create`, and the type must have `serialize`. Provided that
+   * the type is registered, Kiln owns it from this call on, even if the call fails. */
+  void* instance;
+} kiln_plugin_layer;
+
+/* Stores the number of outputs in `output_count`, and the first `capacity` of them in `outputs`. */
+KILN_API kiln_status kiln_add_plugin(kiln_network* network, const kiln_plugin_layer* layer,
+                                     const kiln_tensor* inputs, size_t input_count, kiln_tensor* outputs,
+                                     size_t capacity, size_t* output_count, kiln_error** error);
+
+#ifdef __cplusplus
+}
+#endif
+#undef KILN_INT32
+
+#endif
