@@ -354,6 +354,8 @@ typedef struct kiln_build_options {
   /* Families of kernels, separated by commas: "-wgmma,-winograd" forbids those, and "mma,stem" allows those
    * alone. General families remain as a last resort. By default all are allowed. */
   const char* tactics;
+  /* If nonzero, the engine also holds its model, scales and choices of kernels, for kiln_refit. */
+  int32_t refittable;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,
@@ -367,6 +369,39 @@ typedef void (*kiln_layer_error_callback)(void* user, const char* layer, const c
 KILN_API kiln_status kiln_verify(const kiln_network* network, const kiln_build_options* options,
                                  const kiln_array* inputs, size_t input_count,
                                  kiln_layer_error_callback callback, kiln_error** error);
+
+/* ---- Refitting ----
+ * A refit gives a new engine with other weights. It keeps the old one's kernels and calibration, times
+ * nothing and needs no GPU, though a GPU engine needs NVRTC. The new engine is refittable too. */
+
+/* Tells the model's weights that a refit can name. An engine that is not refittable has none, nor has one
+ * whose network was defined layer by layer: that is refitted from another network. */
+KILN_API kiln_status kiln_engine_list_weights(const kiln_engine* engine, kiln_input_callback callback,
+                                              void* user, kiln_error** error);
+
+typedef struct kiln_named_array {
+  const char* name;
+  kiln_array array;
+} kiln_named_array;
+
+typedef struct kiln_refit_options {
+  size_t size;
+  /* Weights to replace. Each has its old shape, and a float array is converted to the old float type. */
+  const kiln_named_array* arrays;
+  size_t array_count;
+  /* The paths of a new model, which is imported as the old one was, and of new Caffe or Darknet weights. */
+  const char* model;
+  const char* weights;
+  /* In place of those two. A new model or network must have the old one's inputs, outputs and weights'
+   * shapes. */
+  const kiln_network* network;
+  const char* cache_folder; /* As for a build. */
+  kiln_log_callback log;
+  void* user;
+} kiln_refit_options;
+
+KILN_API kiln_status kiln_refit(const kiln_engine* engine, const kiln_refit_options* options,
+                                kiln_engine** refitted, kiln_error** error);
 
 /* ---- Defining a network layer by layer ----
  * Images are [N, C, ...] with one to three spatial axes. A negative axis counts from the end. A call that

@@ -67,6 +67,7 @@ struct BuildOptions {
   double max_error = 0;
   std::vector<LayerPrecision> layer_precisions;
   std::string tactics;
+  bool refittable = false;
 };
 
 struct LayerError {
@@ -248,6 +249,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.layer_precisions = layers.data();
   given.layer_precision_count = layers.size();
   given.tactics = options.tactics.c_str();
+  given.refittable = options.refittable;
   return callbacks.around([&] { return body(&given, callbacks); });
 }
 
@@ -380,6 +382,48 @@ class Network {
 
   detail::Handle<kiln_network, kiln_network_free> handle_;
 };
+
+struct NamedArray {
+  std::string name;
+  Array array;
+};
+
+struct RefitOptions {
+  std::vector<NamedArray> arrays;
+  std::string model, weights;
+  const Network* network = nullptr;
+  std::optional<std::string> cache_folder;
+  Log log;
+};
+
+// Each has a shape.
+inline std::vector<DeclaredInput> list_weights(const Engine& engine) {
+  detail::Callbacks callbacks;
+  return callbacks.around([&] {
+    detail::call(kiln_engine_list_weights, engine.get(), detail::Callbacks::on_input, &callbacks);
+    return callbacks.inputs;
+  });
+}
+
+inline Engine refit(const Engine& engine, const RefitOptions& options) {
+  detail::Callbacks callbacks;
+  callbacks.log = options.log;
+  std::vector<kiln_named_array> arrays;
+  arrays.reserve(options.arrays.size());
+  for (const NamedArray& named : options.arrays)
+    arrays.push_back({named.name.c_str(), detail::to_c(named.array)});
+  auto given = detail::sized<kiln_refit_options>();
+  given.arrays = arrays.data();
+  given.array_count = arrays.size();
+  given.model = options.model.c_str();
+  given.weights = options.weights.c_str();
+  given.network = options.network ? options.network->get() : nullptr;
+  given.cache_folder = options.cache_folder ? options.cache_folder->c_str() : nullptr;
+  given.log = detail::Callbacks::on_log;
+  given.user = &callbacks;
+  return callbacks.around(
+      [&] { return Engine(detail::get<kiln_engine*>(kiln_refit, engine.get(), &given)); });
+}
 
 }  // namespace v1
 }  // namespace kiln
