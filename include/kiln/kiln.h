@@ -183,6 +183,28 @@ KILN_API kiln_status kiln_context_synchronize(kiln_context* context, kiln_error*
 KILN_API kiln_status kiln_context_time(kiln_context* context, int32_t samples, double* microseconds,
                                        kiln_error** error);
 
+/* One step of a run. The pointers last until the callback returns. */
+typedef struct kiln_step_profile {
+  size_t size;
+  const char* operation;     /* "conv+pool" */
+  const char* const* layers; /* The model's layers that it computes. A reformat has none. */
+  size_t layer_count;
+  const char* tactic;
+  const char* precision; /* Of its arithmetic: "fp16". */
+  double microseconds;   /* What it adds to the device's time for a whole run. */
+  double flop;           /* Of its convolutions and matrix products. */
+  double bytes;          /* Of its operands and results, each moved once. */
+  /* The longer of the FLOP and the bytes at the hardware's peak rates, or 0 if the engine does not tell. */
+  double floor_microseconds;
+} kiln_step_profile;
+
+typedef void (*kiln_step_callback)(void* user, const kiln_step_profile* step);
+/* Tells each step that runs at the current shapes, in order, with the median of `samples` timings. Inputs are
+ * as for kiln_context_time. On a GPU, a sample takes about 1.5 runs for each step: docs/profiling.md says
+ * why. */
+KILN_API kiln_status kiln_context_profile(kiln_context* context, int32_t samples, kiln_step_callback callback,
+                                          void* user, kiln_error** error);
+
 /* ---- Importing ----
  * A network is what an engine is built from: an imported model, or layers added one by one. One thread at a
  * time may use it. Callbacks run on the calling thread, and their strings last until they return. */

@@ -183,6 +183,14 @@ class Engine {
   detail::Handle<kiln_engine, kiln_engine_free> handle_;
 };
 
+// As kiln_step_profile.
+struct StepProfile {
+  std::string operation;
+  std::vector<std::string> layers;
+  std::string tactic, precision;
+  double microseconds = 0, flop = 0, bytes = 0, floor_microseconds = 0;
+};
+
 struct ContextOptions {
   std::string device = "auto";
   int threads = 0;
@@ -261,6 +269,23 @@ class Context {
     std::vector<double> times(std::max(samples, 0));
     detail::call(kiln_context_time, get(), samples, times.data());
     return times;
+  }
+
+  std::vector<StepProfile> profile(int samples) {
+    std::vector<StepProfile> steps;
+    const kiln_step_callback add = [](void* list, const kiln_step_profile* step) {
+      static_cast<std::vector<StepProfile>*>(list)->push_back(
+          {step->operation,
+           {step->layers, step->layers + step->layer_count},
+           step->tactic,
+           step->precision,
+           step->microseconds,
+           step->flop,
+           step->bytes,
+           step->floor_microseconds});
+    };
+    detail::call(kiln_context_profile, get(), samples, add, &steps);
+    return steps;
   }
 
   kiln_context* get() const { return handle_.get(); }

@@ -1,6 +1,7 @@
 #include "builder/assembler.h"
 
 #include "builder/arena.h"
+#include "builder/step_report.h"
 
 namespace kiln {
 
@@ -74,25 +75,12 @@ BufferView Assembler::add_constant(const Tensor& tensor) {
 }
 
 void Assembler::emit(const Problem& problem, const Candidate& candidate, const std::vector<int>& buffers,
-                     double microseconds, bool measured) {
+                     const std::optional<StepReport>& report) {
   std::vector<Step>& steps = draft_.plan.steps;
   const size_t first = steps.size();
   CandidateEmitter emitter(*this, problem, buffers);
   candidate.emit(emitter);
-
-  StepReport report{.operation = operation_name(problem),
-                    .tactic = candidate.name,
-                    .unit = candidate.unit,
-                    .precision = candidate.precision,
-                    .format = format_change(problem),
-                    .measured = measured};
-  for (const Node& node : problem.graph.nodes) {
-    report.layers.insert(report.layers.end(), node.layers.begin(), node.layers.end());
-  }
-  for (size_t i = first; i < steps.size(); ++i) {
-    steps[i].report = report;
-    steps[i].report.microseconds = microseconds / static_cast<double>(steps.size() - first);
-  }
+  share_report(report.value_or(StepReport{.tactic = candidate.name}), std::span(steps).subspan(first));
 }
 
 Draft Assembler::finish() && {

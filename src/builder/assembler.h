@@ -39,7 +39,7 @@ class Assembler {
 
   // buffers[v] is where value v of the problem lies, for each of its inputs and outputs.
   void emit(const Problem& problem, const Candidate& candidate, const std::vector<int>& buffers,
-            double microseconds = 0, bool measured = false);
+            const std::optional<StepReport>& report = {});
 
   // Lays out the arena.
   Draft finish() &&;

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "builder/placement.h"
+#include "builder/step_report.h"
 #include "builder/variants.h"
 #include "passes/pipeline.h"
 
@@ -45,7 +46,8 @@ Route tune(const Graph& graph, const std::vector<std::vector<Option>>& options, 
   }
 }
 
-void tune_copies(std::vector<Job>& jobs, Tuner& tuner) {
+// Returns their contests.
+std::vector<Contest*> tune_copies(std::vector<Job>& jobs, Tuner& tuner) {
   std::vector<Job*> copies;
   std::vector<Contest*> contests;
   for (Job& job : jobs) {
@@ -55,6 +57,7 @@ void tune_copies(std::vector<Job>& jobs, Tuner& tuner) {
   }
   while (advance(tuner, contests)) continue;
   for (size_t i = 0; i < copies.size(); ++i) copies[i]->winner = contests[i]->winner();
+  return contests;
 }
 
 void log_contest(const Contest& contest, bool on_route, const Reporter& reporter) {
@@ -89,15 +92,18 @@ Draft assemble(const Graph& graph, const Route& route, const Backend& backend, T
   Assembler assembler(backend.target, graph.symbols, derived);
   Schedule schedule = make_schedule(graph, route, assembler);
   std::vector<Job> jobs = place(schedule, graph.symbols, assembler);
-  tune_copies(jobs, tuner);
+  std::map<const Contender*, const Contest*> won;
+  for (const std::vector<Contest*>& contests : {tune_copies(jobs, tuner), route.contests}) {
+    for (const Contest* contest : contests) won[contest->winner()] = contest;
+  }
   for (const Job& job : jobs) {
     const std::optional<Candidate> candidate = find_again(*job.winner, job.problem);
     if (!candidate) {
       fail(ErrorKind::internal, "{}: {} is no longer offered.", describe(job.problem),
            job.winner->candidate.name);
     }
-    assembler.emit(job.problem, *candidate, job.buffers, job.winner->microseconds(),
-                   job.winner->timing.has_value());
+    assembler.emit(job.problem, *candidate, job.buffers,
+                   report_winner(job.problem, *won.at(job.winner), backend));
   }
   Draft draft = std::move(assembler).finish();
   draft.plan.inputs = std::move(schedule.inputs);

@@ -77,6 +77,8 @@ struct Backend {
   std::string timing_identity;        // Changes when cached timings stop applying: the device, the kernels.
   // Optional: adjusts the complete plan in ways that need more than one step in sight.
   std::function<void(Plan&)> finish;
+  // Optional: what a unit can do at best, for a precision as a Candidate names it.
+  std::function<Peak(Unit, const std::string& precision)> peak;
 };
 
 }  // namespace kiln

@@ -161,6 +161,10 @@ class Decoder {
     return program;
   }
 
+  Shape read(const stored::Term* term) const { return read_all(term->factors()); }
+
+  static Rival read(const stored::Rival* rival) { return {read(rival->tactic()), rival->microseconds()}; }
+
   StepReport read(const stored::Report* report) const {
     return {.operation = read(report->operation()),
             .layers = read_all(report->layers()),
@@ -169,7 +173,11 @@ class Decoder {
             .precision = read(report->precision()),
             .format = read(report->format()),
             .microseconds = report->microseconds(),
-            .measured = report->measured()};
+            .measured = report->measured(),
+            .flop = {read_all(report->flop())},
+            .bytes = {read_all(report->bytes())},
+            .peak = {report->peak_flop_per_us(), report->peak_bytes_per_us()},
+            .rivals = read_all(report->rivals())};
   }
 
   Step read(const stored::Step* stored) const {

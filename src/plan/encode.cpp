@@ -132,13 +132,23 @@ class Encoder {
                                      std::bit_cast<uint64_t>(instruction.real), instruction.integer);
   }
 
+  Offset<stored::Term> write(const Shape& factors) { return stored::CreateTerm(out_, write_all(factors)); }
+
+  Offset<stored::Rival> write(const Rival& rival) {
+    return stored::CreateRival(out_, write(rival.tactic), rival.microseconds);
+  }
+
   Offset<stored::Report> write(const StepReport& report) {
     const auto operation = write(report.operation);
     const auto layers = write_all(report.layers);
     const auto tactic = write(report.tactic);
     const auto precision = write(report.precision);
+    const auto flop = write_all(report.flop.terms);
+    const auto bytes = write_all(report.bytes.terms);
+    const auto rivals = write_all(report.rivals);
     return stored::CreateReport(out_, operation, layers, tactic, number(report.unit), precision,
-                                write(report.format), report.microseconds, report.measured);
+                                write(report.format), report.microseconds, report.measured, flop, bytes,
+                                report.peak.flop_per_us, report.peak.bytes_per_us, rivals);
   }
 
   Offset<stored::Step> write(const Step& step) {

@@ -91,6 +91,22 @@ struct Attribute {
 
 enum class Unit : uint8_t { cpu_scalar, cpu_vector, cuda_cores, tensor_cores };
 
+// A number that may depend on sizes: the sum of the products of these factors.
+struct Count {
+  std::vector<Shape> terms;
+};
+
+// The most that a unit can do at one precision, on the device that was built for. 0 if unknown.
+struct Peak {
+  double flop_per_us = 0, bytes_per_us = 0;
+};
+
+// A candidate that the tuner timed, with the time of all its steps.
+struct Rival {
+  std::string tactic;
+  double microseconds = 0;
+};
+
 // What `kiln inspect` tells of a step. It has no effect on running.
 struct StepReport {
   std::string operation;            // "conv+pool", "reformat"
@@ -101,6 +117,10 @@ struct StepReport {
   std::string format;     // "nchw->nhwc"
   double microseconds = 0;
   bool measured = false;  // Else the time is the cost model's.
+  Count flop;             // Of its convolutions and matrix products.
+  Count bytes;            // Of its operands and results, each moved once.
+  Peak peak;
+  std::vector<Rival> rivals;  // The fastest few in order, the chosen one included.
 };
 
 struct Step {

@@ -127,6 +127,14 @@ struct Context::State {
     binding_is_current = true;
   }
 
+  void prepare_timing(int samples) {
+    if (samples < 1) fail(ErrorKind::invalid_argument, "Timing needs at least one sample, not {}.", samples);
+    update_binding();
+    for (Slot& slot : inputs) {
+      if (lacks_values(slot)) device.fill(address(slot), 0, slot.bytes);
+    }
+  }
+
   static bool lacks_values(const Slot& input) { return !input.bound && !input.has_values && input.bytes > 0; }
 
   std::shared_ptr<const Engine> engine;
@@ -229,13 +237,15 @@ void Context::synchronize() {
 }
 
 std::vector<double> Context::time(int samples) {
-  if (samples < 1) fail(ErrorKind::invalid_argument, "Timing needs at least one sample, not {}.", samples);
-  state_->update_binding();
   synchronize();
-  for (Slot& slot : state_->inputs) {
-    if (State::lacks_values(slot)) state_->device.fill(state_->address(slot), 0, slot.bytes);
-  }
+  state_->prepare_timing(samples);
   return state_->execution.time(state_->binding, samples);
+}
+
+std::vector<StepProfile> Context::profile(int samples) {
+  synchronize();
+  state_->prepare_timing(samples);
+  return state_->execution.profile(state_->binding, samples);
 }
 
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {

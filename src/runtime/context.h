@@ -6,6 +6,7 @@
 
 #include "core/tensor.h"
 #include "runtime/engine.h"
+#include "runtime/step_profile.h"
 
 namespace kiln {
 
@@ -40,6 +41,8 @@ class Context {
   // The device's time in microseconds for each of `samples` runs, without transfers.
   // Inputs that were neither written nor bound count as zeros.
   std::vector<double> time(int samples);
+  // The same for each step that runs at the current shapes.
+  std::vector<StepProfile> profile(int samples);
 
   // Sets, runs and reads everything.
   std::vector<Tensor> run(std::span<const Tensor> inputs);

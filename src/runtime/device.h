@@ -28,6 +28,8 @@ class Runner {
   virtual void synchronize(void* stream) = 0;
   // Takes `samples` timings on the device's clock, each the mean in microseconds of `repeats` runs in a row.
   virtual std::vector<double> time(const Binding& binding, int samples, int repeats) = 0;
+  // The microseconds that each step adds to a run of the whole plan: the median of `samples`.
+  virtual std::vector<double> time_steps(const Binding& binding, int samples) = 0;
 };
 
 // A plan's code, loaded on a device and shared between threads. It must outlive its runners.

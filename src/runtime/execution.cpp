@@ -85,6 +85,27 @@ std::vector<double> Execution::time(const Binding& binding, int samples) {
   return times;
 }
 
+std::vector<StepProfile> Execution::profile(const Binding& binding, int samples) {
+  const auto run_whole = [&] {
+    enqueue(binding, nullptr);
+    synchronize(nullptr);
+  };
+  run_whole();
+  std::vector<Stage>& stages = variants_[selected_];
+  const Binding settled = {binding.buffers, stages.size() == 1 ? binding.symbols : read_symbols_};
+  std::vector<StepProfile> profiles;
+  const auto add = [&](const Step& step, double microseconds) {
+    profiles.push_back({&step.report, microseconds, work_of(step.report, settled.symbols)});
+  };
+  for (Stage& stage : stages) {
+    const std::vector<double> times = stage.runner->time_steps(settled, samples);
+    for (size_t i = 0; i < times.size(); ++i) add(stage.segment->plan.steps[i], times[i]);
+    if (stage.segment->reading) add(*stage.segment->reading, 0);
+  }
+  run_whole();  // Partial runs may have spoiled the outputs.
+  return profiles;
+}
+
 void Execution::synchronize(void* stream) { variants_[selected_].back().runner->synchronize(stream); }
 
 }  // namespace kiln

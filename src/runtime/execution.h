@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "runtime/engine.h"
+#include "runtime/step_profile.h"
 
 namespace kiln {
 
@@ -19,6 +20,7 @@ class Execution {
   // Both need the binding's symbols to be the selected ones. The last segment may still run on return.
   void enqueue(const Binding& binding, void* stream);
   std::vector<double> time(const Binding& binding, int samples);
+  std::vector<StepProfile> profile(const Binding& binding, int samples);
   void synchronize(void* stream);
 
   // All the symbols' values in the last run that had several segments.

@@ -76,3 +76,25 @@ kiln_status kiln_context_time(kiln_context* context, int32_t samples, double* mi
     std::ranges::copy(required(context, "context")->time(samples), microseconds);
   });
 }
+
+kiln_status kiln_context_profile(kiln_context* context, int32_t samples, kiln_step_callback callback,
+                                 void* user, kiln_error** error) {
+  return guarded(error, [&] {
+    required(callback, "callback");
+    for (const auto& [report, microseconds, work] : required(context, "context")->profile(samples)) {
+      std::vector<const char*> layers;
+      for (const std::string& layer : report->layers) layers.push_back(layer.c_str());
+      const kiln_step_profile step = {.size = sizeof step,
+                                      .operation = report->operation.c_str(),
+                                      .layers = layers.data(),
+                                      .layer_count = layers.size(),
+                                      .tactic = report->tactic.c_str(),
+                                      .precision = report->precision.c_str(),
+                                      .microseconds = microseconds,
+                                      .flop = work.flop,
+                                      .bytes = work.bytes,
+                                      .floor_microseconds = work.floor_microseconds};
+      callback(user, &step);
+    }
+  });
+}

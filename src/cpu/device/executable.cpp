@@ -5,17 +5,25 @@
 
 #include "cpu/device/memory.h"
 #include "cpu/kernels/kernel.h"
+#include "runtime/medians.h"
 
 namespace kiln::cpu {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr size_t kRememberedShapes = 16;
+
+double microseconds_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+}
 
 // A plan's steps, prepared for one set of sizes. Addresses are filled in as each step runs.
 struct Schedule {
   struct Entry {
     std::unique_ptr<Call> call;
     std::unique_ptr<Job> job;
+    size_t step = 0;
   };
 
   Schedule(const Plan& plan, Ints values, int threads) : symbols(std::move(values)) {
@@ -25,7 +33,7 @@ struct Schedule {
         auto call = std::make_unique<Call>(step, symbols, threads);
         std::unique_ptr<Job> job = prepare(step.kernel, *call);
         scratch_bytes = std::max(scratch_bytes, call->scratch_bytes());
-        if (job) entries.push_back({std::move(call), std::move(job)});
+        if (job) entries.push_back({std::move(call), std::move(job), i});
       });
     }
   }
@@ -40,31 +48,44 @@ class CpuRunner final : public Runner {
   CpuRunner(const Plan& plan, ThreadPool& pool) : plan_(plan), pool_(pool) {}
 
   void enqueue(const Binding& binding, void*) override {
-    const Schedule& schedule = schedule_for(binding.symbols);
-    auto* scratch = static_cast<std::byte*>(scratch_.get());
-    for (const Schedule::Entry& entry : schedule.entries) {
-      entry.call->bind(binding.buffers);
-      pool_.for_each(entry.job->task_count(), [&](int64_t task, int worker) {
-        entry.job->run_task(task, {worker, scratch + worker * scratch_bytes_});
-      });
-    }
+    for (const Schedule::Entry& entry : schedule_for(binding.symbols).entries) run(entry, binding);
   }
 
   void synchronize(void*) override {}
 
   std::vector<double> time(const Binding& binding, int samples, int repeats) override {
-    using Clock = std::chrono::steady_clock;
     schedule_for(binding.symbols);
     std::vector<double> times(samples);
     for (double& time : times) {
       const Clock::time_point start = Clock::now();
       for (int i = 0; i < repeats; ++i) enqueue(binding, nullptr);
-      time = std::chrono::duration<double, std::micro>(Clock::now() - start).count() / repeats;
+      time = microseconds_since(start) / repeats;
     }
     return times;
   }
 
+  std::vector<double> time_steps(const Binding& binding, int samples) override {
+    const Schedule& schedule = schedule_for(binding.symbols);
+    std::vector<std::vector<double>> times(plan_.steps.size());
+    for (int sample = 0; sample < samples; ++sample) {
+      for (const Schedule::Entry& entry : schedule.entries) {
+        const Clock::time_point start = Clock::now();
+        run(entry, binding);
+        times[entry.step].push_back(microseconds_since(start));
+      }
+    }
+    return medians(std::move(times));
+  }
+
  private:
+  void run(const Schedule::Entry& entry, const Binding& binding) {
+    auto* scratch = static_cast<std::byte*>(scratch_.get());
+    entry.call->bind(binding.buffers);
+    pool_.for_each(entry.job->task_count(), [&](int64_t task, int worker) {
+      entry.job->run_task(task, {worker, scratch + worker * scratch_bytes_});
+    });
+  }
+
   const Schedule& schedule_for(const Ints& symbols) {
     const auto found = std::find_if(schedules_.begin(), schedules_.end(),
                                     [&](const Schedule& known) { return known.symbols == symbols; });

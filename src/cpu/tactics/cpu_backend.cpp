@@ -23,6 +23,7 @@ Backend make_backend(int threads) {
   add("depthwise", depthwise_candidates, false);
   backend.timing_identity =
       fmt::format("{}, {} threads, kernels {}", backend.target.device_name, processors, kKernelRevision);
+  backend.peak = [=](Unit unit, const std::string&) { return nominal_peak(unit, processors); };
   return backend;
 }
 

@@ -41,6 +41,12 @@ Candidate describe_candidate(const Problem& problem, Unit unit, std::string_view
           .estimated_microseconds = kStepMicroseconds + cycles / sharing / kCyclesPerMicrosecond};
 }
 
+Peak nominal_peak(Unit unit, int threads) {
+  const double cycles_per_us = threads * kCyclesPerMicrosecond;
+  const int lanes = unit == Unit::cpu_vector ? tile_routines().lanes : 1;
+  return {4 * lanes * cycles_per_us, kBytesPerCycle * cycles_per_us};
+}
+
 Step step_of(Emitter& emitter, std::string kernel, std::vector<Attribute> attributes,
              const BufferView* weights) {
   Step step{.kernel = std::move(kernel), .attributes = std::move(attributes)};

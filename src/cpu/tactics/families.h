@@ -33,6 +33,9 @@ std::vector<Attribute> conv_attributes(const Problem& problem);
 bool has_float_lines(const Layout& layout, int axis);
 bool has_byte_lines(const Layout& layout, int axis);
 
+// Nominal: two multiply-adds a cycle on each core, at the cost model's clock and bandwidth.
+Peak nominal_peak(Unit unit, int threads);
+
 // The cost model: cycles of one core, at the typical shapes.
 double elements_of(const Layout& layout);
 double moving_cycles(const Problem& problem);                        // To stream every operand once.

@@ -5,11 +5,13 @@
 
 #include "cuda/device/arguments.h"
 #include "cuda/device/driver.h"
+#include "runtime/medians.h"
 
 namespace kiln::cuda {
 namespace {
 
 constexpr size_t kRememberedBindings = 16;
+constexpr size_t kPrefixesAtOnce = 64;  // Bounds the memory of their graphs.
 constexpr int kDependentLaunchInGraphsSince = 12030;
 
 class CudaExecutable final : public Executable {
@@ -30,9 +32,11 @@ class CudaExecutable final : public Executable {
 
   void* context() const { return context_; }
 
-  // The context must be current.
-  void launch_steps(const Binding& binding, void* stream) const {
-    for (const Kernel& kernel : kernels_) launch(kernel, binding, stream);
+  size_t step_count() const { return kernels_.size(); }
+
+  // Launches the first `count`, or all. The context must be current.
+  void launch_steps(const Binding& binding, void* stream, size_t count = SIZE_MAX) const {
+    for (size_t i = 0; i < std::min(count, kernels_.size()); ++i) launch(kernels_[i], binding, stream);
   }
 
  private:
@@ -116,29 +120,62 @@ class CudaRunner final : public Runner {
   std::vector<double> time(const Binding& binding, int samples, int repeats) override {
     const ContextScope scope(context_);
     const Handle graph = capture(binding, repeats);
+    // The run before the first event is the warm-up.
+    std::vector<double> microseconds = time_graphs(std::vector(samples + 1, graph.get()));
+    for (double& time : microseconds) time /= repeats;
+    return microseconds;
+  }
+
+  // An event between two kernels would cost more than a small one, and keep them from overlapping. So a
+  // step's time is how much longer the plan takes up to and including it than without it.
+  std::vector<double> time_steps(const Binding& binding, int samples) override {
+    const ContextScope scope(context_);
+    const Handle whole = capture(binding, 1);
+    std::vector<std::vector<double>> gains(executable_.step_count());
+    for (size_t first = 0; first < gains.size(); first += kPrefixesAtOnce) {
+      const size_t last = std::min(first + kPrefixesAtOnce, gains.size());
+      std::vector<Handle> prefixes;
+      std::vector<void*> round;
+      for (size_t count = first; count <= last; ++count) {
+        prefixes.push_back(capture(binding, 1, std::max<size_t>(count, 1)));
+        // A whole run before each leaves the caches and the clocks as they are in use, and hides the launch.
+        round.insert(round.end(), {whole.get(), prefixes.back().get()});
+      }
+      time_graphs(round);  // A graph's first launch uploads it.
+      for (int sample = 0; sample < samples; ++sample) {
+        const std::vector<double> times = time_graphs(round);
+        const auto until = [&](size_t count) { return count == 0 ? 0 : times[2 * (count - first)]; };
+        for (size_t step = first; step < last; ++step)
+          gains[step].push_back(std::max(until(step + 1) - until(step), 0.0));
+      }
+    }
+    return medians(std::move(gains));
+  }
+
+ private:
+  // Launches them in a row, and returns the microseconds of each but the first.
+  std::vector<double> time_graphs(const std::vector<void*>& graphs) {
     std::vector<Handle> events;
-    for (int i = 0; i <= samples; ++i) {
+    for (size_t i = 0; i < graphs.size(); ++i) {
       void* event = nullptr;
       check(driver().event_create(&event, 0), "Creating an event");
       events.push_back(own(context_, event, driver().event_destroy));
     }
-    // The run before the first event is the warm-up.
-    for (const Handle& event : events) {
-      check(driver().graph_launch(graph.get(), own_stream()), "Launching the engine");
-      check(driver().event_record(event.get(), own_stream()), "Recording an event");
+    for (size_t i = 0; i < graphs.size(); ++i) {
+      check(driver().graph_launch(graphs[i], own_stream()), "Launching the engine");
+      check(driver().event_record(events[i].get(), own_stream()), "Recording an event");
     }
     synchronize(own_stream());
     std::vector<double> microseconds;
-    for (int i = 0; i < samples; ++i) {
+    for (size_t i = 1; i < events.size(); ++i) {
       float milliseconds = 0;
-      check(driver().event_elapsed(&milliseconds, events[i].get(), events[i + 1].get()),
+      check(driver().event_elapsed(&milliseconds, events[i - 1].get(), events[i].get()),
             "Reading the GPU's clock");
-      microseconds.push_back(1e3 * milliseconds / repeats);
+      microseconds.push_back(1e3 * milliseconds);
     }
     return microseconds;
   }
 
- private:
   struct Recent {
     Binding binding;
     Handle graph;
@@ -162,12 +199,12 @@ class CudaRunner final : public Runner {
     return stream_.get();
   }
 
-  Handle capture(const Binding& binding, int repeats) {
+  Handle capture(const Binding& binding, int repeats, size_t steps = SIZE_MAX) {
     constexpr int kRelaxedCapture = 2;  // Other threads go on allocating and synchronizing meanwhile.
     check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
     void* graph = nullptr;
     try {
-      for (int i = 0; i < repeats; ++i) executable_.launch_steps(binding, own_stream());
+      for (int i = 0; i < repeats; ++i) executable_.launch_steps(binding, own_stream(), steps);
     } catch (const Error&) {
       if (driver().capture_end(own_stream(), &graph) == 0) driver().graph_destroy(graph);
       throw;

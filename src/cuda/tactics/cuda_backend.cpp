@@ -38,6 +38,17 @@ std::vector<Precision> precisions_for(const Gpu& gpu) {
   return precisions;
 }
 
+// With the instructions that Kiln uses on this GPU.
+double multiply_adds_per_cycle(const Gpu& gpu, Unit unit, const std::string& precision) {
+  constexpr double kWgmmaPerCycle = 2048, kDp4aPerCycle = 256;
+  const bool has_bytes = precision == "int8" || precision == "fp8";
+  if (unit == Unit::tensor_cores) {
+    const double halves = gpu.has_wgmma() ? kWgmmaPerCycle : gpu.fp16_per_cycle;
+    return has_bytes ? 2 * halves : precision == "tf32" ? halves / 2 : halves;
+  }
+  return has_bytes ? kDp4aPerCycle : precision == "fp16" ? 2 * gpu.fp32_per_cycle : gpu.fp32_per_cycle;
+}
+
 Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cache_folder) {
   require_nvrtc_support(gpu.capability);
   return {.target = target,
@@ -46,7 +57,12 @@ Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cac
           .precisions = precisions_for(gpu),
           .timing_identity =
               fmt::format("{} {} {}", target.architecture, gpu.multiprocessors, embedded_files_digest()),
-          .finish = give_cache_hints};
+          .finish = give_cache_hints,
+          .peak = [gpu](Unit unit, const std::string& precision) {
+            const double cycles_per_us = gpu.multiprocessors * gpu.cycles_per_us;
+            return Peak{2 * multiply_adds_per_cycle(gpu, unit, precision) * cycles_per_us,
+                        gpu.memory_bytes_per_us};
+          }};
 }
 
 }  // namespace
