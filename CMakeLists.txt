@@ -26,8 +26,9 @@ target_compile_options(kiln_cpu_kernels PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_
 kiln_layer(cpu/device USES kiln_runtime kiln_cpu_kernels)
 kiln_layer(cpu/tactics USES kiln_builder kiln_cpu_device)
 
-kiln_layer(cuda/device USES kiln_runtime ${CMAKE_DL_LIBS})
-kiln_layer(cuda/jit USES kiln_builder ${CMAKE_DL_LIBS})
+kiln_layer(cuda/libraries USES kiln_core ${CMAKE_DL_LIBS})
+kiln_layer(cuda/device USES kiln_runtime kiln_cuda_libraries)
+kiln_layer(cuda/jit USES kiln_builder kiln_cuda_libraries)
 kiln_layer(cuda/tactics USES kiln_cuda_jit kiln_cuda_device)
 include(cmake/EmbedKernels.cmake)
 

@@ -13,6 +13,9 @@ class SharedLibrary {
   // `name` is a path, or a file name for the loader to search. On failure, `why_not` receives its reason.
   static std::optional<SharedLibrary> open(const std::string& name, std::string& why_not);
 
+  // The file that the loader chose.
+  std::string path() const;
+
   // Leaves `function` null if the library lacks it.
   template <class Function>
   void find(const char* symbol, Function*& function) const {

@@ -5,8 +5,8 @@
 #include <memory>
 #include <vector>
 
-#include "core/shared_library.h"
 #include "cuda/jit/embedded.h"
+#include "cuda/libraries/search.h"
 
 namespace kiln::cuda {
 namespace {
@@ -25,21 +25,8 @@ struct Nvrtc {
   int version;
 };
 
-std::vector<std::string> search_list() {
-  if (const char* chosen = std::getenv("KILN_NVRTC"); chosen && *chosen) return {chosen};
-  std::vector<std::string> folders = {""};
-  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable)) folders.push_back(std::string(root) + "/lib64/");
-  }
-  folders.emplace_back("/usr/local/cuda/lib64/");
-  std::vector<std::string> paths;
-  for (const std::string& folder : folders) {
-    for (const int major : {13, 12}) paths.push_back(fmt::format("{}libnvrtc.so.{}", folder, major));
-  }
-  return paths;
-}
-
-Nvrtc bind_functions(const SharedLibrary& library, const std::string& path) {
+Nvrtc bind_functions(const SharedLibrary& library) {
+  const std::string path = library.path();
   Nvrtc api{};
   library.require("nvrtcVersion", api.get_version);
   library.require("nvrtcGetNumSupportedArchs", api.architecture_count);
@@ -66,19 +53,9 @@ Nvrtc bind_functions(const SharedLibrary& library, const std::string& path) {
   return api;
 }
 
-Nvrtc open_nvrtc() {
-  std::string why_not;
-  for (const std::string& path : search_list()) {
-    if (const auto library = SharedLibrary::open(path, why_not)) return bind_functions(*library, path);
-  }
-  fail(ErrorKind::device,
-       "Building for a GPU needs NVRTC 12 or 13, which was not found ({}). Install the CUDA toolkit, or run "
-       "`pip install nvidia-cuda-nvrtc` and set KILN_NVRTC to its libnvrtc.so.13.",
-       why_not);
-}
-
 const Nvrtc& nvrtc() {
-  static const Nvrtc api = open_nvrtc();
+  static const Nvrtc api = with_context("Building for a GPU needs NVRTC",
+                                        [] { return bind_functions(open_library(nvrtc_kind())); });
   return api;
 }
 

@@ -1,0 +1,72 @@
+#include "cuda/libraries/search.h"
+
+#include <algorithm>
+#include <cstdlib>
+
+namespace kiln::cuda {
+namespace {
+
+std::vector<std::string> search_list(const LibraryKind& kind) {
+  if (const char* chosen = std::getenv(kind.variable.c_str()); chosen && *chosen) return {chosen};
+  std::vector<std::string> names;
+  for (const int major : kind.majors) names.push_back(kind.file_name(major));
+  for (const std::string& folder : toolkit_folders()) {
+    for (const int major : kind.majors) names.push_back(folder + "/" + kind.file_name(major));
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string LibraryKind::file_name(int major) const { return fmt::format("{}.{}", stem, major); }
+
+bool LibraryKind::takes(int major) const { return std::ranges::count(majors, major) > 0; }
+
+std::string LibraryKind::versions() const {
+  std::string text;
+  for (const int major : majors) text = fmt::format("{}{}{}", major, text.empty() ? "" : " or ", text);
+  return text;
+}
+
+std::string LibraryKind::how_to_get() const {
+  return fmt::format("Install it from NVIDIA, or run `pip install {}` and set {} to its {}.", package,
+                     variable, file_name(majors.front()));
+}
+
+const LibraryKind& nvrtc_kind() {
+  static const LibraryKind kind{"NVRTC", "libnvrtc.so", "KILN_NVRTC", {13, 12}, "nvidia-cuda-nvrtc"};
+  return kind;
+}
+
+const LibraryKind& cublas_lt_kind() {
+  static const LibraryKind kind{"cuBLASLt", "libcublasLt.so", "KILN_CUBLASLT", {13, 12}, "nvidia-cublas"};
+  return kind;
+}
+
+const LibraryKind& cudnn_kind() {
+  static const LibraryKind kind{"cuDNN", "libcudnn.so", "KILN_CUDNN", {9}, "nvidia-cudnn-cu13"};
+  return kind;
+}
+
+std::vector<std::string> toolkit_folders() {
+  std::vector<std::string> folders;
+  for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
+    if (const char* root = std::getenv(variable); root && *root)
+      folders.push_back(std::string(root) + "/lib64");
+  }
+  folders.emplace_back("/usr/local/cuda/lib64");
+  return folders;
+}
+
+SharedLibrary open_library(const LibraryKind& kind) {
+  std::string first_reason;
+  for (const std::string& name : search_list(kind)) {
+    std::string why_not;
+    if (std::optional<SharedLibrary> library = SharedLibrary::open(name, why_not)) return *std::move(library);
+    if (first_reason.empty()) first_reason = why_not;
+  }
+  fail(ErrorKind::device, "{} {} was not found ({}). {}", kind.name, kind.versions(), first_reason,
+       kind.how_to_get());
+}
+
+}  // namespace kiln::cuda

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/shared_library.h"
+
+// The one search for NVIDIA's libraries, which `kiln doctor` retraces.
+namespace kiln::cuda {
+
+struct LibraryKind {
+  std::string name;         // "NVRTC"
+  std::string stem;         // "libnvrtc.so", to which a file's name adds its major version.
+  std::string variable;     // If this is set, it is the library's path and nothing else is tried.
+  std::vector<int> majors;  // The versions that Kiln can use, the preferred one first.
+  std::string package;      // NVIDIA's wheel.
+
+  std::string file_name(int major) const;
+  bool takes(int major) const;
+  std::string versions() const;    // "12 or 13"
+  std::string how_to_get() const;  // A sentence.
+};
+
+const LibraryKind& nvrtc_kind();
+const LibraryKind& cublas_lt_kind();
+const LibraryKind& cudnn_kind();
+
+// Where toolkits keep their libraries: under CUDA_HOME, CUDA_PATH and /usr/local/cuda.
+std::vector<std::string> toolkit_folders();
+
+// The first that opens: on the loader's path, and then in the toolkits' folders. Throws `device` if none
+// does, saying how to get it. A file's name proves nothing, so callers check the version that the library
+// reports.
+SharedLibrary open_library(const LibraryKind& kind);
+
+}  // namespace kiln::cuda
