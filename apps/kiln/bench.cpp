@@ -21,9 +21,11 @@ Array random_array(DType dtype, const Shape& shape, std::mt19937& random) {
   return Array::of_floats(shape, values).converted(dtype);
 }
 
-std::vector<Array> random_inputs(const Engine& engine, const std::vector<InputShapes>& given) {
+std::vector<Array> random_inputs(const Engine& engine, const Arguments& arguments) {
   std::vector<TensorInfo> infos = engine.inputs();
-  for (const InputShapes& input : given) {
+  for (int i = 0; i < std::ssize(infos); ++i)
+    infos[i].shapes.typical = engine.profile_shapes(std::max(arguments.profile, 0), i).typical;
+  for (const InputShapes& input : arguments.model.inputs) {
     if (input.shapes.min != input.shapes.max)
       fail<UsageError>("bench takes one shape per input, not a range.");
     TensorInfo& info = infos[require_input(declared_inputs(engine), input.name)];
@@ -64,7 +66,7 @@ void bench_command(const Arguments& arguments) {
   }
   const Engine engine = Engine::load(arguments.source);
   Context context = open_context(engine, arguments);
-  const std::vector<Array> inputs = random_inputs(engine, arguments.model.inputs);
+  const std::vector<Array> inputs = random_inputs(engine, arguments);
   context.write_inputs(inputs);
   const double estimate = warm_up(context);
   const Timing timing{

@@ -21,8 +21,9 @@ struct Arguments {
   std::string class_names;
   std::optional<double> tolerance;
   std::vector<std::string> model_flags;  // Those given that have no meaning for a built engine.
-  int runs = 0;                          // 0 leaves the number to `bench`.
-  bool detects = false;                  // The model is built as a detector.
+  int profile = KILN_ANY_PROFILE;
+  int runs = 0;          // 0 leaves the number to `bench`.
+  bool detects = false;  // The model is built as a detector.
   bool json = false, coco = false, verbose = false;
 };
 

@@ -27,6 +27,23 @@ CLI::Option* add_shapes(CLI::App& command, Arguments& arguments, const char* hel
       ->type_name("NAME=SHAPE");
 }
 
+CLI::Option* add_profiles(CLI::App& command, Arguments& arguments) {
+  const auto parse = [&arguments](const std::vector<std::string>& values) {
+    for (const std::string& value : values) arguments.model.profiles.push_back(parse_profile(value));
+  };
+  return command
+      .add_option_function<std::vector<std::string>>(
+          "--shape-profile", parse, "The inputs' shapes or ranges in one of several profiles; repeatable")
+      ->allow_extra_args(false)
+      ->type_name("NAME=SHAPE,...");
+}
+
+void add_profile_choice(CLI::App& command, Arguments& arguments) {
+  command.add_option("--use-profile", arguments.profile, "The profile to run (default: the first that fits)")
+      ->check(CLI::NonNegativeNumber.description(""))
+      ->type_name("N");
+}
+
 CLI::Option* add_values(CLI::App& command, Arguments& arguments) {
   const auto parse = [&arguments](const std::vector<std::string>& lists) {
     for (const std::string& list : lists) arguments.model.values.push_back(parse_values(list));
@@ -56,6 +73,7 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
                  "fp32 (default), tf32, fp16, bf16, int8, fp8 or best")
           ->type_name("PRECISION"),
       add_shapes(command, arguments, "An input's shape, 1x3x224x224, or its range, MIN:OPT:MAX; repeatable"),
+      add_profiles(command, arguments),
       add_values(command, arguments),
       add_parsed(command, "--target", build.target, parse_target,
                  "Build for a GPU architecture, such as sm_90a, without a GPU")
@@ -155,6 +173,7 @@ class CommandLine {
     add_inputs(run);
     run.add_option("-o,--output", arguments_.output, "The .npz to write (default: print the first values)")
         ->type_name("FILE");
+    add_profile_choice(run, arguments_);
     add_model_flags(run);
 
     CLI::App& bench = add("bench", "ENGINE", bench_command, "Measure an engine's latency and throughput");
@@ -163,6 +182,7 @@ class CommandLine {
         ->check(CLI::Range(1, 10'000'000).description(""))
         ->type_name("N");
     add_shapes(bench, arguments_, "A dynamic input's shape (default: the one it was tuned at); repeatable");
+    add_profile_choice(bench, arguments_);
     add_device_flags(bench, arguments_);
 
     CLI::App& inspect =

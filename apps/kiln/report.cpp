@@ -109,6 +109,9 @@ void print_description(const Engine& engine, bool as_json) {
              format_byte_count(description.at("arena_bytes").get<int64_t>()));
   print_ports("Inputs", description.at("inputs"));
   print_ports("Outputs", description.at("outputs"));
+  const Json& profiles = description.at("profiles");
+  for (size_t i = 0; profiles.size() > 1 && i < profiles.size(); ++i)
+    print_ports(fmt::format("Profile {}", i), profiles[i]);
   print_tuning_points(description.at("tuned_at"));
   print_steps(description.at("steps"));
 }

@@ -39,6 +39,10 @@ std::vector<Array> read_model_inputs(const Arguments& arguments, ImportOptions& 
     has_shapes[input] = true;
     declared[input].shape = as_declared(given.shapes);
   }
+  for (const std::vector<InputShapes>& profile : model.profiles) {
+    for (const InputShapes& given : profile)
+      has_shapes[require_input(declared, given.name, Remarks::hidden)] = true;
+  }
   std::vector<Array> inputs = read_inputs(parse_input_files(arguments.inputs), declared, arguments.images);
   for (size_t i = 0; i < declared.size(); ++i) {
     if (has_shapes[i]) continue;
@@ -87,7 +91,9 @@ Engine build_engine(const Arguments& arguments, ImportOptions model, EngineCache
 
 Context open_context(const Engine& engine, const Arguments& arguments) {
   return in_place(arguments.source, [&] {
-    return Context(engine, {arguments.build.device, arguments.build.threads});
+    Context context(engine, {arguments.build.device, arguments.build.threads});
+    context.set_profile(arguments.profile);
+    return context;
   });
 }
 

@@ -83,6 +83,15 @@ InputShapes parse_shapes(std::string_view text) {
   return {name, {parse_shape(parts[0]), parse_shape(parts[1]), parse_shape(parts[2])}};
 }
 
+std::vector<InputShapes> parse_profile(std::string_view text) {
+  std::vector<InputShapes> inputs;
+  for (size_t end = 0; end != text.npos; text.remove_prefix(end + 1)) {
+    end = text.find(',', text.find('='));  // A name may hold commas.
+    inputs.push_back(parse_shapes(text.substr(0, end)));
+  }
+  return inputs;
+}
+
 InputValues parse_values(std::string_view text) {
   const size_t equals = text.rfind('=');
   const std::vector<std::string_view> parts = split(text.substr(equals + 1), ":");

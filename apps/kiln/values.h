@@ -11,6 +11,8 @@ namespace kiln::cli {
 
 // "[NAME=]1x3x224x224" or "[NAME=]MIN:OPT:MAX". The name may hold any character.
 InputShapes parse_shapes(std::string_view text);
+// Such shapes, separated by commas.
+std::vector<InputShapes> parse_profile(std::string_view text);
 // "NAME=2,-1,4", or "NAME=MIN:OPT:MAX" with three such lists.
 InputValues parse_values(std::string_view text);
 // "2048" counts MiB; "512K", "64MiB", "1.5G" and "100B" name their unit.

@@ -132,6 +132,12 @@ KILN_API kiln_status kiln_engine_input_info(const kiln_engine* engine, int32_t i
 KILN_API kiln_status kiln_engine_output_info(const kiln_engine* engine, int32_t output,
                                              kiln_tensor_info* info, kiln_error** error);
 
+/* A profile is a range of shapes for each input, and a run's shapes must all lie in one. An engine has at
+ * least one. The functions above tell ranges that span them all, with the typical shapes of the first. */
+KILN_API int32_t kiln_engine_profile_count(const kiln_engine* engine);
+KILN_API kiln_status kiln_engine_profile_shapes(const kiln_engine* engine, int32_t profile, int32_t input,
+                                                kiln_shape_range* shapes, kiln_error** error);
+
 /* ---- Contexts ----
  * A context is the working memory for running an engine. One thread at a time may use it. Contexts of one
  * engine on one device share its weights. */
@@ -148,6 +154,11 @@ typedef struct kiln_context_options {
 KILN_API kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_options* options,
                                          kiln_context** context, kiln_error** error);
 KILN_API void kiln_context_free(kiln_context* context);
+
+#define KILN_ANY_PROFILE (-1)
+
+/* Holds the context to one profile. By default, each run takes the first that holds its inputs' shapes. */
+KILN_API kiln_status kiln_context_set_profile(kiln_context* context, int32_t profile, kiln_error** error);
 
 /* A static input needs no call. */
 KILN_API kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input,
@@ -220,6 +231,11 @@ typedef struct kiln_input_shapes {
   kiln_shape_range shapes;
 } kiln_input_shapes;
 
+typedef struct kiln_profile {
+  const kiln_input_shapes* inputs;
+  size_t input_count;
+} kiln_profile;
+
 /* An array on the host. */
 typedef struct kiln_array {
   kiln_dtype dtype;
@@ -250,6 +266,10 @@ typedef struct kiln_import_options {
   void* user;
   const kiln_input_values* values;
   size_t value_count;
+  /* For an engine with several profiles. They all name the same inputs, and `inputs` may settle the others.
+   */
+  const kiln_profile* profiles;
+  size_t profile_count;
 } kiln_import_options;
 
 /* Reads an ONNX model, a Caffe prototxt, a Darknet cfg or a UFF model, told apart by content. */
@@ -443,6 +463,12 @@ KILN_API kiln_status kiln_network_tensor_info(const kiln_network* network, kiln_
 /* If `typical` and `max` have rank 0, the shape is static, and `min` gives it. */
 KILN_API kiln_status kiln_add_input(kiln_network* network, const char* name, kiln_dtype dtype,
                                     const kiln_shape_range* shapes, kiln_tensor* result, kiln_error** error);
+/* An input with a range for each of the engine's profiles, or one for all of them. `axis_names` is null, or
+ * has an entry for each axis, which may be null. Axes with the same name and ranges have one size. */
+KILN_API kiln_status kiln_add_dynamic_input(kiln_network* network, const char* name, kiln_dtype dtype,
+                                            const kiln_shape_range* profiles, size_t profile_count,
+                                            const char* const* axis_names, kiln_tensor* result,
+                                            kiln_error** error);
 KILN_API kiln_status kiln_add_constant(kiln_network* network, kiln_dtype dtype, const kiln_shape* shape,
                                        const void* data, size_t bytes, kiln_tensor* result,
                                        kiln_error** error);

@@ -33,6 +33,7 @@ struct ImportOptions {
   bool random_weights = false, uff_nchw = false;
   Log log;
   std::vector<InputValues> values;
+  std::vector<std::vector<InputShapes>> profiles;
 };
 
 // As in C, zero is each number's default.
@@ -164,6 +165,13 @@ inline kiln_shape_range to_c(const ShapeRange& range) {
   return {to_c(range.min), to_c(range.typical), to_c(range.max)};
 }
 
+inline std::vector<kiln_input_shapes> to_c(const std::vector<InputShapes>& inputs) {
+  std::vector<kiln_input_shapes> result;
+  result.reserve(inputs.size());
+  for (const InputShapes& input : inputs) result.push_back({input.name.c_str(), to_c(input.shapes)});
+  return result;
+}
+
 inline kiln_window to_c(const Window& window) {
   auto result = sized<kiln_window>();
   const auto copy = [](const Shape& from, auto& to) {
@@ -199,14 +207,21 @@ template <class Body>
 auto with_import_options(const ImportOptions& options, Body body) {
   Callbacks callbacks;
   callbacks.log = options.log;
-  std::vector<kiln_input_shapes> inputs;
-  for (const InputShapes& input : options.inputs) inputs.push_back({input.name.c_str(), to_c(input.shapes)});
+  const std::vector<kiln_input_shapes> inputs = to_c(options.inputs);
+  std::vector<std::vector<kiln_input_shapes>> profile_inputs(options.profiles.size());
+  std::vector<kiln_profile> profiles(options.profiles.size());
+  for (size_t i = 0; i < profiles.size(); ++i) {
+    profile_inputs[i] = to_c(options.profiles[i]);
+    profiles[i] = {profile_inputs[i].data(), profile_inputs[i].size()};
+  }
   std::vector<kiln_input_values> values;
   for (const InputValues& input : options.values)
     values.push_back({input.name.c_str(), to_c(input.min), to_c(input.typical), to_c(input.max)});
   auto given = sized<kiln_import_options>();
   given.values = values.data();
   given.value_count = values.size();
+  given.profiles = profiles.data();
+  given.profile_count = profiles.size();
   given.inputs = inputs.data();
   given.input_count = inputs.size();
   given.weights = options.weights.c_str();
@@ -316,6 +331,15 @@ class Network {
 
   Tensor input(const std::string& name, DType dtype, const ShapeRange& shapes) {
     return add(kiln_add_input, name.c_str(), dtype, shapes);
+  }
+  // An axis whose name is empty or missing has none.
+  Tensor dynamic_input(const std::string& name, DType dtype, const std::vector<ShapeRange>& profiles,
+                       const std::vector<std::string>& axis_names = {}) {
+    std::vector<kiln_shape_range> ranges(profiles.size());
+    for (size_t i = 0; i < ranges.size(); ++i) ranges[i] = detail::to_c(profiles[i]);
+    std::array<const char*, KILN_MAX_RANK> names{};
+    for (size_t i = 0; i < std::min(axis_names.size(), names.size()); ++i) names[i] = axis_names[i].c_str();
+    return add(kiln_add_dynamic_input, name.c_str(), dtype, ranges.data(), ranges.size(), names.data());
   }
   Tensor constant(const Array& array) {
     return add(kiln_add_constant, array.dtype, array.shape, array.data.data(), array.data.size());

@@ -87,9 +87,12 @@ Struct sized() {
   return result;
 }
 
+inline ShapeRange from_c(const kiln_shape_range& range) {
+  return {from_c(range.min), from_c(range.typical), from_c(range.max)};
+}
+
 inline TensorInfo from_c(const kiln_tensor_info& info) {
-  return {
-      info.name, info.dtype, {from_c(info.shapes.min), from_c(info.shapes.typical), from_c(info.shapes.max)}};
+  return {info.name, info.dtype, from_c(info.shapes)};
 }
 
 template <class Function, class... Args>
@@ -170,6 +173,11 @@ class Engine {
   std::vector<TensorInfo> inputs() const { return list(kiln_engine_input_count, kiln_engine_input_info); }
   std::vector<TensorInfo> outputs() const { return list(kiln_engine_output_count, kiln_engine_output_info); }
 
+  int profile_count() const { return kiln_engine_profile_count(get()); }
+  ShapeRange profile_shapes(int profile, int input) const {
+    return detail::from_c(detail::get<kiln_shape_range>(kiln_engine_profile_shapes, get(), profile, input));
+  }
+
   const kiln_engine* get() const { return handle_.get(); }
 
  private:
@@ -240,6 +248,7 @@ class Context {
     return array;
   }
 
+  void set_profile(int profile) { detail::call(kiln_context_set_profile, get(), profile); }
   void set_input_shape(int input, const Shape& shape) {
     const kiln_shape given = detail::to_c(shape);
     detail::call(kiln_context_set_input_shape, get(), input, &given);

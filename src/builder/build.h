@@ -16,6 +16,8 @@ struct BuildOptions {
   std::string cache_folder;                    // For timings; empty keeps none.
   // Families of tactics. A general one among them is still the last resort.
   std::vector<std::string> forbidden_families;
+  // For an engine with several profiles: the graph's symbols, with their ranges in each.
+  std::vector<std::vector<Symbol>> profiles;
   // Both are called on the thread that builds.
   std::function<void(Severity severity, std::string_view message)> log;
   // Returning false cancels the build.

@@ -6,7 +6,9 @@
 
 #include "builder/ranges.h"
 #include "builder/reporter.h"
+#include "ir/read_sizes.h"
 #include "plan/control.h"
+#include "plan/profiles.h"
 
 namespace kiln {
 namespace {
@@ -19,6 +21,8 @@ class Joiner {
     plan_.inputs = open_ports(graph, graph.inputs, Buffer::Kind::input);
     plan_.outputs = open_ports(graph, graph.outputs, Buffer::Kind::output);
   }
+
+  void start_profile(const std::vector<Symbol>& ranges) { plan_.steps.push_back(profile_step(ranges)); }
 
   void add(const SubRange& range, Plan part) {
     plan_.target = part.target;
@@ -89,9 +93,31 @@ class Joiner {
   ByContent constants_, modules_;
 };
 
+using Tune = std::function<Plan(const Graph&)>;
+
+Plan tune_profiles(const Graph& graph, const std::vector<Profile>& profiles, bool divides, const Tune& tune) {
+  // The bounds of sizes that depend on data hold for the whole graph, so it is not narrowed.
+  const std::optional<Plan> whole = size_readings(graph).empty() ? std::nullopt : std::optional(tune(graph));
+  Joiner joiner(graph);
+  for (size_t i = 0; i < profiles.size(); ++i) {
+    joiner.start_profile(profiles[i]);
+    if (whole) {
+      joiner.add({graph.symbols}, *whole);
+      continue;
+    }
+    with_context(fmt::format("profile {}", i), [&] {
+      graph.constraints.check(typical_values(profiles[i]));
+      const Graph narrowed = with_symbols(graph, profiles[i]);
+      for (const SubRange& range : divides ? divide_ranges(narrowed) : std::vector{SubRange{profiles[i]}})
+        joiner.add(range, tune(with_symbols(narrowed, range.symbols)));
+    });
+  }
+  return std::move(joiner).finish();
+}
+
 }  // namespace
 
-Plan tune_variants(const Graph& graph, const std::function<Plan(const Graph&)>& tune) {
+Plan tune_variants(const Graph& graph, const Tune& tune) {
   const std::vector<SubRange> ranges = divide_ranges(graph);
   if (ranges.size() == 1) return tune(graph);
   Joiner joiner(graph);
@@ -100,14 +126,16 @@ Plan tune_variants(const Graph& graph, const std::function<Plan(const Graph&)>& 
 }
 
 Plan tune_across_ranges(const Graph& graph, const Backend& backend, const BuildOptions& options) {
-  if (backend.target.kind == DeviceKind::cpu) return tune_plan(graph, backend, options);
-  return tune_variants(graph, [&](const Graph& part) {
+  const auto tune = [&](const Graph& part) {
     for (const Symbol& symbol : part.symbols) {
       Reporter(options).log(Severity::verbose, "Tuning at {} = {}, for {} to {}.", symbol.name,
                             symbol.typical, symbol.min, symbol.max);
     }
     return tune_plan(part, backend, options);
-  });
+  };
+  const bool divides = backend.target.kind != DeviceKind::cpu;
+  if (!options.profiles.empty()) return tune_profiles(graph, options.profiles, divides, tune);
+  return divides ? tune_variants(graph, tune) : tune(graph);
 }
 
 }  // namespace kiln

@@ -10,7 +10,8 @@ namespace kiln {
 // one. They share the ports, the arena, and every constant and module that is the same.
 Plan tune_variants(const Graph& graph, const std::function<Plan(const Graph&)>& tune);
 
-// tune_plan, with variants on a GPU. CPU kernels divide their work at run time, so they need none.
+// tune_plan for each profile, with variants on a GPU. CPU kernels divide their work at run time, so they need
+// none.
 Plan tune_across_ranges(const Graph& graph, const Backend& backend, const BuildOptions& options);
 
 }  // namespace kiln

@@ -56,6 +56,12 @@ class Composer {
   void name_value(Expr value, std::string name) { graph_.values[value.id()].name = std::move(name); }
 
   Dim add_symbol(Symbol symbol) { return graph_.add_symbol(std::move(symbol)); }
+  // A size of the inputs, with its range in each of the engine's profiles, or one range for all of them.
+  // One with the same name and ranges as an earlier one is that size.
+  Dim add_input_size(const std::vector<Symbol>& ranges);
+  // For each profile, all the symbols with their ranges in it. Empty unless there are several.
+  std::vector<std::vector<Symbol>> profiles() const;
+  void require_profiles(size_t count);                   // Throws if another count above 1 came before.
   Expr input(std::string name, const TensorType& type);  // Throws if the name is taken.
   void output(std::string name, Expr value);             // Likewise.
 
@@ -95,6 +101,8 @@ class Composer {
   std::unordered_map<ValueId, SymbolicValues> symbolic_;
   std::unordered_set<ValueId> deferred_;  // They follow from constants, but were too large to fold.
   std::vector<std::string> warnings_;
+  size_t profile_count_ = 1;
+  std::unordered_map<int, std::vector<Symbol>> input_sizes_;  // By symbol.
 };
 
 // The axis counted from the front. Throws unless a tensor of that rank has it.

@@ -46,10 +46,23 @@ void check_range(const ShapeRange& range, const DeclaredInput& input) {
   }
 }
 
-// For each input, the user's shapes, or null.
-std::vector<const ShapeRange*> match_ranges(Composer& composer, const std::vector<DeclaredInput>& inputs,
-                                            const std::vector<ShapeRange>& shapes) {
-  std::vector<const ShapeRange*> ranges(inputs.size());
+using Ranges = std::vector<ShapeRange>;  // Of one input, by profile.
+
+void add_range(Ranges& ranges, const ShapeRange& range, const DeclaredInput& input) {
+  if (range.profile < std::ssize(ranges))
+    fail(ErrorKind::invalid_argument, "Input '{}' was given two shapes.", input.name);
+  if (range.profile > std::ssize(ranges))
+    fail(ErrorKind::invalid_argument, "Profile {} gives input '{}' no shape.", ranges.size(), input.name);
+  check_range(range, input);
+  if (!ranges.empty() && ranges[0].min.size() != range.min.size())
+    fail(ErrorKind::invalid_argument, "The profiles give input '{}' different numbers of axes.", input.name);
+  ranges.push_back(range);
+}
+
+// For each input, the user's shapes, if any.
+std::vector<Ranges> match_ranges(Composer& composer, const std::vector<DeclaredInput>& inputs,
+                                 const std::vector<ShapeRange>& shapes) {
+  std::vector<Ranges> ranges(inputs.size());
   for (const ShapeRange& range : shapes) {
     if (range.input.empty() && inputs.size() != 1) {
       fail(ErrorKind::invalid_argument, "A shape must name its input, since the model's inputs are: {}.",
@@ -57,7 +70,8 @@ std::vector<const ShapeRange*> match_ranges(Composer& composer, const std::vecto
     }
     auto input =
         range.input.empty() ? inputs.begin() : std::ranges::find(inputs, range.input, &DeclaredInput::name);
-    if (input == inputs.end() && inputs.size() == 1 && shapes.size() == 1) {
+    if (input == inputs.end() && inputs.size() == 1 &&
+        std::ranges::count(shapes, 0, &ShapeRange::profile) == 1) {
       input = inputs.begin();
       composer.warn(fmt::format("The shape for '{}' goes to the only input, which is named '{}'.",
                                 range.input, input->name));
@@ -66,11 +80,9 @@ std::vector<const ShapeRange*> match_ranges(Composer& composer, const std::vecto
       fail(ErrorKind::invalid_argument, "The model has no input named '{}'. Its inputs are: {}.", range.input,
            list_names(inputs));
     }
-    const ShapeRange*& slot = ranges[input - inputs.begin()];
-    if (slot) fail(ErrorKind::invalid_argument, "Input '{}' was given two shapes.", input->name);
-    check_range(range, *input);
-    slot = &range;
+    add_range(ranges[input - inputs.begin()], range, *input);
   }
+  for (const Ranges& of_input : ranges) composer.require_profiles(std::max<size_t>(of_input.size(), 1));
   return ranges;
 }
 
@@ -78,24 +90,18 @@ class ShapeResolver {
  public:
   ShapeResolver(Composer& composer, FixedDims fixed) : composer_(composer), fixed_(fixed) {}
 
-  Shape given(const DeclaredInput& input, const ShapeRange& range) {
+  Shape given(const DeclaredInput& input, const Ranges& ranges) {
     Shape shape;
-    for (size_t axis = 0; axis < range.typical.size(); ++axis) {
+    for (size_t axis = 0; axis < ranges[0].typical.size(); ++axis) {
       const DeclaredDim declared = input.dims ? (*input.dims)[axis] : DeclaredDim{};
-      const Symbol wanted{fmt::format("{}[{}]", input.name, axis), range.min[axis], range.typical[axis],
-                          range.max[axis]};
-      // Some converters write 0 for an open size.
-      const bool conflicts =
-          declared.size > 0 && (wanted.min != declared.size || wanted.max != declared.size);
-      if (conflicts && fixed_ == FixedDims::binding) {
-        fail(ErrorKind::invalid_argument,
-             "The model fixes axis {} of input '{}' at {}, but it was given {}. Its shape is {}.", axis,
-             input.name, declared.size,
-             wanted.min == wanted.max ? std::to_string(wanted.min)
-                                      : fmt::format("{} to {}", wanted.min, wanted.max),
-             shape_pattern(input.dims.value_or(std::vector<DeclaredDim>{})));
+      std::vector<Symbol> wanted;
+      for (const ShapeRange& range : ranges) {
+        wanted.push_back(
+            {fmt::format("{}[{}]", input.name, axis), range.min[axis], range.typical[axis], range.max[axis]});
+        check_fixed_size(input, axis, declared.size, wanted.back());
       }
-      shape.push_back(declared.name.empty() ? make_dim(wanted) : named_dim(declared.name, wanted));
+      shape.push_back(declared.name.empty() ? composer_.add_input_size(wanted)
+                                            : named_dim(declared.name, wanted));
     }
     return shape;
   }
@@ -116,7 +122,7 @@ class ShapeResolver {
         composer_.warn(fmt::format(
             "The batch size of input '{0}' is open, so it was set to 1. To choose it, pass --shape {0}={1}.",
             input.name, shape_pattern(*input.dims)));
-        shape.push_back(dim.name.empty() ? 1 : named_dim(dim.name, {{}, 1, 1, 1}));
+        shape.push_back(dim.name.empty() ? 1 : named_dim(dim.name, {Symbol{{}, 1, 1, 1}}));
       } else {
         fail(ErrorKind::invalid_argument,
              "The model leaves axis {0} of input '{1}' open. Pass --shape {1}={2} with each size filled in, "
@@ -130,28 +136,32 @@ class ShapeResolver {
 
  private:
   struct Named {
-    Symbol range;
+    std::vector<Symbol> ranges;
     Dim dim;
   };
 
-  Dim make_dim(const Symbol& range) {
-    return range.min == range.max ? range.min : composer_.add_symbol(range);
+  void check_fixed_size(const DeclaredInput& input, size_t axis, int64_t size, const Symbol& wanted) const {
+    // Some converters write 0 for an open size.
+    if (fixed_ != FixedDims::binding || size <= 0 || (wanted.min == size && wanted.max == size)) return;
+    fail(ErrorKind::invalid_argument,
+         "The model fixes axis {} of input '{}' at {}, but it was given {}. Its shape is {}.", axis,
+         input.name, size,
+         wanted.min == wanted.max ? std::to_string(wanted.min)
+                                  : fmt::format("{} to {}", wanted.min, wanted.max),
+         shape_pattern(input.dims.value_or(std::vector<DeclaredDim>{})));
   }
 
-  Dim named_dim(const std::string& name, Symbol wanted) {
+  Dim named_dim(const std::string& name, std::vector<Symbol> wanted) {
     const auto found = named_.find(name);
     if (found == named_.end()) {
-      wanted.name = name;
-      return named_.emplace(name, Named{wanted, make_dim(wanted)}).first->second.dim;
+      for (Symbol& range : wanted) range.name = name;
+      return named_.emplace(name, Named{wanted, composer_.add_input_size(wanted)}).first->second.dim;
     }
-    const Symbol& first = found->second.range;
-    if (first.min == wanted.min && first.typical == wanted.typical && first.max == wanted.max) {
-      return found->second.dim;
-    }
+    if (same_ranges(found->second.ranges, wanted)) return found->second.dim;
     // Exporters reuse names loosely, and the nodes check the sizes that really must agree.
     composer_.warn(fmt::format(
         "The axes named '{}' were given different sizes, so they are treated as unrelated.", name));
-    return make_dim(wanted);
+    return composer_.add_input_size(wanted);
   }
 
   Composer& composer_;
@@ -163,16 +173,16 @@ class ShapeResolver {
 
 std::vector<Expr> add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
                              const std::vector<ShapeRange>& shapes, FixedDims fixed) {
-  const std::vector<const ShapeRange*> ranges = match_ranges(composer, inputs, shapes);
+  const std::vector<Ranges> ranges = match_ranges(composer, inputs, shapes);
   ShapeResolver resolver(composer, fixed);
   // The user's shapes come first, because they settle named dims of the other inputs.
   std::vector<Shape> resolved(inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (ranges[i]) resolved[i] = resolver.given(inputs[i], *ranges[i]);
+    if (!ranges[i].empty()) resolved[i] = resolver.given(inputs[i], ranges[i]);
   }
   std::vector<Expr> values;
   for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!ranges[i]) resolved[i] = resolver.declared(inputs[i]);
+    if (ranges[i].empty()) resolved[i] = resolver.declared(inputs[i]);
     values.push_back(composer.input(inputs[i].name, {inputs[i].dtype, resolved[i]}));
   }
   return values;

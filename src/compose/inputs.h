@@ -11,6 +11,7 @@ namespace kiln {
 struct ShapeRange {
   std::string input;  // Empty stands for the only input.
   Ints min, typical, max;
+  int profile = 0;  // An input has one range for all profiles, or one for each, in order.
 };
 
 namespace compose {
@@ -33,6 +34,9 @@ enum class FixedDims { binding, overridable };
 // is 1, with a warning, if it is the leading one, and an error otherwise.
 std::vector<Expr> add_inputs(Composer& composer, const std::vector<DeclaredInput>& inputs,
                              const std::vector<ShapeRange>& shapes, FixedDims fixed = FixedDims::binding);
+
+// Compares two sizes' ranges in each profile. A single range stands for all profiles.
+bool same_ranges(const std::vector<Symbol>& a, const std::vector<Symbol>& b);
 
 }  // namespace compose
 }  // namespace kiln

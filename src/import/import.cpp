@@ -48,7 +48,7 @@ ImportedModel import_content(const Bytes& content, const std::string& path, cons
     case ModelFormat::darknet: darknet::import_darknet(content.text(), options, heads, composer); break;
     case ModelFormat::uff: uff::import_uff(content, options, composer); break;
   }
-  return {composer.finish(), composer.warnings()};
+  return {composer.finish(), composer.warnings(), composer.profiles()};
 }
 
 std::vector<compose::DeclaredInput> list_onnx_inputs(std::string_view content) {

@@ -26,6 +26,7 @@ struct ImportOptions {
 struct ImportedModel {
   Graph graph;
   std::vector<std::string> warnings;
+  std::vector<std::vector<Symbol>> profiles;  // As Composer::profiles gives them.
 };
 
 // Reads a model, whose format is told from its content and its name. Errors start with the path.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/dim_symbols.h"
+#include "plan/profiles.h"
 
 namespace kiln {
 namespace {
@@ -118,7 +119,9 @@ void add_segments(const Plan& plan, std::span<const Step> steps, Variant& varian
 
 }  // namespace
 
-bool is_control(const Step& step) { return step.kernel == kReadSizes || step.kernel == kVariant; }
+bool is_control(const Step& step) {
+  return step.kernel == kReadSizes || step.kernel == kVariant || starts_profile(step);
+}
 
 Step read_sizes_step(BufferView values, const Shape& sizes, const std::vector<std::string>& meanings) {
   values.layout.strides = {1};  // That of a single value may be anything.
@@ -137,14 +140,17 @@ bool Variant::suits(SymbolValues symbols) const {
 }
 
 std::vector<Variant> split_plan(const Plan& plan) {
-  const auto starts_variant = [](const Step& step) { return step.kernel == kVariant; };
+  const auto ends_variant = [](const Step& step) { return step.kernel == kVariant || starts_profile(step); };
   std::vector<Variant> variants;
+  int profile = 0;
   auto first = plan.steps.begin();
   do {
-    const bool is_declared = first != plan.steps.end() && starts_variant(*first);
+    if (first != plan.steps.end() && starts_profile(*first)) profile += first++ != plan.steps.begin();
+    const bool is_declared = first != plan.steps.end() && first->kernel == kVariant;
     variants.push_back(is_declared ? read_variant(plan, *first++)
                                    : Variant{{}, typical_values(plan.symbols)});
-    const auto last = std::find_if(first, plan.steps.end(), starts_variant);
+    variants.back().profile = profile;
+    const auto last = std::find_if(first, plan.steps.end(), ends_variant);
     add_segments(plan, {first, last}, variants.back());
     first = last;
   } while (first != plan.steps.end());

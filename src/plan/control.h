@@ -31,6 +31,7 @@ struct Variant {
   Shape conditions;
   Ints typical;
   std::vector<Segment> segments;
+  int profile = 0;
 
   bool suits(SymbolValues symbols) const;
 };

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/profiles.h"
+
 namespace kiln {
 namespace {
 
@@ -155,6 +157,7 @@ void validate(const Plan& plan) {
   validate_ports(plan, plan.inputs, Buffer::Kind::input);
   validate_ports(plan, plan.outputs, Buffer::Kind::output);
   for_each_step(plan, [&](const Step& step) { validate_step(plan, step); });
+  profiles_of(plan);
   for (const Variant& variant : split_plan(plan)) {
     for (const Segment& segment : variant.segments) validate_extents(segment, variant.typical);
   }

@@ -114,8 +114,9 @@ struct Context::State {
 
   // Checks that the engine can run on the inputs' shapes.
   const Ints& input_symbols() {
-    execution.select(shapes.symbols());
-    return shapes.symbols();
+    const Ints& symbols = shapes.symbols();
+    execution.select(shapes.profile(), symbols);
+    return symbols;
   }
 
   void update_binding() {
@@ -160,6 +161,11 @@ Context::~Context() {
 }
 
 const Engine& Context::engine() const { return *state_->engine; }
+
+void Context::set_profile(std::optional<int> profile) {
+  state_->shapes.hold_to(profile);
+  state_->binding_is_current = false;
+}
 
 void Context::set_input_shape(int input, const Ints& shape) {
   Slot& slot = state_->input(input);

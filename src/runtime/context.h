@@ -19,6 +19,9 @@ class Context {
 
   const Engine& engine() const;
 
+  // Without one, a run takes the first that holds its inputs' shapes.
+  void set_profile(std::optional<int> profile);
+
   // A static input needs no call. A size out of range is refused with the tensor, the axis and the range.
   void set_input_shape(int input, const Ints& shape);
   Ints input_shape(int input) const;

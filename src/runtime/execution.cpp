@@ -30,9 +30,10 @@ Execution::Execution(const Engine& engine) : engine_(engine) {
   }
 }
 
-void Execution::select(const Ints& symbols) {
+void Execution::select(int profile, const Ints& symbols) {
   const std::vector<Variant>& variants = engine_.variants();
-  const auto found = std::ranges::find_if(variants, [&](const Variant& one) { return one.suits(symbols); });
+  const auto found = std::ranges::find_if(
+      variants, [&](const Variant& one) { return one.profile == profile && one.suits(symbols); });
   if (found == variants.end())
     fail(ErrorKind::invalid_argument, "The engine was not built for this combination of input shapes.");
   variants_[found - variants.begin()].front().validate(symbols);

@@ -15,7 +15,7 @@ class Execution {
   explicit Execution(const Engine& engine);
 
   // Takes the symbols that the inputs' shapes give. Throws `invalid_argument` if the plan cannot run on them.
-  void select(const Ints& symbols);
+  void select(int profile, const Ints& symbols);
 
   // Both need the binding's symbols to be the selected ones. The last segment may still run on return.
   void enqueue(const Binding& binding, void* stream);

@@ -5,33 +5,56 @@
 #include "plan/control.h"
 
 namespace kiln {
-namespace {
-
-void check_range(const Port& port, const Ints& shape) {
-  if (shape.size() != port.shape.size()) {
-    fail(ErrorKind::invalid_argument, "Input '{}' has shape {}, but the engine takes {} axes: {}.", port.name,
-         to_string(shape), port.shape.size(), to_string(port.shape));
-  }
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const int64_t lower = std::max<int64_t>(port.shape[axis].lower(), 0), upper = port.shape[axis].upper();
-    if (shape[axis] >= lower && shape[axis] <= upper) continue;
-    fail(ErrorKind::invalid_argument,
-         "Input '{}' has shape {}, whose size on axis {} is {}, but the engine was built for {}.", port.name,
-         to_string(shape), axis, shape[axis], range_text(lower, upper));
-  }
-}
-
-}  // namespace
 
 InputShapes::InputShapes(const Plan& plan) : plan_(plan), symbols_(typical_values(plan.symbols)) {
   for (const Port& port : plan.inputs) {
     shapes_.push_back(is_static(port.shape) ? std::optional(constants(port.shape)) : std::nullopt);
   }
+  for (const Profile& profile : profiles_of(plan)) {
+    std::vector<Shape>& ranges = ranges_.emplace_back();
+    for (const Port& port : plan.inputs) ranges.push_back(within(profile, port.shape));
+  }
+}
+
+void InputShapes::hold_to(std::optional<int> profile) {
+  if (profile) check_profile_index(*profile, ranges_.size());
+  held_ = profile;
+  resolved_ = false;
+}
+
+std::string InputShapes::misfit(int profile, int input, const Ints& shape) const {
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Dim& range = ranges_[profile][input][axis];
+    const int64_t lower = std::max<int64_t>(range.lower(), 0), upper = range.upper();
+    if (shape[axis] >= lower && shape[axis] <= upper) continue;
+    return fmt::format("Input '{}' has shape {}, whose size on axis {} is {}, but {} was built for {}.",
+                       plan_.inputs[input].name, to_string(shape), axis, shape[axis],
+                       ranges_.size() == 1 ? "the engine" : fmt::format("profile {}", profile),
+                       range_text(lower, upper));
+  }
+  return {};
+}
+
+template <class Misfit>
+int InputShapes::first_fit(const Misfit& misfit) const {
+  std::string reasons;
+  for (int profile = 0; profile < ranges_.size(); ++profile) {
+    if (held_ && held_ != profile) continue;
+    const std::string reason = misfit(profile);
+    if (reason.empty()) return profile;
+    reasons += (reasons.empty() ? "" : " ") + reason;
+  }
+  fail(ErrorKind::invalid_argument, "{}", reasons);
 }
 
 bool InputShapes::set(int input, const Ints& shape) {
   if (shapes_[input] == shape) return false;
-  check_range(plan_.inputs[input], shape);
+  const Port& port = plan_.inputs[input];
+  if (shape.size() != port.shape.size()) {
+    fail(ErrorKind::invalid_argument, "Input '{}' has shape {}, but the engine takes {} axes: {}.", port.name,
+         to_string(shape), port.shape.size(), to_string(port.shape));
+  }
+  first_fit([&](int profile) { return misfit(profile, input, shape); });
   shapes_[input] = shape;
   resolved_ = false;
   return true;
@@ -74,6 +97,12 @@ const Ints& InputShapes::symbols() {
   if (resolved_) return symbols_;
   read_symbols();
   check_derived_sizes();
+  profile_ = first_fit([&](int profile) {
+    std::string reason;
+    for (int input = 0; input < shapes_.size() && reason.empty(); ++input)
+      reason = misfit(profile, input, get(input));
+    return reason;
+  });
   resolved_ = true;
   return symbols_;
 }

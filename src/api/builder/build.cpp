@@ -104,8 +104,9 @@ Backend choose_backend(const kiln_build_options& given, const BuildOptions& opti
 // Returns what `body(graph, request, workshop)` does.
 template <class Body>
 auto in_workshop(const kiln_network* network, const kiln_build_options& given, const Body& body) {
-  const BuildOptions options = to_build_options(given);
+  BuildOptions options = to_build_options(given);
   const Graph graph = required(network, "network")->graph();
+  options.profiles = network->profiles();
   const precision::Request request = to_request(given, graph);
   const Backend target = choose_backend(given, options);
   const Backend runner =

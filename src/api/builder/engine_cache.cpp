@@ -19,6 +19,13 @@ const std::string& library_digest() {
   return value;
 }
 
+std::string symbols_key(const std::vector<Symbol>& symbols) {
+  std::string key;
+  for (const Symbol& symbol : symbols)
+    key += fmt::format("\n{}={}:{}:{}", symbol.name, symbol.min, symbol.typical, symbol.max);
+  return key;
+}
+
 // The graph's text, and what that leaves out.
 std::string graph_key(const Graph& graph) {
   std::string key = to_string(graph);
@@ -30,9 +37,7 @@ std::string graph_key(const Graph& graph) {
     for (const ValueId operand : node.inputs) key += contents[operand];
   }
   for (const Terminal& output : graph.outputs) key += contents[output.value];
-  for (const Symbol& symbol : graph.symbols) {
-    key += fmt::format("\n{}={}:{}:{}", symbol.name, symbol.min, symbol.typical, symbol.max);
-  }
+  key += symbols_key(graph.symbols);
   for (const Constraint& need : graph.constraints.list) {
     key += fmt::format("\n{} {} {}", to_string(need.left),
                        need.allows_greater ? ">=" : "==", to_string(need.right));
@@ -47,10 +52,11 @@ std::string engine_cache_path(const Graph& graph, const Backend& backend, const 
   const Target& target = backend.target;
   std::string forbidden;
   for (const std::string& family : options.forbidden_families) forbidden += family + ",";
-  const std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(),
-                                      target.architecture, target.device_name, target.processors,
-                                      backend.timing_identity, backend.device ? "timed" : "estimated",
-                                      precisions, options.workspace_limit, forbidden, graph_key(graph));
+  std::string key = fmt::format("{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}\n{}", library_digest(),
+                                target.architecture, target.device_name, target.processors,
+                                backend.timing_identity, backend.device ? "timed" : "estimated", precisions,
+                                options.workspace_limit, forbidden, graph_key(graph));
+  for (const std::vector<Symbol>& profile : options.profiles) key += "\nprofile" + symbols_key(profile);
   return fmt::format("{}/engines/{}.engine", options.cache_folder, digest(key));
 }
 

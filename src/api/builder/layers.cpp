@@ -49,14 +49,28 @@ compose::Sliding to_sliding(const kiln_window* given, Expr x) {
 
 kiln_status kiln_add_input(kiln_network* network, const char* name, kiln_dtype dtype,
                            const kiln_shape_range* shapes, kiln_tensor* result, kiln_error** error) {
+  return kiln_add_dynamic_input(network, name, dtype, shapes, 1, nullptr, result, error);
+}
+
+kiln_status kiln_add_dynamic_input(kiln_network* network, const char* name, kiln_dtype dtype,
+                                   const kiln_shape_range* profiles, size_t profile_count,
+                                   const char* const* axis_names, kiln_tensor* result, kiln_error** error) {
   return add_layer(network, result, error, [&](kiln_network& net) {
-    const compose::DeclaredInput input{required(name, "name"), to_dtype(dtype)};
+    compose::DeclaredInput input{required(name, "name"), to_dtype(dtype)};
     // Checked first, since a refused input must leave no symbols behind.
     const std::vector<Terminal>& inputs = net.composer().graph().inputs;
     if (std::ranges::find(inputs, input.name, &Terminal::name) != inputs.end()) {
       fail(ErrorKind::invalid_argument, "The network already has an input named '{}'.", input.name);
     }
-    return compose::add_inputs(net.composer(), {input}, {to_shape_range(name, shapes)}).front();
+    if (profile_count == 0) fail(ErrorKind::invalid_argument, "Input '{}' was given no shapes.", input.name);
+    std::vector<ShapeRange> ranges;
+    for (int i = 0; i < profile_count; ++i)
+      ranges.emplace_back(to_shape_range(name, required(profiles, "shapes") + i)).profile = i;
+    auto& dims = input.dims.emplace(ranges[0].min.size());
+    for (size_t axis = 0; axis_names && axis < dims.size(); ++axis) {
+      if (axis_names[axis]) dims[axis].name = axis_names[axis];
+    }
+    return compose::add_inputs(net.composer(), {input}, ranges).front();
   });
 }
 

@@ -16,7 +16,7 @@ kiln_network* to_network(ImportedModel model, const kiln_import_options& given) 
   for (const std::string& warning : model.warnings) {
     if (given.log) given.log(given.user, KILN_WARNING, warning.c_str());
   }
-  return new kiln_network(std::move(model.graph));
+  return new kiln_network(std::move(model));
 }
 
 // Zero leaves `field` at its default.
@@ -48,6 +48,13 @@ DetectorOptions to_detector_options(const kiln_detector_options& given) {
   return options;
 }
 
+void add_shapes(ImportOptions& options, const kiln_profile& given, int profile) {
+  for (const kiln_input_shapes& input :
+       std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
+    options.shapes.emplace_back(to_shape_range(input.name, &input.shapes)).profile = profile;
+  }
+}
+
 }  // namespace
 
 ShapeRange kiln::api::to_shape_range(const char* input, const kiln_shape_range* shapes) {
@@ -62,10 +69,13 @@ ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
                         .random_weights = given.random_weights != 0,
                         .mean = given.mean ? given.mean : "",
                         .uff_nchw = given.uff_nchw != 0};
-  for (const kiln_input_shapes& input :
-       std::span(required_unless_empty(given.inputs, given.input_count, "inputs"), given.input_count)) {
-    options.shapes.push_back(to_shape_range(input.name, &input.shapes));
+  const kiln_profile* profiles = required_unless_empty(given.profiles, given.profile_count, "profiles");
+  for (int i = 0; i < given.profile_count; ++i) {
+    if (profiles[i].input_count != profiles[0].input_count)
+      fail(ErrorKind::invalid_argument, "Profiles 0 and {} do not name the same inputs.", i);
+    add_shapes(options, profiles[i], i);
   }
+  add_shapes(options, {given.inputs, given.input_count}, 0);
   for (const kiln_input_values& input :
        std::span(required_unless_empty(given.values, given.value_count, "values"), given.value_count)) {
     options.values.push_back(
@@ -79,7 +89,7 @@ kiln_network::kiln_network() {
   first_tensor_ = ++created << 32;
 }
 
-kiln_network::kiln_network(Graph imported) : imported_(std::move(imported)) {}
+kiln_network::kiln_network(ImportedModel imported) : imported_(std::move(imported)) {}
 
 compose::Composer& kiln_network::composer() {
   if (imported_) fail(ErrorKind::unsupported, "An imported network cannot be changed.");
@@ -130,6 +140,7 @@ kiln_status kiln_network_import_detector(const char* path, const kiln_detector_o
                                          kiln_error** error) {
   return create(network, "network", error, [&] {
     const kiln_import_options given = read_options(options);
+    if (given.profile_count > 1) fail(ErrorKind::unsupported, "A detector cannot have several profiles.");
     return to_network(import_detector(required(path, "path"), to_import_options(given),
                                       to_detector_options(read_options(detector))),
                       given);

@@ -12,9 +12,12 @@
 struct kiln_network {
  public:
   kiln_network();
-  explicit kiln_network(kiln::Graph imported);
+  explicit kiln_network(kiln::ImportedModel imported);
 
-  kiln::Graph graph() const { return imported_ ? *imported_ : composer_.finish(); }
+  kiln::Graph graph() const { return imported_ ? imported_->graph : composer_.finish(); }
+  std::vector<std::vector<kiln::Symbol>> profiles() const {
+    return imported_ ? imported_->profiles : composer_.profiles();
+  }
 
   kiln::compose::Composer& composer();  // Throws for an imported model.
   kiln_tensor hand_out(kiln::compose::Expr value);
@@ -23,7 +26,7 @@ struct kiln_network {
   kiln::compose::Expr optional_operand(kiln_tensor tensor) const;
 
  private:
-  std::optional<kiln::Graph> imported_;
+  std::optional<kiln::ImportedModel> imported_;
   kiln::compose::Composer composer_;
   std::vector<kiln::compose::Expr> tensors_;
   kiln_tensor first_tensor_ = 0;  // Unique to the network, so that another's tensors are refused.

@@ -22,6 +22,13 @@ kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_op
 
 void kiln_context_free(kiln_context* context) { delete context; }
 
+kiln_status kiln_context_set_profile(kiln_context* context, int32_t profile, kiln_error** error) {
+  return guarded(error, [&] {
+    required(context, "context")
+        ->set_profile(profile == KILN_ANY_PROFILE ? std::nullopt : std::optional(profile));
+  });
+}
+
 kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input, const kiln_shape* shape,
                                          kiln_error** error) {
   return guarded(error,

@@ -5,6 +5,7 @@
 
 #include "api/runtime/boundary.h"
 #include "plan/control.h"
+#include "plan/profiles.h"
 
 namespace kiln::api {
 namespace {
@@ -43,6 +44,16 @@ Json describe_ports(const std::vector<Port>& ports) {
     json["min"] = lower(port.shape);
     json["typical"] = typical(port.shape);
     json["max"] = upper(port.shape);
+  }
+  return list;
+}
+
+Json describe_profiles(const Plan& plan) {
+  Json list = Json::array();
+  for (const Profile& profile : profiles_of(plan)) {
+    std::vector<Port> inputs = plan.inputs;
+    for (Port& input : inputs) input.shape = within(profile, input.shape);
+    list.push_back(describe_ports(inputs));
   }
   return list;
 }
@@ -97,6 +108,7 @@ std::string describe_as_json(const Plan& plan) {
   json["precision"] = to_string(plan.precision);
   json["inputs"] = describe_ports(plan.inputs);
   json["outputs"] = describe_ports(plan.outputs);
+  json["profiles"] = describe_profiles(plan);
   json["weight_bytes"] = weight_bytes(plan);
   json["arena_bytes"] = plan.arena_bytes;
   const std::vector<Variant> variants = split_plan(plan);

@@ -8,6 +8,7 @@
 #include "cpu/device/cpu_device.h"
 #include "cuda/device/cuda_device.h"
 #include "plan/engine_file.h"
+#include "plan/profiles.h"
 
 using namespace kiln;
 using namespace kiln::api;
@@ -20,12 +21,17 @@ std::shared_ptr<Device> open_device_for(const Target& target, const DeviceChoice
                       [&] { return cuda::open_device(choice.ordinal); });
 }
 
-void store_port_info(const std::vector<Port>& ports, int index, std::string_view kind,
-                     kiln_tensor_info* info) {
+const Port& port_at(const std::vector<Port>& ports, int index, std::string_view kind) {
   if (index < 0 || index >= ports.size()) {
     fail(ErrorKind::invalid_argument, "There is no {} {}; the engine has {}.", kind, index, ports.size());
   }
-  store_info(ports[index].name.c_str(), ports[index].dtype, ports[index].shape, info);
+  return ports[index];
+}
+
+void store_port_info(const std::vector<Port>& ports, int index, std::string_view kind,
+                     kiln_tensor_info* info) {
+  const Port& port = port_at(ports, index, kind);
+  store_info(port.name.c_str(), port.dtype, port.shape, info);
 }
 
 }  // namespace
@@ -115,4 +121,19 @@ kiln_status kiln_engine_output_info(const kiln_engine* engine, int32_t output, k
                                     kiln_error** error) {
   return guarded(
       error, [&] { store_port_info(required(engine, "engine")->plan().outputs, output, "output", info); });
+}
+
+int32_t kiln_engine_profile_count(const kiln_engine* engine) {
+  return engine ? std::max<int32_t>(std::ranges::count_if(engine->plan().steps, starts_profile), 1) : 0;
+}
+
+kiln_status kiln_engine_profile_shapes(const kiln_engine* engine, int32_t profile, int32_t input,
+                                       kiln_shape_range* shapes, kiln_error** error) {
+  return guarded(error, [&] {
+    const Plan& plan = required(engine, "engine")->plan();
+    const std::vector<Profile> profiles = profiles_of(plan);
+    check_profile_index(profile, profiles.size());
+    const Shape shape = within(profiles[profile], port_at(plan.inputs, input, "input").shape);
+    *required(shapes, "shapes") = {to_c(lower(shape)), to_c(typical(shape)), to_c(upper(shape))};
+  });
 }
