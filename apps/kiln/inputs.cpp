@@ -26,19 +26,6 @@ std::vector<double> to_doubles(const Array& array) {
   return values;
 }
 
-// Rounding to a float type is what the user expects; any other change of a value would be a wrong answer.
-Array with_type(Array array, const DeclaredInput& input, Remarks remarks) {
-  if (array.dtype == input.dtype) return array;
-  const char *from = kiln_dtype_name(array.dtype), *to = kiln_dtype_name(input.dtype);
-  Array converted = array.converted(input.dtype);
-  if (!is_float(input.dtype) && to_doubles(converted) != to_doubles(array)) {
-    fail("The input '{}' takes {}, which cannot hold the values of this {} array.", input.name, to, from);
-  }
-  if (remarks == Remarks::shown)
-    tell("note", fmt::format("The array for '{}' is converted from {} to {}.", input.name, from, to));
-  return converted;
-}
-
 class InputReader {
  public:
   InputReader(const std::vector<DeclaredInput>& inputs, const ImageOptions& images, Remarks remarks)
@@ -103,6 +90,18 @@ class InputReader {
 };
 
 }  // namespace
+
+Array with_type(Array array, const DeclaredInput& input, Remarks remarks) {
+  if (array.dtype == input.dtype) return array;
+  const char *from = kiln_dtype_name(array.dtype), *to = kiln_dtype_name(input.dtype);
+  Array converted = array.converted(input.dtype);
+  if (!is_float(input.dtype) && to_doubles(converted) != to_doubles(array)) {
+    fail("The input '{}' takes {}, which cannot hold the values of this {} array.", input.name, to, from);
+  }
+  if (remarks == Remarks::shown)
+    tell("note", fmt::format("The array for '{}' is converted from {} to {}.", input.name, from, to));
+  return converted;
+}
 
 std::vector<InputFile> parse_input_files(const std::vector<std::string>& values) {
   std::vector<InputFile> files;

@@ -18,4 +18,7 @@ std::vector<InputFile> parse_input_files(const std::vector<std::string>& values)
 std::vector<Array> read_inputs(const std::vector<InputFile>& files, const std::vector<DeclaredInput>& inputs,
                                const ImageOptions& images, Remarks remarks = Remarks::shown);
 
+// Rounding to a float type is what the user expects; any other change of a value would be a wrong answer.
+Array with_type(Array array, const DeclaredInput& input, Remarks remarks);
+
 }  // namespace kiln::cli

@@ -55,6 +55,16 @@ CLI::Option* add_values(CLI::App& command, Arguments& arguments) {
       ->type_name("NAME=VALUES");
 }
 
+CLI::Option* add_formats(CLI::App& command, const char* flag, std::vector<TensorFormat>& formats,
+                         const char* help) {
+  const auto parse = [&formats](const std::vector<std::string>& values) {
+    for (const std::string& value : values) formats.push_back(parse_tensor_format(value));
+  };
+  return command.add_option_function<std::vector<std::string>>(flag, parse, help)
+      ->allow_extra_args(false)
+      ->type_name("[NAME=]TYPE:FORMAT");
+}
+
 void add_device_flags(CLI::App& command, Arguments& arguments) {
   add_parsed(command, "--device", arguments.build.device, parse_device, "auto (default), cpu, cuda or cuda:N")
       ->type_name("DEVICE");
@@ -75,6 +85,9 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
       add_shapes(command, arguments, "An input's shape, 1x3x224x224, or its range, MIN:OPT:MAX; repeatable"),
       add_profiles(command, arguments),
       add_values(command, arguments),
+      add_formats(command, "--input-format", build.input_formats,
+                  "How inputs are held, such as f16:hwc8, chw2 or i8@0.02:chw4; repeatable"),
+      add_formats(command, "--output-format", build.output_formats, "The same for outputs"),
       add_parsed(command, "--target", build.target, parse_target,
                  "Build for a GPU architecture, such as sm_90a, without a GPU")
           ->type_name("ARCH"),

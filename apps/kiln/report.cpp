@@ -50,6 +50,8 @@ void print_ports(std::string_view title, const Json& ports) {
   for (const Json& port : ports) {
     rows.push_back(
         {text(port.at("name")), text(port.at("dtype")), "[" + joined(port.at("shape"), ", ") + "]"});
+    if (port.at("format") != "linear") rows.back()[1] += ":" + text(port.at("format"));
+    if (port.contains("scale")) rows.back()[1] += fmt::format(", scale {}", port.at("scale").get<float>());
     if (port.at("min") == port.at("max")) continue;
     rows.back().push_back(fmt::format("{} to {}, tuned at {}", joined(port.at("min"), "x"),
                                       joined(port.at("max"), "x"), joined(port.at("typical"), "x")));

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "failure.h"
 #include "files.h"
 #include "inputs.h"
@@ -16,7 +18,12 @@ struct Job {
 
 Job prepare_engine(const Arguments& arguments, const std::vector<InputFile>& files) {
   Engine engine = load_engine(arguments);
-  std::vector<Array> inputs = read_inputs(files, declared_inputs(engine), arguments.images);
+  const std::vector<TensorInfo> infos = engine.inputs();
+  std::vector<DeclaredInput> declared = declared_inputs(engine);
+  for (size_t i = 0; i < infos.size(); ++i) {
+    if (infos[i].scale != 0) declared[i].dtype = KILN_F32;
+  }
+  std::vector<Array> inputs = read_inputs(files, declared, arguments.images);
   return {std::move(engine), std::move(inputs)};
 }
 
@@ -24,6 +31,27 @@ Job prepare_model(const Arguments& arguments) {
   ImportOptions model = arguments.model;
   std::vector<Array> inputs = read_model_inputs(arguments, model);
   return {build_engine(arguments, std::move(model), EngineCache::use), std::move(inputs)};
+}
+
+// Files hold the numbers that the model means, so a tensor with a scale is coded and decoded here.
+Array scaled(const Array& array, float factor, DType dtype) {
+  std::vector<float> values = array.to_floats();
+  for (float& value : values) value = is_float(dtype) ? value * factor : std::nearbyint(value * factor);
+  return Array::of_floats(array.shape, values).converted(dtype);
+}
+
+std::vector<Array> run(Job job, const Arguments& arguments) {
+  const std::vector<TensorInfo> taken = job.engine.inputs(), given = job.engine.outputs();
+  for (size_t i = 0; i < taken.size(); ++i) {
+    Array& input = job.inputs[i];
+    if (taken[i].scale != 0) input = scaled(input, 1 / taken[i].scale, KILN_I8);
+    input = with_type(std::move(input), {taken[i].name, taken[i].dtype}, Remarks::hidden);
+  }
+  std::vector<Array> outputs = open_context(job.engine, arguments).run(job.inputs);
+  for (size_t i = 0; i < given.size(); ++i) {
+    if (given[i].scale != 0) outputs[i] = scaled(outputs[i], given[i].scale, KILN_F32);
+  }
+  return outputs;
 }
 
 // The first few values.
@@ -44,11 +72,10 @@ void run_command(const Arguments& arguments) {
   for (const InputFile& file : files) sources.push_back(file.path);
   if (!arguments.output.empty()) check_output_path(arguments.output, sources);
 
-  const Job job =
-      is_engine_file(arguments.source) ? prepare_engine(arguments, files) : prepare_model(arguments);
-  const std::vector<Array> outputs = open_context(job.engine, arguments).run(job.inputs);
-
+  Job job = is_engine_file(arguments.source) ? prepare_engine(arguments, files) : prepare_model(arguments);
   const std::vector<TensorInfo> infos = job.engine.outputs();
+  const std::vector<Array> outputs = run(std::move(job), arguments);
+
   std::vector<ZipMember> members;
   for (size_t i = 0; i < outputs.size(); ++i) {
     if (arguments.output.empty()) {

@@ -52,6 +52,15 @@ double real_number(std::string_view text) {
   return std::from_chars(text.data(), end, value).ptr == end ? value : NAN;
 }
 
+// Of an enumeration of the C interface, in order.
+template <class Enum>
+std::vector<std::string_view> names_from(const char* (*name_of)(Enum)) {
+  std::vector<std::string_view> names;
+  for (std::string_view name; (name = name_of(static_cast<Enum>(names.size()))) != "unknown";)
+    names.push_back(name);
+  return names;
+}
+
 // The place of the text among the names.
 int parse_name(std::string_view text, std::string_view what, const std::vector<std::string_view>& names) {
   const auto found = std::ranges::find(names, lower_case(text));
@@ -126,6 +135,27 @@ LayerPrecision parse_layer_precision(std::string_view text) {
   if (equals == text.npos || equals == 0)
     fail<UsageError>("'{}' is not PATTERN=PRECISION, as in 'head*=fp32'.", text);
   return {std::string(text.substr(0, equals)), parse_precision(text.substr(equals + 1))};
+}
+
+TensorFormat parse_tensor_format(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  TensorFormat tensor{equals == text.npos ? "" : std::string(text.substr(0, equals))};
+  const std::vector<std::string_view> parts = split(text.substr(equals + 1), ":");
+  const std::vector<std::string_view> formats = names_from(kiln_format_name);
+  if (parts.size() > 2) fail<UsageError>("'{}' is not [NAME=]TYPE:FORMAT, as in f16:hwc8.", text);
+  if (parts.size() == 2 || std::ranges::count(formats, lower_case(parts[0])) > 0) {
+    tensor.format = static_cast<kiln_format>(parse_name(parts.back(), "a format", formats));
+    if (parts.size() == 1) return tensor;
+  }
+  const size_t at = parts[0].find('@');
+  tensor.dtype =
+      static_cast<DType>(parse_name(parts[0].substr(0, at), "a type", names_from(kiln_dtype_name)));
+  if (at == text.npos) return tensor;
+  const std::vector<float> scales = parse_numbers(parts[0].substr(at + 1));
+  if (scales.size() != 1 || scales[0] <= 0)
+    fail<UsageError>("'{}' needs one positive scale, as in i8@0.02.", text);
+  tensor.scale = scales[0];
+  return tensor;
 }
 
 kiln_calibration_method parse_calibration_method(std::string_view text) {

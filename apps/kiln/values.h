@@ -19,6 +19,8 @@ InputValues parse_values(std::string_view text);
 int64_t parse_byte_count(std::string_view text);
 kiln_precision parse_precision(std::string_view text);
 LayerPrecision parse_layer_precision(std::string_view text);  // "PATTERN=fp32"
+// "[NAME=]TYPE:FORMAT", where either may be left out, and i8 may have a scale: "i8@0.02:chw4".
+TensorFormat parse_tensor_format(std::string_view text);
 kiln_calibration_method parse_calibration_method(std::string_view text);
 kiln_detector_head parse_head(std::string_view text);
 float parse_fraction(

@@ -6,7 +6,7 @@
  * - Objects may be freed in any order, and Kiln copies what it needs from the arguments.
  * - A struct that begins with `size` may grow: zero it, then set `size` to its sizeof. Zero is the default
  *   of every field, and a null options pointer stands for all the defaults.
- * - Strings and paths are UTF-8. Tensors are dense and row-major.
+ * - Strings and paths are UTF-8. Tensors are dense and row-major, unless a build gives them another format.
  *
  * libkiln has every function. libkiln_runtime has those above the heading "Importing".
  */
@@ -94,11 +94,40 @@ typedef struct kiln_shape_range {
   kiln_shape min, typical, max;
 } kiln_shape_range;
 
+/* How an input or output of shape [N, C, H, W] lies in memory: as the row-major array shown, with C rounded
+ * up. The padding must be zero in an input, and is zero in an output. N stands for any number of axes. */
+typedef enum kiln_format KILN_INT32 {
+  KILN_FORMAT_LINEAR = 0, /* Row-major, for any shape. */
+  KILN_FORMAT_CHW2 = 1,   /* [N, C / 2, H, W, 2], and likewise for the next three. */
+  KILN_FORMAT_CHW4 = 2,
+  KILN_FORMAT_CHW16 = 3,
+  KILN_FORMAT_CHW32 = 4,
+  KILN_FORMAT_HWC = 5,  /* [N, H, W, C] */
+  KILN_FORMAT_HWC8 = 6, /* The same with C a multiple of 8, and of 16. */
+  KILN_FORMAT_HWC16 = 7,
+  KILN_FORMAT_CDHW32 = 8, /* These three are for [N, C, D, H, W]. */
+  KILN_FORMAT_DHWC = 9,
+  KILN_FORMAT_DHWC8 = 10
+} kiln_format;
+
+/* "linear", "chw32"; "unknown" for an unknown format. */
+KILN_API const char* kiln_format_name(kiln_format format);
+/* The shape of the array that holds a tensor of that shape, padding included. */
+KILN_API kiln_status kiln_format_shape(kiln_format format, const kiln_shape* shape, kiln_shape* stored,
+                                       kiln_error** error);
+/* Copy a tensor on the host from row-major order to a format, and back. */
+KILN_API kiln_status kiln_format_pack(kiln_format format, kiln_dtype dtype, const kiln_shape* shape,
+                                      const void* from, void* to, kiln_error** error);
+KILN_API kiln_status kiln_format_unpack(kiln_format format, kiln_dtype dtype, const kiln_shape* shape,
+                                        const void* from, void* to, kiln_error** error);
+
 typedef struct kiln_tensor_info {
   size_t size;
   const char* name; /* It lasts as long as the engine. */
   kiln_dtype dtype;
-  kiln_shape_range shapes;
+  kiln_shape_range shapes; /* In the model's order of axes and without padding, whatever the format. */
+  kiln_format format;
+  float scale; /* Unless it is 0, an i8 element stands for this multiple of itself. */
 } kiln_tensor_info;
 
 /* ---- Engines ----
@@ -168,7 +197,8 @@ KILN_API kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t
 KILN_API kiln_status kiln_context_output_shape(const kiln_context* context, int32_t output, kiln_shape* shape,
                                                kiln_error** error);
 
-/* Copy between the host and a tensor. `bytes` must be the tensor's size at the current shapes. */
+/* Copy between the host and a tensor. `bytes` must be the tensor's size at the current shapes, in its
+ * format. */
 KILN_API kiln_status kiln_context_write_input(kiln_context* context, int32_t input, const void* data,
                                               size_t bytes, kiln_error** error);
 KILN_API kiln_status kiln_context_read_output(kiln_context* context, int32_t output, void* data, size_t bytes,
@@ -353,6 +383,17 @@ typedef struct kiln_layer_precision {
   kiln_precision precision;
 } kiln_layer_precision;
 
+/* The type and format in which the caller holds an input or an output. */
+typedef struct kiln_tensor_format {
+  /* Null or empty stands for all: the type then goes to the float ones, and the format to those that have its
+   * axes. */
+  const char* name;
+  int32_t sets_dtype; /* If it is 0, the tensor keeps the model's type. */
+  kiln_dtype dtype;
+  kiln_format format;
+  float scale; /* For a float tensor held as i8. By default, from the calibration cache or the samples. */
+} kiln_tensor_format;
+
 /* Stores one input's array for a sample, which may hold any number of items along its first axis. The data
  * must last until the next call. Each sample is asked for several times, and must be the same each time.
  * Returning 0 cancels the build. */
@@ -398,6 +439,11 @@ typedef struct kiln_build_options {
   const char* tactics;
   /* If nonzero, the engine also holds its model, scales and choices of kernels, for kiln_refit. */
   int32_t refittable;
+  /* Where several are for one tensor, the last one wins. Samples keep the model's types and order. */
+  const kiln_tensor_format* input_formats;
+  size_t input_format_count;
+  const kiln_tensor_format* output_formats;
+  size_t output_format_count;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,

@@ -51,6 +51,13 @@ struct LayerPrecision {
   kiln_precision precision = KILN_PRECISION_FP32;
 };
 
+struct TensorFormat {
+  std::string name;
+  std::optional<DType> dtype;
+  kiln_format format = KILN_FORMAT_LINEAR;
+  float scale = 0;
+};
+
 struct BuildOptions {
   std::string device = "auto";
   std::optional<std::string> target;
@@ -68,6 +75,7 @@ struct BuildOptions {
   double max_error = 0;
   std::vector<LayerPrecision> layer_precisions;
   std::string tactics;
+  std::vector<TensorFormat> input_formats, output_formats;
   bool refittable = false;
 };
 
@@ -172,6 +180,14 @@ inline std::vector<kiln_input_shapes> to_c(const std::vector<InputShapes>& input
   return result;
 }
 
+inline std::vector<kiln_tensor_format> to_c(const std::vector<TensorFormat>& tensors) {
+  std::vector<kiln_tensor_format> result;
+  result.reserve(tensors.size());
+  for (const auto& [name, dtype, format, scale] : tensors)
+    result.push_back({name.c_str(), dtype.has_value(), dtype.value_or(KILN_F32), format, scale});
+  return result;
+}
+
 inline kiln_window to_c(const Window& window) {
   auto result = sized<kiln_window>();
   const auto copy = [](const Shape& from, auto& to) {
@@ -264,6 +280,12 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.layer_precisions = layers.data();
   given.layer_precision_count = layers.size();
   given.tactics = options.tactics.c_str();
+  const std::vector<kiln_tensor_format> inputs = to_c(options.input_formats),
+                                        outputs = to_c(options.output_formats);
+  given.input_formats = inputs.data();
+  given.input_format_count = inputs.size();
+  given.output_formats = outputs.data();
+  given.output_format_count = outputs.size();
   given.refittable = options.refittable;
   return callbacks.around([&] { return body(&given, callbacks); });
 }

@@ -41,6 +41,8 @@ struct TensorInfo {
   std::string name;
   DType dtype = KILN_F32;
   ShapeRange shapes;
+  kiln_format format = KILN_FORMAT_LINEAR;
+  float scale = 0;
 };
 
 namespace detail {
@@ -92,7 +94,7 @@ inline ShapeRange from_c(const kiln_shape_range& range) {
 }
 
 inline TensorInfo from_c(const kiln_tensor_info& info) {
-  return {info.name, info.dtype, from_c(info.shapes)};
+  return {info.name, info.dtype, from_c(info.shapes), info.format, info.scale};
 }
 
 template <class Function, class... Args>
@@ -120,6 +122,11 @@ inline size_t byte_size(DType dtype, const Shape& shape) {
   return bytes;
 }
 
+inline Shape stored_shape(kiln_format format, const Shape& shape) {
+  const kiln_shape given = detail::to_c(shape);
+  return detail::from_c(detail::get<kiln_shape>(kiln_format_shape, format, &given));
+}
+
 // A dense row-major array on the host.
 struct Array {
   Array(DType dtype, Shape sizes) : dtype(dtype), shape(std::move(sizes)), data(byte_size(dtype, shape)) {}
@@ -144,6 +151,26 @@ struct Array {
     std::vector<float> values(size());
     detail::call(kiln_convert, data.data(), dtype, values.data(), KILN_F32, values.size());
     return values;
+  }
+
+  // The array that holds this tensor in a format.
+  Array packed(kiln_format format) const {
+    if (data.size() != byte_size(dtype, shape))
+      throw Error(KILN_INVALID_ARGUMENT, "The values do not fill the shape.");
+    Array array(dtype, stored_shape(format, shape));
+    const kiln_shape sizes = detail::to_c(shape);
+    detail::call(kiln_format_pack, format, dtype, &sizes, data.data(), array.data.data());
+    return array;
+  }
+
+  // The tensor of that shape which this array holds in a format.
+  Array unpacked(kiln_format format, const Shape& tensor_shape) const {
+    if (data.size() != byte_size(dtype, stored_shape(format, tensor_shape)))
+      throw Error(KILN_INVALID_ARGUMENT, "The array does not hold a tensor of that shape and format.");
+    Array array(dtype, tensor_shape);
+    const kiln_shape sizes = detail::to_c(tensor_shape);
+    detail::call(kiln_format_unpack, format, dtype, &sizes, data.data(), array.data.data());
+    return array;
   }
 
   DType dtype;
@@ -214,7 +241,7 @@ class Context {
     handle_.reset(detail::get<kiln_context*>(kiln_context_create, engine.get(), &given));
   }
 
-  // Sets, runs and reads everything.
+  // Sets, runs and reads everything. Arrays are row-major here, and are repacked for a tensor in a format.
   std::vector<Array> run(const std::vector<Array>& inputs) {
     write_inputs(inputs);
     enqueue();
@@ -237,15 +264,22 @@ class Context {
                                                kiln_dtype_name(inputs_[i].dtype) + ", but got " +
                                                kiln_dtype_name(inputs[i].dtype) + ".");
       }
-      write_input(i, inputs[i].data.data(), inputs[i].data.size());
+      const auto write = [&](const Array& array) { write_input(i, array.data.data(), array.data.size()); };
+      if (inputs_[i].format == KILN_FORMAT_LINEAR) {
+        write(inputs[i]);
+      } else {
+        write(inputs[i].packed(inputs_[i].format));
+      }
     }
   }
 
   Array read_output(int output) {
     const Shape shape = output_shape(output);
-    Array array(outputs_[output].dtype, shape);
+    const kiln_format format = outputs_[output].format;
+    Array array(outputs_[output].dtype, stored_shape(format, shape));
     read_output(output, array.data.data(), array.data.size());
-    return array;
+    if (format == KILN_FORMAT_LINEAR) return array;
+    return array.unpacked(format, shape);
   }
 
   void set_profile(int profile) { detail::call(kiln_context_set_profile, get(), profile); }

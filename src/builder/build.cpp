@@ -39,9 +39,10 @@ bool advance(Tuner& tuner, const std::vector<Contest*>& contests) {
          tuner.reject_spilling_winners(contests);
 }
 
-Route tune(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner) {
+Route tune(const Graph& graph, const PortStorages& ports, const std::vector<std::vector<Option>>& options,
+           Tuner& tuner) {
   for (int round = 0;; ++round) {
-    Route route = choose_route(graph, options, tuner, round < kHopefulRounds);
+    Route route = choose_route(graph, ports, options, tuner, round < kHopefulRounds);
     if (!advance(tuner, route.contests)) return route;
   }
 }
@@ -87,10 +88,11 @@ void log_contests(const std::vector<std::vector<Option>>& options, const Route& 
   std::for_each(route.contests.begin(), route.contests.end(), log_once);
 }
 
-Draft assemble(const Graph& graph, const Route& route, const Backend& backend, Tuner& tuner) {
+Draft assemble(const Graph& graph, const PortStorages& ports, const Route& route, const Backend& backend,
+               Tuner& tuner) {
   DerivedConstants derived;
   Assembler assembler(backend.target, graph.symbols, derived);
-  Schedule schedule = make_schedule(graph, route, assembler);
+  Schedule schedule = make_schedule(graph, ports, route, assembler);
   std::vector<Job> jobs = place(schedule, graph.symbols, assembler);
   std::map<const Contender*, const Contest*> won;
   for (const std::vector<Contest*>& contests : {tune_copies(jobs, tuner), route.contests}) {
@@ -129,10 +131,11 @@ Plan tune_plan(const Graph& graph, const Backend& backend, const BuildOptions& o
   Tuner tuner(backend, options, reporter, modules);
   Plan plan;
   try {
-    const std::vector<std::vector<Option>> all_options = list_options(graph, backend, tuner);
-    const Route route = tune(graph, all_options, tuner);
+    const PortStorages ports(graph, options);
+    const std::vector<std::vector<Option>> all_options = list_options(graph, ports, backend, tuner);
+    const Route route = tune(graph, ports, all_options, tuner);
     if (options.log) log_contests(all_options, route, reporter);
-    plan = modules.link(assemble(graph, route, backend, tuner));
+    plan = modules.link(assemble(graph, ports, route, backend, tuner));
   } catch (const Error&) {
     tuner.save_timings();  // So that the next attempt starts from here.
     throw;

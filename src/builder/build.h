@@ -18,6 +18,7 @@ struct BuildOptions {
   std::vector<std::string> forbidden_families;
   // For an engine with several profiles: the graph's symbols, with their ranges in each.
   std::vector<std::vector<Symbol>> profiles;
+  std::vector<PortForm> inputs, outputs;  // For each of the graph's; or empty, if all are plain.
   // Both are called on the thread that builds.
   std::function<void(Severity severity, std::string_view message)> log;
   // Returning false cancels the build.

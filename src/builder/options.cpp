@@ -23,10 +23,17 @@ std::span<const ValueId> rounded_operands(const Node& node) {
                                                           : std::span<const ValueId>();
 }
 
+void add_if_new(std::vector<Option>& options, Option option) {
+  const auto same = [&](const Option& other) {
+    return other.inputs == option.inputs && other.outputs == option.outputs;
+  };
+  if (std::ranges::none_of(options, same)) options.push_back(std::move(option));
+}
+
 class OptionLister {
  public:
-  OptionLister(const Graph& graph, const Backend& backend, Tuner& tuner)
-      : graph_(graph), uses_(graph), backend_(backend), tuner_(tuner) {}
+  OptionLister(const Graph& graph, const PortStorages& ports, const Backend& backend, Tuner& tuner)
+      : graph_(graph), uses_(graph), ports_(ports), backend_(backend), tuner_(tuner) {}
 
   std::vector<Option> starting_at(int node) {
     std::vector<Option> options;
@@ -68,10 +75,7 @@ class OptionLister {
       }
       for (const ValueId value : outputs)
         option.outputs.push_back({value, storage_in(graph_.type(value), result)});
-      const auto same = [&](const Option& other) {
-        return other.inputs == option.inputs && other.outputs == option.outputs;
-      };
-      if (std::none_of(options.begin(), options.end(), same)) options.push_back(std::move(option));
+      add_if_new(options, std::move(option));
     };
     for (const Format leading : kFormats) {
       for (const Format result : kFormats) {
@@ -83,7 +87,36 @@ class OptionLister {
         }
       }
     }
+    if (!node.op.as<ops::View>() && !node.op.as<ops::Concat>()) add_packed_combinations(options);
     return options;
+  }
+
+  // The storages beyond the two formats in which a kernel might read or write the value.
+  std::vector<Storage> packed_storages(ValueId value) const {
+    std::vector<Storage> storages;
+    for (const auto* ports : {&ports_.inputs, &ports_.outputs}) {
+      for (const StoredPort& port : *ports) {
+        const auto& [held, storage] = port.stored;
+        if (held == value && storage.packing != Packing::linear && !storage.is_blocked())
+          storages.push_back(storage);
+      }
+    }
+    return storages;
+  }
+
+  // Varies the first input and the first output of each option.
+  void add_packed_combinations(std::vector<Option>& options) const {
+    for (const auto side : {&Option::inputs, &Option::outputs}) {
+      if ((options[0].*side).empty()) continue;
+      const size_t count = options.size();
+      for (const Storage storage : packed_storages((options[0].*side)[0].value)) {
+        for (size_t i = 0; i < count; ++i) {
+          Option option = options[i];
+          (option.*side)[0].storage = storage;
+          add_if_new(options, std::move(option));
+        }
+      }
+    }
   }
 
   std::vector<Contest*> contests_of(const Option& option) {
@@ -133,18 +166,30 @@ class OptionLister {
 
   const Graph& graph_;
   const Uses uses_;
+  const PortStorages& ports_;
   const Backend& backend_;
   Tuner& tuner_;
 };
 
 }  // namespace
 
-Layout dense_layout(const TensorType& type, Storage storage) {
-  return dense_layout(storage.narrowed ? DType::f16 : type.dtype, type.shape, storage.format);
+PortStorages::PortStorages(const Graph& graph, const BuildOptions& options) {
+  const auto storages = [&](const std::vector<Terminal>& terminals, const std::vector<PortForm>& forms) {
+    std::vector<StoredPort> ports;
+    for (size_t i = 0; i < terminals.size(); ++i) {
+      const ValueId value = terminals[i].value;
+      const PortForm form = forms.empty() ? PortForm{} : forms[i];
+      ports.push_back({{value, storage_with(graph.type(value), form.packing)}, form});
+    }
+    return ports;
+  };
+  inputs = storages(graph.inputs, options.inputs);
+  outputs = storages(graph.outputs, options.outputs);
 }
 
-std::vector<std::vector<Option>> list_options(const Graph& graph, const Backend& backend, Tuner& tuner) {
-  OptionLister lister(graph, backend, tuner);
+std::vector<std::vector<Option>> list_options(const Graph& graph, const PortStorages& ports,
+                                              const Backend& backend, Tuner& tuner) {
+  OptionLister lister(graph, ports, backend, tuner);
   std::vector<std::vector<Option>> options;
   for (int node = 0; node < graph.nodes.size(); ++node) {
     options.push_back(lister.starting_at(node));

@@ -3,25 +3,28 @@
 #include <compare>
 #include <vector>
 
+#include "builder/storage.h"
 #include "builder/tuner.h"
 
 namespace kiln {
-
-// One of the ways in which a value may lie in memory.
-struct Storage {
-  Format format = Format::linear;
-  bool narrowed = false;  // An f32 value held as f16, for a product that would round it anyway.
-
-  auto operator<=>(const Storage&) const = default;
-};
-
-Layout dense_layout(const TensorType& type, Storage storage);
 
 struct StoredValue {
   ValueId value = -1;
   Storage storage;
 
   auto operator<=>(const StoredValue&) const = default;
+};
+
+struct StoredPort {
+  StoredValue stored;
+  PortForm form;
+};
+
+// How the graph's inputs and outputs lie, in order.
+struct PortStorages {
+  PortStorages(const Graph& graph, const BuildOptions& options);
+
+  std::vector<StoredPort> inputs, outputs;
 };
 
 // One way to compute nodes [first, first + count), with the storage of each operand fixed.
@@ -33,7 +36,8 @@ struct Option {
 };
 
 // For each node, the options that start at it.
-std::vector<std::vector<Option>> list_options(const Graph& graph, const Backend& backend, Tuner& tuner);
+std::vector<std::vector<Option>> list_options(const Graph& graph, const PortStorages& ports,
+                                              const Backend& backend, Tuner& tuner);
 
 // The problem of an option that is neither a View nor a Concat.
 Problem problem_of(const Graph& graph, const Uses& uses, const Option& option);

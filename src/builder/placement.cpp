@@ -14,6 +14,7 @@ class Placer {
   Placer(Schedule& schedule, const std::vector<Symbol>& symbols, Assembler& assembler)
       : slots_(schedule.slots),
         actions_(schedule.actions),
+        outputs_(schedule.outputs),
         symbols_(symbols),
         assembler_(assembler),
         kernels_(slots_.size()),
@@ -43,8 +44,10 @@ class Placer {
         case Action::Kind::kernel: jobs_.push_back(job_of(action)); break;
         case Action::Kind::view: copy_view(action); break;
         case Action::Kind::concat: copy_concat(action); break;
+        case Action::Kind::reblock: copy_blocks(action); break;
       }
     }
+    for (const Port& output : outputs_) zero_padding(output);
     return std::move(jobs_);
   }
 
@@ -58,8 +61,8 @@ class Placer {
     Slot& slot = slots_[index];
     if (slot.buffer >= 0 || !layout || layout->dtype != slot.layout.dtype) return;
     layout->shape = slot.layout.shape;
-    if (!can_lie_as(*layout, slot.format, slot.is_read_by_rows)) return;
-    const Slot before = std::exchange(slot, {*layout, slot.format, buffer});
+    if (!can_lie_as(*layout, slot.storage.format, slot.is_read_by_rows)) return;
+    const Slot before = std::exchange(slot, {*layout, slot.storage, buffer});
     const auto accepts = [&](const Action* kernel) {
       return find_again(*kernel->winner, job_of(*kernel).problem).has_value();
     };
@@ -83,7 +86,7 @@ class Placer {
     allocate(result);
     const std::vector<Layout> parts = parts_of(concat);
     for (size_t i = 0; i < parts.size(); ++i) {
-      if (is_writable_in_place(parts[i], result.layout, concat.axis, result.format)) {
+      if (is_writable_in_place(parts[i], result.layout, concat.axis, result.storage.format)) {
         try_to_write_inside(concat.inputs[i], concat.outputs[0], parts[i]);
       }
     }
@@ -149,8 +152,28 @@ class Placer {
     }
   }
 
+  void copy_blocks(const Action& action) {
+    const Slot &from = slots_[action.inputs[0]], &to = slots_[action.outputs[0]];
+    for (const Copy& copy :
+         reformat_copies(action.shape, {from.layout, from.storage.packing}, {to.layout, to.storage.packing}))
+      add_copy(action, from.buffer, copy, to.buffer);
+  }
+
+  // Kernels leave the gap after the last channel alone, but the caller may pass it on to one that reads it.
+  void zero_padding(const Port& output) {
+    const Packing packing = output.form.packing;
+    if (packing == Packing::linear) return;
+    const Layout gap =
+        padding_of(output.shape, {dense_layout({output.dtype, output.shape}, {.packing = packing}), packing});
+    if (element_count(gap.shape) == 0) return;
+    const BufferView zero = assembler_.add_constant(Tensor(output.dtype, Ints(gap.rank(), 1)));
+    add_copy({.layers = {output.name}}, zero.buffer, {broadcast_layout(zero.layout, gap.shape), gap},
+             output.buffer);
+  }
+
   std::vector<Slot>& slots_;
   const std::vector<Action>& actions_;
+  const std::vector<Port>& outputs_;
   const std::vector<Symbol>& symbols_;
   Assembler& assembler_;
   std::vector<std::vector<const Action*>> kernels_;  // Those that touch each slot.

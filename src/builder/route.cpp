@@ -14,18 +14,23 @@ constexpr size_t kBeamWidth = 64;
 constexpr double kHopeful[] = {0.7, 0.9, 1}, kWary[] = {4, 1.2, 1};
 
 struct Holding {
-  Storage written;     // Reformats read this one.
-  uint8_t copies = 0;  // A bit for each storage that a reformat has made.
+  Storage written;      // Reformats read this one.
+  uint32_t copies = 0;  // A bit for each storage that a reformat has made.
 
   auto operator<=>(const Holding&) const = default;
 };
 using LiveValues = std::map<ValueId, Holding>;  // Values that are only linear are left out.
 
-uint8_t bit_of(Storage storage) { return 1 << (2 * static_cast<int>(storage.format) + storage.narrowed); }
+uint32_t bit_of(Storage storage) {
+  return 1u << (storage.packing != Packing::linear ? 3 + static_cast<int>(storage.packing)
+                                                   : 2 * static_cast<int>(storage.format) + storage.narrowed);
+}
 
 // True if a value in one storage may be read as if it were in the other, as with a 1x1 image.
 bool serves_as(const TensorType& type, Storage held, Storage wanted) {
-  return held.narrowed == wanted.narrowed && conforms(dense_layout(type, held), wanted.format);
+  if (held.narrowed != wanted.narrowed || held.is_blocked() || wanted.is_blocked()) return false;
+  if (wanted.packing == Packing::linear) return conforms(dense_layout(type, held), wanted.format);
+  return held.packing == Packing::linear && conforms(dense_layout(type, wanted), held.format);
 }
 
 struct Leg {
@@ -37,11 +42,18 @@ struct Leg {
 
 class RouteSearch {
  public:
-  RouteSearch(const Graph& graph, Tuner& tuner, bool hopeful)
-      : graph_(graph), uses_(graph), tuner_(tuner), hopeful_(hopeful), states_(graph.nodes.size() + 1) {}
+  RouteSearch(const Graph& graph, const PortStorages& ports, Tuner& tuner, bool hopeful)
+      : graph_(graph),
+        uses_(graph),
+        ports_(ports),
+        tuner_(tuner),
+        hopeful_(hopeful),
+        states_(graph.nodes.size() + 1) {}
 
   Route run(const std::vector<std::vector<Option>>& options) {
-    states_[0][{}] = {};
+    LiveValues given;
+    for (const StoredPort& input : ports_.inputs) given[input.stored.value] = {input.stored.storage};
+    states_[0][given] = {};
     for (size_t node = 0; node < options.size(); ++node) {
       prune(states_[node]);
       for (const auto& [live, leg] : states_[node]) {
@@ -77,7 +89,9 @@ class RouteSearch {
     leg.contests.insert(leg.contests.end(), option.contests.begin(), option.contests.end());
     for (const auto& [value, storage] : option.outputs) {
       live[value] = {storage};
-      if (uses_.is_output[value]) provide({value, {}}, live, leg);
+      for (const StoredPort& output : ports_.outputs) {
+        if (output.stored.value == value) provide(output.stored, live, leg);
+      }
     }
     for (const Contest* contest : leg.contests) leg.microseconds += cost(*contest);
 
@@ -94,15 +108,23 @@ class RouteSearch {
   void provide(StoredValue wanted, LiveValues& live, Leg& leg) {
     Holding& holding = live[wanted.value];
     if (holding.written == wanted.storage || (holding.copies & bit_of(wanted.storage))) return;
-    const auto [entry, is_new] = reformats_.try_emplace({wanted, holding.written});
-    const TensorType& type = graph_.type(wanted.value);
-    if (is_new && !serves_as(type, holding.written, wanted.storage)) {
-      entry->second = &tuner_.contest_for(copy_problem(dense_layout(type, holding.written),
-                                                       dense_layout(type, wanted.storage), graph_.symbols));
-    }
-    if (!entry->second) return;
-    leg.contests.push_back(entry->second);
+    const bool changes_blocks = holding.written.is_blocked() && wanted.storage.is_blocked();
+    if (changes_blocks) provide({wanted.value, {}}, live, leg);
+    const std::vector<Contest*>& contests = reformat(wanted, changes_blocks ? Storage{} : holding.written);
+    if (contests.empty()) return;
+    leg.contests.insert(leg.contests.end(), contests.begin(), contests.end());
     holding.copies |= bit_of(wanted.storage);
+  }
+
+  const std::vector<Contest*>& reformat(StoredValue wanted, Storage held) {
+    const auto [entry, is_new] = reformats_.try_emplace({wanted, held});
+    const TensorType& type = graph_.type(wanted.value);
+    if (!is_new || serves_as(type, held, wanted.storage)) return entry->second;
+    for (const Copy& copy : reformat_copies(type.shape, {dense_layout(type, held), held.packing},
+                                            {dense_layout(type, wanted.storage), wanted.storage.packing})) {
+      entry->second.push_back(&tuner_.contest_for(copy_problem(copy.from, copy.to, graph_.symbols)));
+    }
+    return entry->second;
   }
 
   double cost(const Contest& contest) const {
@@ -113,17 +135,18 @@ class RouteSearch {
 
   const Graph& graph_;
   const Uses uses_;
+  const PortStorages& ports_;
   Tuner& tuner_;
   const bool hopeful_;
   std::vector<States> states_;  // Before each node, and at the end.
-  std::map<std::pair<StoredValue, Storage>, Contest*> reformats_;
+  std::map<std::pair<StoredValue, Storage>, std::vector<Contest*>> reformats_;
 };
 
 }  // namespace
 
-Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
-                   bool hopeful) {
-  return RouteSearch(graph, tuner, hopeful).run(options);
+Route choose_route(const Graph& graph, const PortStorages& ports,
+                   const std::vector<std::vector<Option>>& options, Tuner& tuner, bool hopeful) {
+  return RouteSearch(graph, ports, tuner, hopeful).run(options);
 }
 
 }  // namespace kiln

@@ -14,7 +14,7 @@ struct Route {
 
 // The route that takes the least time, reformats counted. A search that is `hopeful` tries a contest that is
 // not settled as soon as it might pay; another avoids it.
-Route choose_route(const Graph& graph, const std::vector<std::vector<Option>>& options, Tuner& tuner,
-                   bool hopeful);
+Route choose_route(const Graph& graph, const PortStorages& ports,
+                   const std::vector<std::vector<Option>>& options, Tuner& tuner, bool hopeful);
 
 }  // namespace kiln

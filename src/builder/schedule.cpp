@@ -10,25 +10,29 @@ class Scheduler {
  public:
   Scheduler(const Graph& graph, Assembler& assembler) : graph_(graph), uses_(graph), assembler_(assembler) {}
 
-  Schedule run(const Route& route) && {
-    for (const Terminal& input : graph_.inputs) {
-      schedule_.inputs.push_back(open_port(input, Buffer::Kind::input, write({input.value, {}})));
+  Schedule run(const PortStorages& ports, const Route& route) && {
+    for (size_t i = 0; i < ports.inputs.size(); ++i) {
+      const auto& [stored, form] = ports.inputs[i];
+      schedule_.inputs.push_back(open_port(graph_.inputs[i], form, Buffer::Kind::input, write(stored)));
     }
     for (const Option* option : route.options) add(*option);
-    for (const Terminal& output : graph_.outputs) {
-      int slot = read({output.value, {}});
-      // An output has a buffer of its own, even if it is also an input, a constant or another output.
-      if (schedule_.slots[slot].buffer >= 0) slot = reformat(slot, {output.value, {}});
-      schedule_.outputs.push_back(open_port(output, Buffer::Kind::output, slot));
-    }
+    for (size_t i = 0; i < ports.outputs.size(); ++i) add_output(graph_.outputs[i], ports.outputs[i]);
     return std::move(schedule_);
   }
 
  private:
-  Port open_port(const Terminal& terminal, Buffer::Kind kind, int index) {
-    Slot& slot = schedule_.slots[index];
-    slot.buffer = assembler_.add_buffer(kind, slot.layout);
-    return {terminal.name, slot.layout.dtype, slot.layout.shape, slot.buffer};
+  Port open_port(const Terminal& terminal, PortForm form, Buffer::Kind kind, int slot) {
+    const TensorType& type = graph_.type(terminal.value);
+    const Layout padded = dense_layout(type.dtype, packed_shape(form.packing, type.shape), Format::linear);
+    schedule_.slots[slot].buffer = assembler_.add_buffer(kind, padded);
+    return {terminal.name, type.dtype, type.shape, schedule_.slots[slot].buffer, form};
+  }
+
+  void add_output(const Terminal& output, const StoredPort& port) {
+    int slot = read(port.stored);
+    // An output has a buffer of its own, even if it is also an input, a constant or another output.
+    if (schedule_.slots[slot].buffer >= 0) slot = reformat(slot, port.stored);
+    schedule_.outputs.push_back(open_port(output, port.form, Buffer::Kind::output, slot));
   }
 
   void add(const Option& option) {
@@ -57,8 +61,7 @@ class Scheduler {
   }
 
   int new_slot(StoredValue stored) {
-    schedule_.slots.push_back(
-        {dense_layout(graph_.type(stored.value), stored.storage), stored.storage.format});
+    schedule_.slots.push_back({dense_layout(graph_.type(stored.value), stored.storage), stored.storage});
     return static_cast<int>(schedule_.slots.size()) - 1;
   }
 
@@ -66,17 +69,25 @@ class Scheduler {
 
   int read(StoredValue stored) {
     if (const auto found = slots_.find(stored); found != slots_.end()) return found->second;
-    if (const Tensor* constant = graph_.constant(stored.value)) {
-      const int slot = write(stored);
+    if (const Tensor* constant = graph_.constant(stored.value);
+        constant && !written_.contains(stored.value)) {
+      const int slot = write({stored.value, {}});
       schedule_.slots[slot].buffer = assembler_.add_constant(*constant).buffer;
-      return slot;
+      return read(stored);
     }
     return slots_[stored] = reformat(written_.at(stored.value), stored);
   }
 
   int reformat(int source, StoredValue stored) {
+    const bool from_blocks = schedule_.slots[source].storage.is_blocked(),
+               to_blocks = stored.storage.is_blocked();
+    if (from_blocks && to_blocks) source = read({stored.value, {}});
     const int slot = new_slot(stored);
-    schedule_.actions.push_back({.kind = Action::Kind::view, .inputs = {source}, .outputs = {slot}});
+    schedule_.actions.push_back(
+        {.kind = from_blocks || to_blocks ? Action::Kind::reblock : Action::Kind::view,
+         .inputs = {source},
+         .outputs = {slot},
+         .shape = graph_.type(stored.value).shape});
     return slot;
   }
 
@@ -90,8 +101,9 @@ class Scheduler {
 
 }  // namespace
 
-Schedule make_schedule(const Graph& graph, const Route& route, Assembler& assembler) {
-  return Scheduler(graph, assembler).run(route);
+Schedule make_schedule(const Graph& graph, const PortStorages& ports, const Route& route,
+                       Assembler& assembler) {
+  return Scheduler(graph, assembler).run(ports, route);
 }
 
 }  // namespace kiln

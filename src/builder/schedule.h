@@ -12,20 +12,21 @@ namespace kiln {
 // A value in one storage. Its layout starts dense, and may become a view into another slot's buffer.
 struct Slot {
   Layout layout;
-  Format format = Format::linear;
+  Storage storage;
   int buffer = -1;               // Until it is placed.
   bool is_read_by_rows = false;  // As in rearrange.h.
 };
 
 // A piece of work between slots.
 struct Action {
-  enum class Kind { kernel, view, concat };
+  enum class Kind { kernel, view, concat, reblock };  // The last is a reformat to or from blocks of channels.
   Kind kind = Kind::kernel;
   std::vector<int> inputs, outputs;
   Problem problem;  // Of a kernel; its inputs and outputs are the slots, in order.
   const Contender* winner = nullptr;
   ops::View view;  // With no steps, it is a reformat.
   int axis = 0;    // Of a concatenation.
+  Shape shape;     // Of the value that is reblocked.
   std::vector<std::string> layers;
 };
 
@@ -37,6 +38,7 @@ struct Schedule {
 };
 
 // Places the slots of constants and of the graph's inputs and outputs, in buffers added to `assembler`.
-Schedule make_schedule(const Graph& graph, const Route& route, Assembler& assembler);
+Schedule make_schedule(const Graph& graph, const PortStorages& ports, const Route& route,
+                       Assembler& assembler);
 
 }  // namespace kiln

@@ -58,6 +58,8 @@ struct Tactic {
   // A general tactic takes its ops with any types and strides, and its first candidate needs no workspace.
   // Every op but View and Concat has one, and winners are checked against it.
   bool general = false;
+  // Only such a tactic is offered problems with a layout in blocks of channels (see storage.h).
+  bool takes_blocks = false;
 };
 
 // Turns GPU source into code.

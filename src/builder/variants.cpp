@@ -83,6 +83,7 @@ class Joiner {
       for (size_t i = 0; i < (part.*ports).size(); ++i) {
         const int own = (part.*ports)[i].buffer, joined = (plan_.*ports)[i].buffer;
         plan_.buffers[joined].size = std::max(plan_.buffers[joined].size, part.buffers[own].size);
+        (plan_.*ports)[i].form = (part.*ports)[i].form;
         places[own] = joined;
       }
     }

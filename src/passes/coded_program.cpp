@@ -261,4 +261,11 @@ Node recoded(Graph& graph, const Node& node, const Recoding& recoding) {
   return Recoder(graph, node, recoding).run();
 }
 
+Program decoding(double step) {
+  Program program;
+  const int codes = program.cast(program.input(0, DType::i8), DType::f32);
+  program.apply(ScalarOp::mul, {codes, program.constant(step, DType::f32)});
+  return program;
+}
+
 }  // namespace kiln::passes

@@ -20,4 +20,7 @@ struct Recoding {
 // New constants are added to the graph. The factors and the result stay as they are.
 Node recoded(Graph& graph, const Node& node, const Recoding& recoding);
 
+// From i8 codes to the multiples of `step` that they stand for.
+Program decoding(double step);
+
 }  // namespace kiln::passes

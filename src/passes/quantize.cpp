@@ -18,6 +18,13 @@ struct Demand {
   bool as_residual = false;  // By the epilogue of a quantized product.
 };
 
+// True if the node's operand is its result's codes already.
+bool only_decodes(const Node& node, const Grid& grid) {
+  const auto* pointwise = node.op.as<ops::Pointwise>();
+  return pointwise && grid.dtype == DType::i8 && grid.axis < 0 && grid.zero == 0 &&
+         pointwise->program == decoding(grid.step(0));
+}
+
 class Quantizer {
  public:
   Quantizer(Graph& graph, const PrecisionPlan& plan)
@@ -70,6 +77,10 @@ class Quantizer {
     const ValueId result = node.outputs[0];
     const Grid* grid = gives_codes_[result] ? grid_of(result) : nullptr;
     const auto is_replaced = [&](ValueId value) { return replaced_.contains(value); };
+    if (grid && only_decodes(node, *grid)) {
+      replaced_[result] = {node.inputs[0], *grid};
+      return;
+    }
     if (is_chosen(node)) {
       node = quantized_product(node, grid);
     } else if (program_of(node.op) && (grid || std::ranges::any_of(node.inputs, is_replaced))) {

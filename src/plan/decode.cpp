@@ -106,7 +106,11 @@ class Decoder {
   }
 
   Port read(const stored::Port* port) const {
-    return {read(port->name()), dtype_of(port->dtype()), read_all(port->shape()), port->buffer()};
+    return {read(port->name()),
+            dtype_of(port->dtype()),
+            read_all(port->shape()),
+            port->buffer(),
+            {enumerator(port->packing(), kLastPacking, "tensor format"), port->scale()}};
   }
 
   Argument read(const stored::Argument* argument) const {

@@ -83,7 +83,8 @@ class Encoder {
 
   Offset<stored::Port> write(const Port& port) {
     const auto name = write(port.name);
-    return stored::CreatePort(out_, name, number(port.dtype), write_all(port.shape), port.buffer);
+    return stored::CreatePort(out_, name, number(port.dtype), write_all(port.shape), port.buffer,
+                              number(port.form.packing), port.form.scale);
   }
 
   Offset<stored::TensorMapArgument> write(const TensorMapArgument& map) {

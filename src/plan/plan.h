@@ -9,6 +9,7 @@
 #include "core/bytes.h"
 #include "core/layout.h"
 #include "core/program.h"
+#include "plan/packing.h"
 
 namespace kiln {
 
@@ -37,12 +38,19 @@ struct BufferView {
   Layout layout;
 };
 
-// An input or output of the engine: dense and row-major, in a buffer of its own.
+// How the caller holds an input or output.
+struct PortForm {
+  Packing packing = Packing::linear;
+  float scale = 0;  // Unless it is 0, the elements are i8 codes, which stand for this multiple of themselves.
+};
+
+// An input or output of the engine, in a buffer of its own. Its shape is the model's, whatever the packing.
 struct Port {
   std::string name;
   DType dtype = DType::f32;
   Shape shape;
   int buffer = -1;
+  PortForm form;
 };
 
 // The address of a view's element at index zero.

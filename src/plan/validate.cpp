@@ -46,6 +46,7 @@ void validate_ports(const Plan& plan, const std::vector<Port>& ports, Buffer::Ki
     require(plan.buffers[port.buffer].kind == kind && !taken[port.buffer],
             "Tensor '{}' has no buffer of its own.", port.name);
     require(port.shape.size() <= kMaxRank, "Tensor '{}' has {} axes.", port.name, port.shape.size());
+    check_packing(port.form.packing, port.shape, ErrorKind::invalid_engine);
     taken[port.buffer] = true;
   }
   for (size_t i = 0; i < plan.buffers.size(); ++i) {
@@ -138,7 +139,9 @@ void validate_views(const Plan& plan, const Ints& sizes, SymbolValues symbols) {
 }  // namespace
 
 int64_t port_bytes(const Port& port, SymbolValues symbols) {
-  return (Dim(element_count(evaluate(port.shape, symbols))) * size_of(port.dtype)).constant();
+  return (Dim(element_count(evaluate(packed_shape(port.form.packing, port.shape), symbols))) *
+          size_of(port.dtype))
+      .constant();
 }
 
 void validate_extents(const Plan& plan, SymbolValues symbols) {

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "builder/variants.h"
 #include "core/files.h"
 #include "ops/conv.h"
 #include "passes/exact_grids.h"
@@ -69,7 +70,11 @@ void report_overflows(const Graph& graph, const PrecisionPlan& plan, const Repor
 }  // namespace
 
 Chooser::Chooser(Graph imported, const Request& request, const Workshop& workshop)
-    : graph_(std::move(imported)), request_(request), workshop_(workshop), method_(request.method) {
+    : graph_(std::move(imported)),
+      request_(request),
+      workshop_(workshop),
+      ports_(choose_ports(graph_, request)),
+      method_(request.method) {
   std::set<Precision> asked = {request.precision};
   for (const LayerPrecision& layer : request.layers) asked.insert(layer.precision);
   if (asked.contains(Precision::fp8)) quantized_ = Precision::fp8;
@@ -95,6 +100,11 @@ std::string Chooser::fingerprint() const {
                   data_ ? data_->fingerprint() : "", cache_.value_or(""));
   for (const LayerPrecision& layer : request_.layers)
     text += fmt::format("\n{}={}", layer.pattern, kiln::to_string(layer.precision));
+  for (const auto* ports : {&ports_.inputs, &ports_.outputs}) {
+    for (const auto& [name, dtype, form] : *ports)
+      text += fmt::format("\n{} {} {}", kiln::to_string(dtype.value_or(DType::f32)), info(form.packing).name,
+                          form.scale);
+  }
   return text;
 }
 
@@ -135,12 +145,18 @@ std::set<ValueId> Chooser::apply_layer_precisions(PrecisionPlan& plan) const {
   return forced;
 }
 
+bool Chooser::is_coded_input(ValueId value) const {
+  const auto input = std::ranges::find(graph_.inputs, value, &Terminal::value);
+  return input != graph_.inputs.end() &&
+         is_scaled(graph_, *input, ports_.inputs[input - graph_.inputs.begin()]);
+}
+
 std::set<ValueId> Chooser::quantizable_products(const PrecisionPlan& plan) const {
   std::set<ValueId> stems, others;
   for (const Node& node : graph_.nodes) {
     if (plan.nodes.contains(node.outputs[0]) || !passes::Weights::of(graph_, node)) continue;
     if (!plan.grids.contains(node.inputs[0]))
-      (is_stem(graph_, node) ? stems : others).insert(node.outputs[0]);
+      (is_stem(graph_, node) && !is_coded_input(node.inputs[0]) ? stems : others).insert(node.outputs[0]);
   }
   return others.empty() && plan.nodes.empty() ? stems : others;
 }
@@ -177,10 +193,13 @@ void Chooser::check_calibration(const PrecisionPlan& plan, Precision precision, 
   const bool must_quantize = precision == Precision::int8 && !request_.seeks_fastest;
   if (!has_forced && !has_optional) {
     const bool uses_samples = plan.floats == Precision::fp16 || !request_.cache_to_write.empty();
+    const auto is_i8 = [](const PortRequest& port) { return port.dtype == DType::i8; };
+    const bool has_scales =
+        std::ranges::any_of(request_.inputs, is_i8) || std::ranges::any_of(request_.outputs, is_i8);
     if (must_quantize && plan.nodes.empty()) {
       reporter.log(Severity::warning,
                    "Nothing is quantized, since no convolution or product has constant weights.");
-    } else if (cache_ || (data_ && !uses_samples)) {
+    } else if (!has_scales && (cache_ || (data_ && !uses_samples))) {
       reporter.log(Severity::warning,
                    "The calibration data has no effect, since nothing is to be quantized.");
     }
@@ -225,6 +244,16 @@ PrecisionPlan Chooser::choose() {
                              workshop_));
   }
   return plan;
+}
+
+Plan Chooser::build(PrecisionPlan plan) {
+  complete_scales(ports_, graph_, cache_, data_, workshop_);
+  Graph graph = graph_;
+  convert_ports(ports_, graph, plan);
+  BuildOptions options = workshop_.options;
+  options.inputs = forms_of(ports_.inputs);
+  options.outputs = forms_of(ports_.outputs);
+  return tuned(std::move(graph), plan, {workshop_.target, workshop_.runner, options}, tune_across_ranges);
 }
 
 }  // namespace kiln::precision

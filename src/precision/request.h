@@ -26,6 +26,12 @@ struct LayerPrecision {
   Precision precision;
 };
 
+struct PortRequest {
+  std::string name;            // Empty for all inputs, or all outputs.
+  std::optional<DType> dtype;  // Else it keeps the model's.
+  PortForm form;               // Without a scale, calibration finds one where it is needed.
+};
+
 inline constexpr double kDefaultMaxError = 0.05;
 
 struct Request {
@@ -36,6 +42,7 @@ struct Request {
   Samples samples;
   Method method = Method::least_error;
   std::string cache_to_read, cache_to_write;  // Paths of TensorRT calibration caches.
+  std::vector<PortRequest> inputs, outputs;   // A later one wins.
 };
 
 // Where the work is done.

@@ -10,7 +10,6 @@
 namespace kiln::precision {
 namespace {
 
-constexpr int kLargestCode = 127;
 constexpr size_t kHexDigits = 8;
 
 std::string_view trimmed(std::string_view text) {

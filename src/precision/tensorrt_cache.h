@@ -8,6 +8,8 @@
 // hexadecimal bits of a float. A scale is the step of a symmetric int8 grid.
 namespace kiln::precision {
 
+inline constexpr int kLargestCode = 127;
+
 using Scales = std::map<std::string, float>;
 
 Scales parse_cache(std::string_view text);

@@ -36,10 +36,13 @@ Slot& slot_at(std::vector<Slot>& slots, int index, std::string_view role) {
 }
 
 void check_transfer(const Slot& slot, const Ints& shape, const void* host, int64_t bytes) {
-  const int64_t needed = element_count(shape) * size_of(slot.port->dtype);
+  const Packing packing = slot.port->form.packing;
+  const int64_t needed =
+      element_count(packed_shape(packing, to_shape(shape))).constant() * size_of(slot.port->dtype);
   if (bytes != needed) {
-    fail(ErrorKind::invalid_argument, "{} '{}' is {}{}, which takes {} bytes, not {}.", slot.role,
-         slot.port->name, to_string(slot.port->dtype), to_string(shape), needed, bytes);
+    fail(ErrorKind::invalid_argument, "{} '{}' is {}{}{}, which takes {} bytes, not {}.", slot.role,
+         slot.port->name, to_string(slot.port->dtype), to_string(shape),
+         packing == Packing::linear ? "" : fmt::format(" in {}", info(packing).name), needed, bytes);
   }
   if (!host && bytes > 0) {
     fail(ErrorKind::invalid_argument, "{} '{}' was given a null address.", slot.role, slot.port->name);

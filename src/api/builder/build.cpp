@@ -8,12 +8,10 @@
 #include "api/builder/request.h"
 #include "api/runtime/boundary.h"
 #include "api/runtime/engine.h"
-#include "builder/variants.h"
 #include "core/files.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/tactics/cuda_backend.h"
-#include "precision/mix.h"
 #include "precision/verify.h"
 
 using namespace kiln;
@@ -125,8 +123,7 @@ Plan build(const Graph& graph, const precision::Request& request, const precisio
     options.log(Severity::verbose, fmt::format("Using the cached engine {}.", path));
     return std::move(*cached);
   }
-  const PrecisionPlan precisions = chooser.choose();
-  Plan plan = precision::tuned(chooser.graph(), precisions, workshop, tune_across_ranges);
+  Plan plan = chooser.build(chooser.choose());
   if (caches) store_cached_engine(path, plan, options);
   return plan;
 }

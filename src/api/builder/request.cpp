@@ -33,6 +33,19 @@ precision::Samples to_samples(const kiln_build_options& given, const Graph& grap
           }};
 }
 
+std::vector<precision::PortRequest> to_ports(const kiln_tensor_format* given, size_t count,
+                                             std::string_view argument) {
+  std::vector<precision::PortRequest> ports;
+  for (const kiln_tensor_format& port : std::span(required_unless_empty(given, count, argument), count)) {
+    if (port.scale != 0 && !(std::isnormal(port.scale) && port.scale > 0))
+      fail(ErrorKind::invalid_argument, "A tensor's scale must be a positive number, not {}.", port.scale);
+    ports.push_back({port.name ? port.name : "",
+                     port.sets_dtype ? std::optional(to_dtype(port.dtype)) : std::nullopt,
+                     {to_packing(port.format), port.scale}});
+  }
+  return ports;
+}
+
 }  // namespace
 
 precision::Request to_request(const kiln_build_options& given, const Graph& graph) {
@@ -42,7 +55,9 @@ precision::Request to_request(const kiln_build_options& given, const Graph& grap
       .samples = to_samples(given, graph),
       .method = meaning(kMethods, given.calibration_method, "kiln_calibration_method"),
       .cache_to_read = given.calibration_cache ? given.calibration_cache : "",
-      .cache_to_write = given.save_calibration_cache ? given.save_calibration_cache : ""};
+      .cache_to_write = given.save_calibration_cache ? given.save_calibration_cache : "",
+      .inputs = to_ports(given.input_formats, given.input_format_count, "input_formats"),
+      .outputs = to_ports(given.output_formats, given.output_format_count, "output_formats")};
   if (!std::isfinite(given.max_error) || given.max_error < 0) {
     fail(ErrorKind::invalid_argument, "The error budget must be a positive number, not {}.", given.max_error);
   }

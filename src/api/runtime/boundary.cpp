@@ -134,15 +134,19 @@ int64_t to_size(size_t bytes) {
 Ints lower(const Shape& shape) { return bounds(shape, &Dim::lower); }
 Ints upper(const Shape& shape) { return bounds(shape, &Dim::upper); }
 
-void store_info(const char* name, DType dtype, const Shape& shape, kiln_tensor_info* info) {
+void store_info(const char* name, DType dtype, const Shape& shape, kiln_tensor_info* info, Packing packing,
+                float scale) {
   const size_t size = required(info, "info")->size;
-  if (size < sizeof(kiln_tensor_info)) {
+  if (size < offsetof(kiln_tensor_info, format)) {
     fail(ErrorKind::invalid_argument, "The info's 'size' field is {}; set it to the struct's sizeof.", size);
   }
-  *info = {size,
-           name,
-           static_cast<kiln_dtype>(dtype),
-           {to_c(lower(shape)), to_c(typical(shape)), to_c(upper(shape))}};
+  const kiln_tensor_info whole{size,
+                               name,
+                               static_cast<kiln_dtype>(dtype),
+                               {to_c(lower(shape)), to_c(typical(shape)), to_c(upper(shape))},
+                               static_cast<kiln_format>(packing),
+                               scale};
+  std::memcpy(info, &whole, std::min(size, sizeof(whole)));
 }
 
 }  // namespace kiln::api

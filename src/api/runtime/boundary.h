@@ -7,6 +7,7 @@
 
 #include "core/dtype.h"
 #include "core/shape.h"
+#include "plan/packing.h"
 
 // What every function of the C interface does at its edge: check arguments, and turn exceptions into errors.
 namespace kiln::api {
@@ -68,10 +69,12 @@ const auto& meaning(const Table& table, int value, std::string_view type) {
 }
 
 DType to_dtype(kiln_dtype dtype);
+Packing to_packing(kiln_format format);
 Ints to_ints(const kiln_shape* shape, std::string_view argument);
 kiln_shape to_c(const Ints& sizes);
 int64_t to_size(size_t bytes);
-void store_info(const char* name, DType dtype, const Shape& shape, kiln_tensor_info* info);
+void store_info(const char* name, DType dtype, const Shape& shape, kiln_tensor_info* info,
+                Packing packing = Packing::linear, float scale = 0);
 
 // The bounds of each dim.
 Ints lower(const Shape& shape);

@@ -44,6 +44,8 @@ Json describe_ports(const std::vector<Port>& ports) {
     json["min"] = lower(port.shape);
     json["typical"] = typical(port.shape);
     json["max"] = upper(port.shape);
+    json["format"] = info(port.form.packing).name;
+    if (port.form.scale != 0) json["scale"] = port.form.scale;
   }
   return list;
 }

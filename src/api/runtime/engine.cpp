@@ -31,7 +31,7 @@ const Port& port_at(const std::vector<Port>& ports, int index, std::string_view 
 void store_port_info(const std::vector<Port>& ports, int index, std::string_view kind,
                      kiln_tensor_info* info) {
   const Port& port = port_at(ports, index, kind);
-  store_info(port.name.c_str(), port.dtype, port.shape, info);
+  store_info(port.name.c_str(), port.dtype, port.shape, info, port.form.packing, port.form.scale);
 }
 
 }  // namespace

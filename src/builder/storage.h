@@ -1,0 +1,40 @@
+#pragma once
+
+#include <compare>
+#include <vector>
+
+#include "builder/rearrange.h"
+#include "plan/packing.h"
+
+namespace kiln {
+
+// One of the ways in which a value may lie in memory.
+struct Storage {
+  Format format = Format::linear;
+  bool narrowed = false;              // An f32 value held as f16, for a product that would round it anyway.
+  Packing packing = Packing::linear;  // Any other takes the place of the format.
+
+  bool is_blocked() const { return info(packing).is_blocked; }
+  auto operator<=>(const Storage&) const = default;
+};
+
+// The storage with that packing: a plain format, if one lies alike.
+Storage storage_with(const TensorType& type, Packing packing);
+
+// Strides cannot describe blocks, so a blocked layout has the packed shape, with one axis more than the type.
+Layout dense_layout(const TensorType& type, Storage storage);
+
+// A tensor of some shape in memory. The layout is a blocked one only if the packing says so.
+struct PackedLayout {
+  Layout layout;
+  Packing packing = Packing::linear;
+};
+
+// The strided copies that reformat a tensor: one, or two where its last block is not full. At most one of the
+// two sides is blocked.
+std::vector<Copy> reformat_copies(const Shape& shape, const PackedLayout& from, const PackedLayout& to);
+
+// The elements that follow the last channel. There may be none.
+Layout padding_of(const Shape& shape, const PackedLayout& tensor);
+
+}  // namespace kiln
