@@ -12,6 +12,7 @@
 #include "import/lookalikes.h"
 #include "import/onnx/onnx.h"
 #include "import/onnx/proto.h"
+#include "import/onnx/single_nodes.h"
 #include "import/onnx/tensors.h"
 #include "import/uff/uff.h"
 
@@ -95,6 +96,16 @@ ImportedModel import_model(const std::string& path, const ImportOptions& options
 
 ImportedModel import_model(const Bytes& content, const std::string& folder, const ImportOptions& options) {
   return import_content(content, "", folder, options, darknet::Heads::raw);
+}
+
+OpenModel open_model(const Bytes& content, const std::string& folder, const ImportOptions& options) {
+  refuse_lookalike(content.text());
+  const ModelFormat format = detect_format(content.text(), "");
+  check_options(format, options);
+  if (format == ModelFormat::darknet)
+    fail(ErrorKind::unsupported, "A Darknet model can only be imported whole.");
+  if (format == ModelFormat::caffe) return caffe::open_caffe(content.text(), options);
+  return format == ModelFormat::uff ? uff::open_uff(content, options) : onnx::open_onnx(content, folder);
 }
 
 std::vector<compose::DeclaredInput> list_inputs(const std::string& path, const ImportOptions& options) {

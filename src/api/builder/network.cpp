@@ -13,9 +13,7 @@ using namespace kiln::api;
 namespace {
 
 kiln_network* to_network(ImportedModel model, const kiln_import_options& given) {
-  for (const std::string& warning : model.warnings) {
-    if (given.log) given.log(given.user, KILN_WARNING, warning.c_str());
-  }
+  report_warnings(model.warnings, given);
   return new kiln_network(std::move(model));
 }
 
@@ -84,6 +82,12 @@ ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
   return options;
 }
 
+void kiln::api::report_warnings(const std::vector<std::string>& warnings, const kiln_import_options& given) {
+  for (const std::string& warning : warnings) {
+    if (given.log) given.log(given.user, KILN_WARNING, warning.c_str());
+  }
+}
+
 kiln_network::kiln_network() {
   static std::atomic<uint64_t> created = 0;
   first_tensor_ = ++created << 32;
@@ -111,6 +115,11 @@ compose::Expr kiln_network::operand(kiln_tensor tensor) const {
 
 compose::Expr kiln_network::optional_operand(kiln_tensor tensor) const {
   return tensor == KILN_NO_TENSOR ? compose::Expr() : operand(tensor);
+}
+
+const OpenModel::Adder& kiln_network::adder_of(const std::shared_ptr<const OpenModel>& model) {
+  if (!adders_.contains(model)) adders_.emplace(model, model->adder_for(composer()));
+  return adders_.at(model);
 }
 
 kiln_status kiln_network_create(kiln_network** network, kiln_error** error) {

@@ -2,11 +2,13 @@
 
 #include <kiln/kiln.h>
 
+#include <map>
+#include <memory>
 #include <optional>
 #include <vector>
 
 #include "compose/composer.h"
-#include "import/import.h"
+#include "import/open_model.h"
 
 // Either an imported model, which is complete, or a composer and the tensors handed out from it.
 struct kiln_network {
@@ -24,11 +26,13 @@ struct kiln_network {
   // Throw unless this network handed the tensor out. The second also takes KILN_NO_TENSOR.
   kiln::compose::Expr operand(kiln_tensor tensor) const;
   kiln::compose::Expr optional_operand(kiln_tensor tensor) const;
+  const kiln::OpenModel::Adder& adder_of(const std::shared_ptr<const kiln::OpenModel>& model);
 
  private:
   std::optional<kiln::ImportedModel> imported_;
   kiln::compose::Composer composer_;
   std::vector<kiln::compose::Expr> tensors_;
+  std::map<std::shared_ptr<const kiln::OpenModel>, kiln::OpenModel::Adder> adders_;
   kiln_tensor first_tensor_ = 0;  // Unique to the network, so that another's tensors are refused.
 };
 
@@ -36,5 +40,6 @@ namespace kiln::api {
 
 ShapeRange to_shape_range(const char* input, const kiln_shape_range* shapes);
 ImportOptions to_import_options(const kiln_import_options& given);
+void report_warnings(const std::vector<std::string>& warnings, const kiln_import_options& given);
 
 }  // namespace kiln::api

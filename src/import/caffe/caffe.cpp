@@ -60,6 +60,15 @@ Tops convert_layer(const NetLayer& definition, const std::vector<Expr>& bottoms,
   return tops;
 }
 
+void refuse_unknown_layers(const Net& net) {
+  Refusals refusals;
+  for (const NetLayer& layer : net.layers) {
+    if (find_layer_kind(layer.type) == nullptr)
+      refusals.add(layer.type, layer.name, "This kind of layer is not implemented.");
+  }
+  refusals.throw_if_any("docs/caffe.md");
+}
+
 StoredBlobs read_weights(const std::string& path) {
   if (path.empty()) return {};
   const Bytes content = map_file(path);
@@ -90,12 +99,7 @@ void import_caffe(std::string_view prototxt, const ImportOptions& options, compo
   const Message root = parse_prototxt(prototxt);
   const Net net = select_inference_net(root);
   for (const std::string& warning : net.warnings) composer.warn(warning);
-  Refusals refusals;
-  for (const NetLayer& layer : net.layers) {
-    if (find_layer_kind(layer.type) == nullptr)
-      refusals.add(layer.type, layer.name, "This kind of layer is not implemented.");
-  }
-  refusals.throw_if_any("docs/caffe.md");
+  refuse_unknown_layers(net);
 
   WeightSource weights{options, read_weights(options.weights)};
   std::vector<Expr> blobs(net.blob_names.size());
@@ -119,6 +123,34 @@ void import_caffe(std::string_view prototxt, const ImportOptions& options, compo
     }
   }
   for (const BlobId output : net.outputs) composer.output(net.blob_names[output], blobs[output]);
+}
+
+OpenModel open_caffe(std::string_view prototxt, const ImportOptions& options) {
+  struct Files {
+    ImportOptions options;
+    Message root;
+    Net net;
+    StoredBlobs stored;
+  };
+  const auto files = std::make_shared<Files>(Files{options, parse_prototxt(prototxt)});
+  const Net& net = files->net = select_inference_net(files->root);
+  refuse_unknown_layers(net);
+  files->stored = read_weights(options.weights);
+
+  OpenModel model{
+      .format = "caffe", .inputs = net.input_blobs, .outputs = net.outputs, .warnings = net.warnings};
+  for (const std::string& name : net.blob_names) model.tensors.push_back({name});
+  for (size_t i = 0; i < net.inputs.size(); ++i) model.tensors[net.input_blobs[i]] = net.inputs[i];
+  for (const NetLayer& layer : net.layers)
+    model.layers.push_back({layer.name, layer.type, layer.bottoms, layer.tops});
+  model.adder_for = [files](compose::Composer& composer) -> OpenModel::Adder {
+    return [files, &composer, weights = WeightSource{files->options, files->stored}](
+               size_t index, const std::vector<Expr>& bottoms) mutable {
+      const NetLayer& layer = files->net.layers[index];
+      return with_context(describe(layer), [&] { return convert_layer(layer, bottoms, composer, weights); });
+    };
+  };
+  return model;
 }
 
 }  // namespace kiln::caffe

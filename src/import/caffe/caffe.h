@@ -3,11 +3,13 @@
 #include <string_view>
 
 #include "compose/composer.h"
-#include "import/import.h"
+#include "import/open_model.h"
 
 namespace kiln::caffe {
 
 // Adds the network of a prototxt, as Caffe runs it in the TEST phase.
 void import_caffe(std::string_view prototxt, const ImportOptions& options, compose::Composer& composer);
+
+OpenModel open_caffe(std::string_view prototxt, const ImportOptions& options);
 
 }  // namespace kiln::caffe

@@ -8,19 +8,6 @@
 namespace kiln::onnx {
 namespace {
 
-int64_t checked_opset(const ModelProto& model, compose::Composer& composer) {
-  if (!model.opset) {
-    const auto is_standard = [](const NodeProto& node) { return node.domain.empty(); };
-    if (std::ranges::none_of(model.graph.nodes, is_standard)) return kNewestOpset;
-    fail(ErrorKind::invalid_model, "The model does not say which opset it uses. The file may be cut short.");
-  }
-  if (*model.opset > kNewestOpset) {
-    composer.warn(fmt::format("The model uses opset {}; its operators are read as in opset {}.", *model.opset,
-                              kNewestOpset));
-  }
-  return *model.opset;
-}
-
 void bind_inputs(Frame& frame, const ImportOptions& options) {
   std::vector<ShapeRange> shapes = options.shapes;
   Translation& translation = frame.translation();
@@ -67,6 +54,19 @@ void add_outputs(Frame& frame) {
 }
 
 }  // namespace
+
+int64_t checked_opset(const ModelProto& model, compose::Composer& composer) {
+  if (!model.opset) {
+    const auto is_standard = [](const NodeProto& node) { return node.domain.empty(); };
+    if (std::ranges::none_of(model.graph.nodes, is_standard)) return kNewestOpset;
+    fail(ErrorKind::invalid_model, "The model does not say which opset it uses. The file may be cut short.");
+  }
+  if (*model.opset > kNewestOpset) {
+    composer.warn(fmt::format("The model uses opset {}; its operators are read as in opset {}.", *model.opset,
+                              kNewestOpset));
+  }
+  return *model.opset;
+}
 
 void import_onnx(const Bytes& content, const std::string& folder, const ImportOptions& options,
                  compose::Composer& composer) {

@@ -13,4 +13,7 @@ inline constexpr int64_t kNewestOpset = 29;
 void import_onnx(const Bytes& content, const std::string& folder, const ImportOptions& options,
                  compose::Composer& composer);
 
+struct ModelProto;
+int64_t checked_opset(const ModelProto& model, compose::Composer& composer);
+
 }  // namespace kiln::onnx

@@ -8,8 +8,6 @@
 namespace kiln::onnx {
 namespace {
 
-Names reads_of(const NodeProto& node);
-
 // What a subgraph reads from the graphs around it.
 Names captures_of(const GraphProto& graph) {
   Names names;
@@ -25,14 +23,6 @@ Names captures_of(const GraphProto& graph) {
   return names;
 }
 
-Names reads_of(const NodeProto& node) {
-  Names names = node.inputs;
-  for (const AttributeProto& attribute : node.attributes) {
-    if (attribute.graph) std::ranges::copy(captures_of(*attribute.graph), std::back_inserter(names));
-  }
-  return names;
-}
-
 std::unordered_map<std::string_view, size_t> find_writers(const GraphProto& graph) {
   std::unordered_map<std::string_view, size_t> writers;
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
@@ -45,6 +35,14 @@ std::unordered_map<std::string_view, size_t> find_writers(const GraphProto& grap
 }
 
 }  // namespace
+
+Names reads_of(const NodeProto& node) {
+  Names names = node.inputs;
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.graph) std::ranges::copy(captures_of(*attribute.graph), std::back_inserter(names));
+  }
+  return names;
+}
 
 std::vector<const NodeProto*> needed_in_order(const GraphProto& graph) {
   const auto writers = find_writers(graph);

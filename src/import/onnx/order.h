@@ -6,6 +6,9 @@
 
 namespace kiln::onnx {
 
+// Its inputs, and what its subgraphs read from around them.
+Names reads_of(const NodeProto& node);
+
 // The nodes that the graph's outputs need, each after those that it reads and otherwise in the file's order.
 // Throws `invalid_model` for a cycle, or a name that two nodes write.
 std::vector<const NodeProto*> needed_in_order(const GraphProto& graph);

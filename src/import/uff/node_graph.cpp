@@ -11,6 +11,12 @@ NodeGraph::NodeGraph(std::string_view content) : nodes_(parse_uff(content)) {
   }
 }
 
+Nodes NodeGraph::all() const {
+  Nodes nodes;
+  for (const NodeRecord& node : nodes_) nodes.push_back(&node);
+  return nodes;
+}
+
 const NodeRecord* NodeGraph::source(const NodeRecord& reader, std::string_view id) const {
   if (!by_id_.contains(id) && id.ends_with(":0")) id.remove_suffix(2);
   const auto found = by_id_.find(id);

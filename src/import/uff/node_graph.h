@@ -12,6 +12,7 @@ class NodeGraph {
   explicit NodeGraph(std::string_view content);
   NodeGraph(const NodeGraph&) = delete;
 
+  Nodes all() const;
   // The node that one of `reader`'s inputs names.
   const NodeRecord* source(const NodeRecord& reader, std::string_view id) const;
   // The marked nodes. Without any mark, those that nothing reads.

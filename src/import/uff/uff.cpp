@@ -49,7 +49,12 @@ Tensor constant_of(const NodeRecord& node, const Bytes& content) {
           content.slice(values.data() - content.text().data(), values.size())};
 }
 
-Result convert(const NodeRecord& node, const Call& call) {
+std::string describe(const NodeRecord& node) {
+  return fmt::format("node '{}' ({})", node.id, node.operation);
+}
+
+Result convert(const NodeRecord& node, const Call& call, const Bytes& content, compose::Composer& composer) {
+  if (node.operation == "Const") return composer.constant(constant_of(node, content), std::string(node.id));
   const Operation& operation = *find_operation(node.operation);
   if (operation.input_count < 0 ? node.inputs.empty() : node.inputs.size() != operation.input_count) {
     fail(ErrorKind::unsupported, "With {} inputs, its meaning is not known.", node.inputs.size());
@@ -63,7 +68,68 @@ Result convert(const NodeRecord& node, const Call& call) {
   return result;
 }
 
+struct OpenFile {
+  OpenFile(Bytes bytes, ImportOptions given)
+      : content(std::move(bytes)), options(std::move(given)), graph(content.text()) {}
+
+  Bytes content;
+  ImportOptions options;
+  NodeGraph graph;
+  Nodes layers;
+};
+
+// Tensors come and go in the model's order of axes, and it remembers how each is stored.
+struct LayerAdder {
+  Result operand(const NodeRecord* source, Expr value) const {
+    if (is_input(source)) return {value, takes_nchw(file->options, value.rank())};
+    const auto found = stored.find(value.id());
+    return found == stored.end() ? value : found->second;
+  }
+
+  std::vector<Expr> operator()(size_t layer, const std::vector<Expr>& inputs) {
+    const NodeRecord& node = *file->layers[layer];
+    if (node.operation == "MarkOutput" && inputs.size() == 1) return inputs;
+    refuse_unknown({&node});
+    composer.set_layer(std::string(node.id));
+    return with_context(describe(node), [&] {
+      Call call{node.fields};
+      for (size_t i = 0; i < inputs.size(); ++i)
+        call.inputs.push_back(operand(file->graph.source(node, node.inputs[i]), inputs[i]));
+      const Result result = convert(node, call, file->content, composer);
+      const Expr plain = result.plain();
+      stored[plain.id()] = result;
+      return std::vector{plain};
+    });
+  }
+
+  std::shared_ptr<const OpenFile> file;
+  compose::Composer& composer;
+  std::map<ValueId, Result> stored;
+};
+
 }  // namespace
+
+OpenModel open_uff(const Bytes& content, const ImportOptions& options) {
+  const auto file = std::make_shared<OpenFile>(content, options);
+  OpenModel model{"uff"};
+  std::map<const NodeRecord*, int> positions;
+  for (const NodeRecord* node : file->graph.needed_in_order(file->graph.all())) {
+    const int position = positions[node] = static_cast<int>(model.tensors.size());
+    if (is_input(node)) {
+      model.tensors.push_back(declare_inputs({node}, options)[0]);
+      model.inputs.push_back(position);
+      continue;
+    }
+    model.tensors.push_back({std::string(node->id)});
+    model.layers.push_back({std::string(node->id), std::string(node->operation), {}, {position}});
+    for (const std::string_view id : node->inputs)
+      model.layers.back().inputs.push_back(positions.at(file->graph.source(*node, id)));
+    file->layers.push_back(node);
+  }
+  for (const NodeRecord* node : file->graph.find_outputs()) model.outputs.push_back(positions.at(node));
+  model.adder_for = [file](compose::Composer& composer) { return LayerAdder{file, composer}; };
+  return model;
+}
 
 std::vector<compose::DeclaredInput> declared_inputs(std::string_view content, const ImportOptions& options) {
   const NodeGraph graph(content);
@@ -81,17 +147,15 @@ void import_uff(const Bytes& content, const ImportOptions& options, compose::Com
   auto next_input = inputs.begin();
   for (const NodeRecord* node : nodes) {
     composer.set_layer(std::string(node->id));
-    results[node] = with_context(fmt::format("node '{}' ({})", node->id, node->operation), [&]() -> Result {
+    results[node] = with_context(describe(*node), [&]() -> Result {
       if (is_input(node)) {
         const Expr input = *next_input++;
         return {input, takes_nchw(options, input.rank())};
       }
-      if (node->operation == "Const")
-        return composer.constant(constant_of(*node, content), std::string(node->id));
       Call call{node->fields};
       for (const std::string_view id : node->inputs)
         call.inputs.push_back(results.at(graph.source(*node, id)));
-      return convert(*node, call);
+      return convert(*node, call, content, composer);
     });
   }
   for (const NodeRecord* node : outputs) {

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "import/onnx/proto.h"
+#include "import/open_model.h"
+
+// Lowering ONNX nodes one at a time.
+namespace kiln::onnx {
+
+OpenModel open_onnx(const Bytes& content, const std::string& folder);
+
+// Adds an operator of the standard domain under the composer's layer name. An omitted input is absent.
+std::vector<compose::Expr> add_operator(compose::Composer& composer, int64_t opset, std::string_view type,
+                                        const std::vector<AttributeProto>& attributes,
+                                        const std::vector<compose::Expr>& inputs, size_t output_count);
+
+}  // namespace kiln::onnx
