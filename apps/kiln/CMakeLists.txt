@@ -9,4 +9,5 @@ target_include_directories(kiln SYSTEM PRIVATE ${KILN_STB_FOLDER})
 target_link_libraries(kiln PRIVATE Kiln::kiln CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB
                                    ${KILN_STB_LIBRARY})
 # These spend their time in the compiler, not at run time.
-set_source_files_properties(findings.cpp main.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(findings.cpp main.cpp profile.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+include(page/Page.cmake)

@@ -11,6 +11,8 @@
 namespace kiln::cli {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 // Zeros would flatter the hardware. Integers may be indices, so they stay below 2, but for pixels.
 Array random_array(DType dtype, const Shape& shape, std::mt19937& random) {
   std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype)    ? 1
@@ -43,7 +45,6 @@ std::vector<Array> random_inputs(const Engine& engine, const Arguments& argument
 
 // Runs until caches are filled and clocks have risen, and returns the last time.
 double warm_up(Context& context) {
-  using Clock = std::chrono::steady_clock;
   context.time(1);
   const Clock::time_point end = Clock::now() + std::chrono::milliseconds(200);
   double microseconds = 0;
@@ -53,9 +54,29 @@ double warm_up(Context& context) {
   return microseconds;
 }
 
-int default_runs(double microseconds) {
+// As many as fit in three seconds, within bounds.
+int sample_count(double microseconds_each, int fewest, int most) {
   constexpr double kBudgetMicroseconds = 3e6;
-  return static_cast<int>(std::clamp(kBudgetMicroseconds / std::max(microseconds, 1.0), 10.0, 200.0));
+  return static_cast<int>(
+      std::clamp<double>(kBudgetMicroseconds / std::max(microseconds_each, 1.0), fewest, most));
+}
+
+// The median. Each run ends before the next starts, so that a full queue never holds the host back.
+double time_enqueue(Context& context, double run_microseconds) {
+  std::vector<double> times(sample_count(10 * run_microseconds, 7, 101));
+  for (double& time : times) {
+    const Clock::time_point start = Clock::now();
+    context.enqueue();
+    time = std::chrono::duration<double, std::micro>(Clock::now() - start).count();
+    context.synchronize();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+Profile take_profile(const Engine& engine, Context& context, double run_microseconds, StepOrder order) {
+  const double runs_each = is_for_gpu(engine) ? 1.5 * static_cast<double>(step_count(engine)) : 1;
+  return {context.profile(sample_count(runs_each * run_microseconds, 7, 101)), order};
 }
 
 }  // namespace
@@ -64,14 +85,21 @@ void bench_command(const Arguments& arguments) {
   if (is_regular_file(arguments.source) && !is_engine_file(arguments.source)) {
     fail("'{}' is not an engine. Make one from a model with 'kiln build'.", arguments.source);
   }
+  if (!arguments.trace.empty()) check_output_path(arguments.trace, {arguments.source});
   const Engine engine = Engine::load(arguments.source);
   Context context = open_context(engine, arguments);
   const std::vector<Array> inputs = random_inputs(engine, arguments);
   context.write_inputs(inputs);
   const double estimate = warm_up(context);
-  const Timing timing{
-      .microseconds = context.time(arguments.runs > 0 ? arguments.runs : default_runs(estimate)),
+  Timing timing{
+      .microseconds = context.time(arguments.runs > 0 ? arguments.runs : sample_count(estimate, 10, 200)),
       .batch = inputs.empty() || inputs[0].shape.empty() ? 1 : inputs[0].shape[0]};
+  if (is_for_gpu(engine)) timing.enqueue_microseconds = time_enqueue(context, estimate);
+  if (arguments.shows_steps || !arguments.trace.empty()) {
+    const Profile profile = take_profile(engine, context, estimate, arguments.step_order);
+    if (!arguments.trace.empty()) write_trace(arguments.trace, profile, summarize(engine));
+    if (arguments.shows_steps) timing.profile = profile;
+  }
   print_timing(engine, timing, arguments.json);
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "image.h"
+#include "profile.h"
 
 namespace kiln::cli {
 
@@ -24,6 +25,10 @@ struct Arguments {
   int profile = KILN_ANY_PROFILE;
   int runs = 0;          // 0 leaves the number to `bench`.
   bool detects = false;  // The model is built as a detector.
+  std::string trace;
+  StepOrder step_order = StepOrder::run;
+  std::optional<std::string> page;  // Where the HTML goes; empty for stdout.
+  bool shows_steps = false;
   bool json = false, coco = false, verbose = false;
 };
 

@@ -1,13 +1,22 @@
+#include <fmt/core.h>
+
+#include "files.h"
+#include "page.h"
 #include "report.h"
 #include "source.h"
 
 namespace kiln::cli {
 
 void inspect_command(const Arguments& arguments) {
+  const std::string page_file = arguments.page.value_or("");
+  if (!page_file.empty()) check_output_path(page_file, model_files(arguments));
   const Engine engine = is_engine_file(arguments.source)
                             ? load_engine(arguments)
                             : build_engine(arguments, arguments.model, EngineCache::use);
-  print_description(engine, arguments.json);
+  if (!arguments.page) return print_description(engine, arguments.json);
+  const std::string page = report_page(engine);
+  if (page_file.empty()) return fmt::print("{}", page);
+  write_file(page_file, std::vector<std::string_view>{page});
 }
 
 }  // namespace kiln::cli

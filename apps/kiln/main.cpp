@@ -169,6 +169,17 @@ void add_image_flags(CLI::App& command, ImageOptions& images) {
   command.add_flag("--image-bgr", images.bgr, "Give images blue first");
 }
 
+void add_profile_flags(CLI::App& command, Arguments& arguments) {
+  CLI::Option* profile =
+      command.add_flag("--profile", arguments.shows_steps,
+                       "Show each step's time, work and distance from the hardware's floor");
+  add_parsed(command, "--sort", arguments.step_order, parse_step_order,
+             "List the steps by run (default), or with the largest time or distance first")
+      ->needs(profile)
+      ->type_name("ORDER");
+  command.add_option("--trace", arguments.trace, "Write the steps' times for Perfetto")->type_name("FILE");
+}
+
 class CommandLine {
  public:
   CommandLine() {
@@ -197,10 +208,15 @@ class CommandLine {
     add_shapes(bench, arguments_, "A dynamic input's shape (default: the one it was tuned at); repeatable");
     add_profile_choice(bench, arguments_);
     add_device_flags(bench, arguments_);
+    add_profile_flags(bench, arguments_);
 
     CLI::App& inspect =
         add("inspect", "ENGINE_OR_MODEL", inspect_command, "Show the inputs, outputs and steps");
-    inspect.add_flag("--json", arguments_.json, "Print JSON");
+    add_parsed(inspect, "--html", arguments_.page, std::identity(),
+               "Write a report page (default: to stdout)")
+        ->expected(0, 1)
+        ->type_name("[FILE]")
+        ->excludes(inspect.add_flag("--json", arguments_.json, "Print JSON"));
     add_model_flags(inspect);
     add_detector_choice(inspect);
 

@@ -6,13 +6,13 @@
 #include <nlohmann/json.hpp>
 #include <numeric>
 
+#include "table.h"
 #include "values.h"
 
 namespace kiln::cli {
 namespace {
 
 using Json = nlohmann::ordered_json;
-using Row = std::vector<std::string>;
 
 std::string text(const Json& value) {
   return value.is_string() ? printable(value.get<std::string>()) : value.dump();
@@ -22,19 +22,6 @@ std::string joined(const Json& list, std::string_view separator) {
   std::string result;
   for (const Json& item : list) result += fmt::format("{}{}", result.empty() ? "" : separator, text(item));
   return result;
-}
-
-void print_table(const std::vector<Row>& rows) {
-  std::vector<size_t> widths;
-  for (const Row& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
-  }
-  for (const Row& row : rows) {
-    std::string line;
-    for (size_t i = 0; i < row.size(); ++i) line += fmt::format("  {:<{}}", row[i], widths[i]);
-    fmt::print("{}\n", line.erase(line.find_last_not_of(' ') + 1));
-  }
 }
 
 std::string summary(const Json& description) {
@@ -103,12 +90,19 @@ double percentile(const std::vector<double>& sorted, double percent) {
 
 std::string summarize(const Engine& engine) { return summary(Json::parse(engine.describe())); }
 
+bool is_for_gpu(const Engine& engine) {
+  return Json::parse(engine.describe()).at("target").at("device") == "cuda";
+}
+
+size_t step_count(const Engine& engine) { return Json::parse(engine.describe()).at("steps").size(); }
+
 void print_description(const Engine& engine, bool as_json) {
   if (as_json) return fmt::print("{}\n", engine.describe());
   const Json description = Json::parse(engine.describe());
-  fmt::print("{}\nWeights take {}, and activations {}.\n", summary(description),
-             format_byte_count(description.at("weight_bytes").get<int64_t>()),
-             format_byte_count(description.at("arena_bytes").get<int64_t>()));
+  fmt::print("{}\nWeights take {}, and activations {}, of which at most {} are live at once.\n",
+             summary(description), format_byte_count(description.at("weight_bytes").get<int64_t>()),
+             format_byte_count(description.at("arena_bytes").get<int64_t>()),
+             format_byte_count(description.at("live_bytes").get<int64_t>()));
   print_ports("Inputs", description.at("inputs"));
   print_ports("Outputs", description.at("outputs"));
   const Json& profiles = description.at("profiles");
@@ -141,12 +135,17 @@ void print_timing(const Engine& engine, Timing timing, bool as_json) {
   json["mean_ms"] = mean_ms;
   json["batches_per_second"] = batches_per_second;
   json["items_per_second"] = batches_per_second * timing.batch;
+  if (timing.enqueue_microseconds) json["enqueue_us"] = *timing.enqueue_microseconds;
+  if (timing.profile) json["steps"] = profile_as_json(*timing.profile);
 
-  if (as_json) return fmt::print("{}\n", json.dump(2));
+  if (as_json) return fmt::print("{}\n", json.dump(2, ' ', false, Json::error_handler_t::replace));
   fmt::print(
       "{}, {} runs\nLatency (ms): {}mean {:.4g}\nThroughput: {:.1f} batches/s, {:.1f} items/s at batch {}\n",
       summary(description), times.size(), latencies, mean_ms, batches_per_second,
       batches_per_second * timing.batch, timing.batch);
+  if (timing.enqueue_microseconds)
+    fmt::print("Enqueue: {:.1f} us on the host\n", *timing.enqueue_microseconds);
+  if (timing.profile) print_profile(*timing.profile);
 }
 
 }  // namespace kiln::cli

@@ -173,6 +173,10 @@ kiln_detector_head parse_head(std::string_view text) {
   return static_cast<kiln_detector_head>(parse_name(text, "a kind of head", {"auto", "yolov5", "yolov8"}));
 }
 
+StepOrder parse_step_order(std::string_view text) {
+  return static_cast<StepOrder>(parse_name(text, "an order of steps", {"run", "time", "distance"}));
+}
+
 float parse_fraction(std::string_view text) {
   const double fraction = real_number(text);
   if (std::isnan(fraction) || fraction < 0 || fraction > 1)

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "image.h"
+#include "profile.h"
 
 // The text forms of flags' values. Parsing throws UsageError.
 namespace kiln::cli {
@@ -23,6 +24,7 @@ LayerPrecision parse_layer_precision(std::string_view text);  // "PATTERN=fp32"
 TensorFormat parse_tensor_format(std::string_view text);
 kiln_calibration_method parse_calibration_method(std::string_view text);
 kiln_detector_head parse_head(std::string_view text);
+StepOrder parse_step_order(std::string_view text);
 float parse_fraction(
     std::string_view text);  // From 0 to 1. The result is never 0, which stands for a default.
 ImageOptions::Resize parse_resize(std::string_view text);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "plan/lives.h"
+
 namespace kiln {
 namespace {
 
@@ -9,27 +11,17 @@ constexpr int64_t kArenaAlignment = 256;
 
 struct Tenant {
   Buffer* buffer = nullptr;
-  int first_step = -1, last_step = -1;
+  Life life;
 
   int64_t end() const { return buffer->offset + round_up(buffer->size, kArenaAlignment); }
-  bool lives_with(const Tenant& other) const {
-    return first_step <= other.last_step && other.first_step <= last_step;
-  }
 };
 
 std::vector<Tenant> list_tenants(Plan& plan) {
   std::vector<Tenant> tenants;
-  for (Buffer& buffer : plan.buffers) tenants.push_back({&buffer});
-  for (int step = 0; step < plan.steps.size(); ++step) {
-    for (const auto* views : {&plan.steps[step].reads, &plan.steps[step].writes}) {
-      for (const BufferView& view : *views) {
-        Tenant& tenant = tenants[view.buffer];
-        if (tenant.first_step < 0) tenant.first_step = step;
-        tenant.last_step = step;
-      }
-    }
+  const std::vector<Life> lives = buffer_lives(plan);
+  for (size_t i = 0; i < lives.size(); ++i) {
+    if (plan.buffers[i].kind == Buffer::Kind::arena) tenants.push_back({&plan.buffers[i], lives[i]});
   }
-  std::erase_if(tenants, [](const Tenant& tenant) { return tenant.buffer->kind != Buffer::Kind::arena; });
   return tenants;
 }
 
@@ -45,7 +37,7 @@ void lay_out_arena(Plan& plan) {
   for (const Tenant& tenant : tenants) {
     int64_t& offset = tenant.buffer->offset = 0;
     for (const Tenant& other : placed) {
-      if (!tenant.lives_with(other)) continue;
+      if (!tenant.life.overlaps(other.life)) continue;
       if (tenant.end() <= other.buffer->offset) break;
       offset = std::max(offset, other.end());
     }

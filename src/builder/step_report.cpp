@@ -1,7 +1,6 @@
 #include "builder/step_report.h"
 
 #include <algorithm>
-#include <ranges>
 #include <set>
 
 #include "ops/attention.h"
@@ -88,8 +87,7 @@ StepReport report_winner(const Problem& problem, const Contest& contest, const B
 
 void share_report(const StepReport& report, std::span<Step> steps) {
   const auto shared_bytes = [](const Step& step) { return step.launch ? step.launch->shared_bytes : 0; };
-  const auto backwards = std::views::reverse(steps);
-  const auto main = std::ranges::max_element(backwards, {}, shared_bytes);
+  const auto main = std::ranges::max_element(steps.rbegin(), steps.rend(), {}, shared_bytes);
   for (Step& step : steps) {
     step.report = report;
     step.report.microseconds /= static_cast<double>(steps.size());

@@ -53,6 +53,15 @@ class Kiln:
         return self.outputs(source, "--input", "in.npz", *arguments)
 
 
+def compile_library(path, source):
+    """Makes a shared library of C source."""
+    path.parent.mkdir(exist_ok=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", path], input=source, text=True, check=True
+    )
+    return path
+
+
 class Model:
     """Each method adds to the graph, and returns the name of a value."""
 

@@ -1,26 +1,19 @@
 #include "api/runtime/describe.h"
 
 #include <algorithm>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "api/runtime/boundary.h"
 #include "plan/control.h"
+#include "plan/lives.h"
 #include "plan/profiles.h"
+#include "plan/work.h"
 
 namespace kiln::api {
 namespace {
 
 using Json = nlohmann::ordered_json;
-
-std::string_view unit_name(Unit unit) {
-  switch (unit) {
-    case Unit::cpu_scalar: return "cpu_scalar";
-    case Unit::cpu_vector: return "cpu_vector";
-    case Unit::cuda_cores: return "cuda_cores";
-    case Unit::tensor_cores: return "tensor_cores";
-  }
-  return "unknown";
-}
 
 Json describe_target(const Target& target) {
   Json json;
@@ -60,7 +53,44 @@ Json describe_profiles(const Plan& plan) {
   return list;
 }
 
-Json describe_step(const Step& step, const Plan& plan) {
+// Lists the buffers that steps touch, but for constants, in the order that they are met.
+class BufferList {
+ public:
+  explicit BufferList(const Plan& plan) : plan_(plan) {}
+
+  // Their places in the list.
+  Json add(const std::vector<BufferView>& views) {
+    Json places = Json::array();
+    for (const BufferView& view : views) {
+      if (plan_.buffers[view.buffer].kind == Buffer::Kind::constant) continue;
+      const auto [entry, is_new] = places_.try_emplace(view.buffer, list_.size());
+      if (is_new) list_.push_back(describe(view.buffer));
+      places.push_back(entry->second);
+    }
+    return places;
+  }
+
+  const Json& list() const { return list_; }
+
+ private:
+  Json describe(int index) const {
+    const Buffer& buffer = plan_.buffers[index];
+    for (const auto* ports : {&plan_.inputs, &plan_.outputs}) {
+      const auto port = std::ranges::find(*ports, index, &Port::buffer);
+      if (port == ports->end()) continue;
+      return {{"kind", ports == &plan_.inputs ? "input" : "output"},
+              {"bytes", buffer.size},
+              {"name", port->name}};
+    }
+    return {{"kind", "arena"}, {"bytes", buffer.size}, {"offset", buffer.offset}};
+  }
+
+  const Plan& plan_;
+  std::map<int, size_t> places_;
+  Json list_ = Json::array();
+};
+
+Json describe_step(const Step& step, const Plan& plan, BufferList& buffers) {
   const StepReport& report = step.report;
   Json json;
   json["operation"] = report.operation;
@@ -68,9 +98,20 @@ Json describe_step(const Step& step, const Plan& plan) {
   json["precision"] = report.precision;
   json["format"] = report.format;
   json["tactic"] = report.tactic;
-  json["unit"] = unit_name(report.unit);
+  json["unit"] = to_string(report.unit);
   json["time_us"] = report.microseconds;
   json["measured"] = report.measured;
+  const Work work = work_of(report, typical_values(plan.symbols));
+  json["flop"] = work.flop;
+  json["bytes"] = work.bytes;
+  json["floor_us"] = work.floor_microseconds;
+  json["peak_flop_per_us"] = report.peak.flop_per_us;
+  json["peak_bytes_per_us"] = report.peak.bytes_per_us;
+  Json& rivals = json["rivals"] = Json::array();
+  for (const Rival& rival : report.rivals)
+    rivals.push_back({{"tactic", rival.tactic}, {"time_us", rival.microseconds}});
+  json["reads"] = buffers.add(step.reads);
+  json["writes"] = buffers.add(step.writes);
   if (step.launch) {
     const Module& module = plan.modules.at(step.launch->module);
     json["registers"] = module.registers;
@@ -80,11 +121,11 @@ Json describe_step(const Step& step, const Plan& plan) {
   return json;
 }
 
-Json describe_steps(const Variant& variant) {
+Json describe_steps(const Variant& variant, BufferList& buffers) {
   Json list = Json::array();
   for (const auto& [plan, reading] : variant.segments) {
-    for (const Step& step : plan.steps) list.push_back(describe_step(step, plan));
-    if (reading) list.push_back(describe_step(*reading, plan));
+    for (const Step& step : plan.steps) list.push_back(describe_step(step, plan, buffers));
+    if (reading) list.push_back(describe_step(*reading, plan, buffers));
   }
   return list;
 }
@@ -113,11 +154,14 @@ std::string describe_as_json(const Plan& plan) {
   json["profiles"] = describe_profiles(plan);
   json["weight_bytes"] = weight_bytes(plan);
   json["arena_bytes"] = plan.arena_bytes;
+  json["live_bytes"] = most_live_bytes(plan);
   const std::vector<Variant> variants = split_plan(plan);
   Json& tuned_at = json["tuned_at"] = Json::array();
   for (const Variant& variant : variants) tuned_at.push_back(describe_point(plan, variant.typical));
   const auto usual = std::ranges::find(variants, typical_values(plan.symbols), &Variant::typical);
-  json["steps"] = describe_steps(usual == variants.end() ? variants.front() : *usual);
+  BufferList buffers(plan);
+  json["steps"] = describe_steps(usual == variants.end() ? variants.front() : *usual, buffers);
+  json["buffers"] = buffers.list();
   // Names come from the model, and need not be UTF-8.
   return json.dump(2, ' ', false, Json::error_handler_t::replace);
 }

@@ -6,6 +6,7 @@
 #include "cpu/device/memory.h"
 #include "cpu/kernels/kernel.h"
 #include "runtime/medians.h"
+#include "runtime/nvtx.h"
 
 namespace kiln::cpu {
 namespace {
@@ -79,6 +80,7 @@ class CpuRunner final : public Runner {
 
  private:
   void run(const Schedule::Entry& entry, const Binding& binding) {
+    const StepRange range(plan_.steps[entry.step]);
     auto* scratch = static_cast<std::byte*>(scratch_.get());
     entry.call->bind(binding.buffers);
     pool_.for_each(entry.job->task_count(), [&](int64_t task, int worker) {

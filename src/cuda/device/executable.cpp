@@ -6,6 +6,7 @@
 #include "cuda/device/arguments.h"
 #include "cuda/device/driver.h"
 #include "runtime/medians.h"
+#include "runtime/nvtx.h"
 
 namespace kiln::cuda {
 namespace {
@@ -64,6 +65,7 @@ class CudaExecutable final : public Executable {
   }
 
   static void launch(const Kernel& kernel, const Binding& binding, void* stream) {
+    const StepRange range(kernel.step);
     const Launch& launch = kernel.launch;
     LaunchAttribute attributes[2] = {};
     LaunchConfig config{.block = {static_cast<unsigned>(launch.threads), 1, 1},
@@ -106,7 +108,9 @@ class CudaRunner final : public Runner {
     const ContextScope scope(context_);
     int capturing = 0;
     check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
-    if (capturing || !remember(binding)) return executable_.launch_steps(binding, stream);
+    // A graph's launch would have no ranges for its steps.
+    if (capturing || profiler_is_attached() || !remember(binding))
+      return executable_.launch_steps(binding, stream);
     Handle& graph = recent_.front().graph;
     if (!graph) graph = capture(binding, 1);
     check(driver().graph_launch(graph.get(), stream), "Launching the engine");

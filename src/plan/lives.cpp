@@ -1,0 +1,34 @@
+#include "plan/lives.h"
+
+#include <algorithm>
+
+namespace kiln {
+
+std::vector<Life> buffer_lives(const Plan& plan) {
+  std::vector<Life> lives(plan.buffers.size());
+  for (int step = 0; step < plan.steps.size(); ++step) {
+    for (const auto* views : {&plan.steps[step].reads, &plan.steps[step].writes}) {
+      for (const BufferView& view : *views) {
+        Life& life = lives[view.buffer];
+        if (life.first_step < 0) life.first_step = step;
+        life.last_step = step;
+      }
+    }
+  }
+  return lives;
+}
+
+int64_t most_live_bytes(const Plan& plan) {
+  const std::vector<Life> lives = buffer_lives(plan);
+  std::vector<int64_t> changes(plan.steps.size() + 1);
+  for (size_t i = 0; i < lives.size(); ++i) {
+    if (plan.buffers[i].kind != Buffer::Kind::arena || lives[i].first_step < 0) continue;
+    changes[lives[i].first_step] += plan.buffers[i].size;
+    changes[lives[i].last_step + 1] -= plan.buffers[i].size;
+  }
+  int64_t live = 0, most = 0;
+  for (const int64_t change : changes) most = std::max(most, live += change);
+  return most;
+}
+
+}  // namespace kiln

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/plan.h"
+
+namespace kiln {
+
+// The steps from the first that touches a buffer to the last. Both are -1 if none does.
+struct Life {
+  int first_step = -1, last_step = -1;
+
+  bool overlaps(const Life& other) const {
+    return first_step <= other.last_step && other.first_step <= last_step;
+  }
+};
+
+std::vector<Life> buffer_lives(const Plan& plan);
+
+// The size of the largest set of arena buffers that are live at once. No arena for these steps can be
+// smaller.
+int64_t most_live_bytes(const Plan& plan);
+
+}  // namespace kiln
