@@ -12,7 +12,7 @@ namespace kiln::cli {
 // The command line. Each command reads the fields that it has flags for.
 struct Arguments {
   std::string source;  // The model or the engine.
-  std::string output;
+  std::string output, new_model;
   std::vector<std::string> inputs;
   ImportOptions model;
   BuildOptions build;
@@ -29,7 +29,7 @@ struct Arguments {
   StepOrder step_order = StepOrder::run;
   std::optional<std::string> page;  // Where the HTML goes; empty for stdout.
   bool shows_steps = false;
-  bool json = false, coco = false, verbose = false;
+  bool json = false, coco = false, verbose = false, lists = false;
 };
 
 void build_command(const Arguments& arguments);
@@ -37,6 +37,7 @@ void run_command(const Arguments& arguments);
 void bench_command(const Arguments& arguments);
 void inspect_command(const Arguments& arguments);
 void detect_command(const Arguments& arguments);
+void refit_command(const Arguments& arguments);
 void verify_command(const Arguments& arguments);
 
 }  // namespace kiln::cli

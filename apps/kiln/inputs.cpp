@@ -33,7 +33,7 @@ class InputReader {
 
   void read(const std::string& name, std::string_view file) {
     if (file.empty()) fail("The file is empty.");
-    if (looks_like_zip(file)) return read_archive(name, read_zip(file));
+    if (looks_like_zip(file)) return read_archive(name, read_npz(file));
     if (looks_like_npy(file)) return set(require_input(inputs_, name), parse_npy(file));
     if (!looks_like_image(file)) fail("The file is neither .npz, .npy nor an image that Kiln can read.");
     const int input = require_input(inputs_, name);
@@ -56,11 +56,9 @@ class InputReader {
   }
 
  private:
-  void read_archive(const std::string& wanted, std::vector<ZipMember> members) {
-    std::erase_if(members, [](const ZipMember& member) { return member.name.ends_with('/'); });
-    for (ZipMember& member : members) {
-      std::string& name = member.name;
-      if (name.ends_with(".npy")) name.resize(name.size() - 4);
+  void read_archive(const std::string& wanted, const std::vector<ZipMember>& members) {
+    for (const ZipMember& member : members) {
+      const std::string& name = member.name;
       const int input = input_for_member(name, wanted, members.size() == 1);
       if (input >= 0) {
         set(input, in_place(name, [&] { return parse_npy(member.content); }));

@@ -190,6 +190,7 @@ class CommandLine {
     build.add_option("-o,--output", arguments_.output, "The engine to write")
         ->required()
         ->type_name("ENGINE");
+    build.add_flag("--refittable", arguments_.build.refittable, "Keep what 'kiln refit' needs in the engine");
     add_model_flags(build);
     add_detector_choice(build);
 
@@ -229,6 +230,7 @@ class CommandLine {
     add_model_flags(verify);
 
     add_detect_command();
+    add_refit_command();
   }
 
   int run(int argc, char** argv) {
@@ -276,6 +278,18 @@ class CommandLine {
     add_model_flags(detect);
     for (const char* flag : {"--image-resize", "--image-mean", "--image-scale", "--image-bgr"})
       model_flags_.push_back(detect.get_option(flag));
+  }
+
+  void add_refit_command() {
+    CLI::App& refit = add("refit", "ENGINE", refit_command, "Give an engine new weights, without tuning");
+    refit.add_option("MODEL", arguments_.new_model, "The same network with other weights")->type_name("");
+    refit
+        .add_option("--weights", arguments_.model.weights,
+                    "An .npz of named arrays, or Caffe or Darknet weights")
+        ->type_name("FILE");
+    CLI::Option* output =
+        refit.add_option("-o,--output", arguments_.output, "The engine to write")->type_name("ENGINE");
+    refit.add_flag("--list", arguments_.lists, "Print each weight's name, type and shape")->excludes(output);
   }
 
   void add_detector_choice(CLI::App& command) {

@@ -163,6 +163,15 @@ std::vector<ZipMember> read_zip(std::string_view file) {
   return members;
 }
 
+std::vector<ZipMember> read_npz(std::string_view file) {
+  std::vector<ZipMember> members = read_zip(file);
+  std::erase_if(members, [](const ZipMember& member) { return member.name.ends_with('/'); });
+  for (ZipMember& member : members) {
+    if (member.name.ends_with(".npy")) member.name.resize(member.name.size() - 4);
+  }
+  return members;
+}
+
 void write_zip(const std::string& path, const std::vector<ZipMember>& members) {
   std::deque<std::string> headers;  // Keeps them in place for `pieces`.
   std::vector<std::string_view> pieces;

@@ -444,6 +444,8 @@ typedef struct kiln_build_options {
   size_t input_format_count;
   const kiln_tensor_format* output_formats;
   size_t output_format_count;
+  /* The path of a file of timings, made if it is missing. The build takes those in it, and adds the rest. */
+  const char* timing_cache;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,

@@ -77,6 +77,7 @@ struct BuildOptions {
   std::string tactics;
   std::vector<TensorFormat> input_formats, output_formats;
   bool refittable = false;
+  std::string timing_cache;
 };
 
 struct LayerError {
@@ -287,6 +288,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.output_formats = outputs.data();
   given.output_format_count = outputs.size();
   given.refittable = options.refittable;
+  given.timing_cache = options.timing_cache.c_str();
   return callbacks.around([&] { return body(&given, callbacks); });
 }
 

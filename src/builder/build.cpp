@@ -43,7 +43,9 @@ Route tune(const Graph& graph, const PortStorages& ports, const std::vector<std:
            Tuner& tuner) {
   for (int round = 0;; ++round) {
     Route route = choose_route(graph, ports, options, tuner, round < kHopefulRounds);
-    if (!advance(tuner, route.contests)) return route;
+    if (advance(tuner, route.contests)) continue;
+    tuner.conclude(route.contests);
+    return route;
   }
 }
 
@@ -57,6 +59,7 @@ std::vector<Contest*> tune_copies(std::vector<Job>& jobs, Tuner& tuner) {
     contests.push_back(&tuner.contest_for(job.problem));
   }
   while (advance(tuner, contests)) continue;
+  tuner.conclude(contests);
   for (size_t i = 0; i < copies.size(); ++i) copies[i]->winner = contests[i]->winner();
   return contests;
 }

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
+#include "builder/choices.h"
 #include "builder/tactic.h"
 
 namespace kiln {
@@ -23,6 +25,9 @@ struct BuildOptions {
   std::function<void(Severity severity, std::string_view message)> log;
   // Returning false cancels the build.
   std::function<bool(std::string_view phase, int64_t done, int64_t total)> progress;
+  std::string timing_file;         // Timings that are read first, and to which this build's are added.
+  std::optional<Choices> repeats;  // Of an earlier build. The backend must then have no device.
+  Choices* record = nullptr;       // Receives this build's.
 };
 
 // Optimizes the graph, tunes it on the backend's device (or by the timing cache and the cost model, without

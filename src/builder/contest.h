@@ -27,6 +27,7 @@ struct Contest {
   std::string key;
   std::vector<Contender> contenders;  // By rising estimate.
   Stage stage = Stage::untimed;
+  double handicap = 1;  // The route counts its time so many times.
 
   // The fastest that was timed, else the one with the least estimate. Null if none is left.
   const Contender* winner() const;

@@ -130,7 +130,8 @@ class RouteSearch {
   double cost(const Contest& contest) const {
     const Contender* winner = contest.winner();
     if (!winner) return std::numeric_limits<double>::infinity();
-    return winner->microseconds() * (hopeful_ ? kHopeful : kWary)[static_cast<int>(contest.stage)];
+    return contest.handicap * winner->microseconds() *
+           (hopeful_ ? kHopeful : kWary)[static_cast<int>(contest.stage)];
   }
 
   const Graph& graph_;

@@ -3,10 +3,12 @@
 #include <charconv>
 #include <cmath>
 #include <sstream>
+#include <utility>
 
 #include "core/error.h"
 #include "core/files.h"
 #include "core/hash.h"
+#include "core/text.h"
 
 namespace kiln {
 namespace {
@@ -17,14 +19,17 @@ std::string entry_name(const std::string& problem_key, const std::string& candid
   return digest(problem_key + candidate);
 }
 
+std::string content_of(const std::string& path) {
+  try {
+    return decode_text(map_file(path).text());
+  } catch (const Error&) {
+    return {};  // A cache that is not there yet is an empty one.
+  }
+}
+
 std::map<std::string, Timing> read_timings(const std::string& path) {
   std::map<std::string, Timing> timings;
-  std::istringstream lines;
-  try {
-    lines.str(std::string(map_file(path).text()));
-  } catch (const Error&) {
-    return timings;  // A cache that is not there yet is an empty one.
-  }
+  std::istringstream lines(content_of(path));
   for (std::string line; std::getline(lines, line);) {
     std::string name, number;
     char verdict = 0;
@@ -42,33 +47,46 @@ std::map<std::string, Timing> read_timings(const std::string& path) {
 
 }  // namespace
 
-TimingCache::TimingCache(const std::string& folder, const std::string& identity) {
+TimingCache::TimingCache(const std::string& folder, const std::string& identity) : identity_(identity) {
   if (folder.empty()) return;
-  path_ = fmt::format("{}/timings/{}.txt", folder, digest(identity));
-  known_ = read_timings(path_);
+  own_.path = fmt::format("{}/timings/{}.txt", folder, digest(identity));
+  own_.known = read_timings(own_.path);
 }
 
-std::optional<Timing> TimingCache::find(const std::string& problem_key, const std::string& candidate) const {
-  const auto found = known_.find(entry_name(problem_key, candidate));
-  return found == known_.end() ? std::nullopt : std::optional(found->second);
+bool TimingCache::add_file(const std::string& path) {
+  const std::string text = content_of(path);
+  if (!text.empty() && !text.starts_with(kHeader)) return false;
+  users_ = {path, identity_, read_timings(path)};
+  return true;
+}
+
+std::optional<Timing> TimingCache::find(const std::string& problem_key, const std::string& candidate) {
+  const std::string users_name = entry_name(users_.salt + problem_key, candidate);
+  if (users_.known.contains(users_name)) return users_.known.at(users_name);
+  const auto found = own_.known.find(entry_name(problem_key, candidate));
+  if (found == own_.known.end()) return std::nullopt;
+  return users_.added[users_name] = found->second;
 }
 
 void TimingCache::store(const std::string& problem_key, const std::string& candidate, Timing timing) {
-  const std::string name = entry_name(problem_key, candidate);
-  known_[name] = added_[name] = timing;
+  for (File* file : {&own_, &users_}) {
+    const std::string name = entry_name(file->salt + problem_key, candidate);
+    file->known[name] = file->added[name] = timing;
+  }
 }
 
 void TimingCache::save() {
-  if (path_.empty() || added_.empty()) return;
-  std::map<std::string, Timing> timings = added_;
-  timings.merge(read_timings(path_));
-  std::string text(kHeader);
-  for (const auto& [name, timing] : timings) {
-    text += fmt::format("{} {} {}\n", name, timing.microseconds, static_cast<char>(timing.verdict));
+  for (File* file : {&users_, &own_}) {
+    if (file->path.empty() || file->added.empty()) continue;
+    std::map<std::string, Timing> timings = std::exchange(file->added, {});
+    timings.merge(read_timings(file->path));
+    std::string text(kHeader);
+    for (const auto& [name, timing] : timings) {
+      text += fmt::format("{} {} {}\n", name, timing.microseconds, static_cast<char>(timing.verdict));
+    }
+    make_parent_folders(file->path);
+    write_file(file->path, text);
   }
-  make_parent_folders(path_);
-  write_file(path_, text);
-  added_.clear();
 }
 
 }  // namespace kiln

@@ -20,15 +20,25 @@ class TimingCache {
   // With no folder, nothing is read or kept.
   TimingCache(const std::string& folder, const std::string& identity);
 
-  std::optional<Timing> find(const std::string& problem_key, const std::string& candidate) const;
+  // Also uses a file that the user keeps, which may serve several kinds of device. Its timings come first,
+  // and it gains all that are found or stored. False, with no effect, if it holds something else.
+  bool add_file(const std::string& path);
+
+  std::optional<Timing> find(const std::string& problem_key, const std::string& candidate);
   void store(const std::string& problem_key, const std::string& candidate, Timing timing);
 
   // Adds the new timings to those now in the file, which other builds may have extended. Throws `io`.
   void save();
 
  private:
-  std::string path_;
-  std::map<std::string, Timing> known_, added_;
+  struct File {
+    std::string path;
+    std::string salt;  // Goes into the entries' names.
+    std::map<std::string, Timing> known, added;
+  };
+
+  std::string identity_;
+  File own_, users_;
 };
 
 }  // namespace kiln

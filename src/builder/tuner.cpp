@@ -55,7 +55,12 @@ Tuner::Tuner(const Backend& backend, const BuildOptions& options, const Reporter
       options_(options),
       reporter_(reporter),
       modules_(modules),
-      cache_(options.cache_folder, backend.timing_identity) {}
+      cache_(options.cache_folder, backend.timing_identity) {
+  if (options.timing_file.empty() || cache_.add_file(options.timing_file)) return;
+  reporter_.log(Severity::warning,
+                "'{}' is not a timing cache of Kiln's, so it is neither used nor changed. Name another file.",
+                options.timing_file);
+}
 
 Contest& Tuner::contest_for(Problem problem) {
   const std::string key = problem_key(problem);
@@ -69,6 +74,7 @@ Contest& Tuner::contest_for(Problem problem) {
     if (contender.timing && contender.timing->verdict == Timing::Verdict::wrong)
       contender.failure = kWrongOutput;
   }
+  if (options_.repeats) repeat_choice(*options_.repeats, contest);
   update_stage(contest);
   return contest;
 }
@@ -209,6 +215,15 @@ bool Tuner::reject_spilling_winners(std::span<Contest* const> contests) {
     }
   }
   return rejected;
+}
+
+void Tuner::conclude(std::span<Contest* const> contests) const {
+  for (const Contest* contest : distinct(contests)) {
+    if (options_.record) record_winner(*contest, *options_.record);
+    if (!lacks_choice(*contest) || contest->contenders.size() == 1) continue;
+    reporter_.log(Severity::info, "{}: The old engine has no such step, so the cost model chose {}.",
+                  describe(contest->problem), contest->winner()->candidate.name);
+  }
 }
 
 void Tuner::save_timings() {

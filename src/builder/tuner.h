@@ -25,6 +25,9 @@ class Tuner {
   // The cost model cannot foresee spilled registers. Returns true if an untimed winner had some and gave way.
   bool reject_spilling_winners(std::span<Contest* const> contests);
 
+  // Takes note of the contests whose winners go into the engine.
+  void conclude(std::span<Contest* const> contests) const;
+
   // Writes the timing cache. A failure is a warning, since the engine is sound without it.
   void save_timings();
 

@@ -100,6 +100,12 @@ Expr Composer::constant(Tensor tensor, std::string name) {
   return {*this, graph_.add_constant(std::move(tensor), std::move(name)), dtype};
 }
 
+Expr Composer::weights(Tensor tensor, const std::string& name) {
+  if (!weight_filter_) return constant(std::move(tensor), name);
+  const std::string known_as = name.empty() ? fmt::format("{}.{}", layer_, weight_counts_[layer_]++) : name;
+  return constant(weight_filter_(known_as, std::move(tensor)), name);
+}
+
 Expr Composer::scalar(double value, DType dtype) {
   const Tensor wide(DType::f64, {}, Bytes::copy_of(&value, sizeof value));
   return {*this, graph_.add_constant(wide.converted(compute_type(dtype))), dtype};

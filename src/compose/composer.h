@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -66,6 +67,12 @@ class Composer {
   void output(std::string name, Expr value);             // Likewise.
 
   Expr constant(Tensor tensor, std::string name = {});
+  // A constant that the model stores, and that a refit may replace. Without a name it is "<layer>.<n>", where
+  // n counts the layer's from 0.
+  Expr weights(Tensor tensor, const std::string& name = {});
+  // `filter` sees all weights from now on, and returns the tensor to use.
+  using WeightFilter = std::function<Tensor(const std::string& name, Tensor tensor)>;
+  void filter_weights(WeightFilter filter) { weight_filter_ = std::move(filter); }
   Expr scalar(double value, DType dtype);
   // An i64 tensor of sizes. It becomes a node only if one of them is symbolic and is used as data.
   Expr sizes(const Ints& shape, const Shape& values);
@@ -103,6 +110,8 @@ class Composer {
   std::vector<std::string> warnings_;
   size_t profile_count_ = 1;
   std::unordered_map<int, std::vector<Symbol>> input_sizes_;  // By symbol.
+  WeightFilter weight_filter_;
+  std::unordered_map<std::string, int> weight_counts_;  // By layer.
 };
 
 // The axis counted from the front. Throws unless a tensor of that rank has it.

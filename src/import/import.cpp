@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <unordered_set>
 
-#include "core/files.h"
 #include "import/caffe/caffe.h"
 #include "import/caffe/net.h"
 #include "import/darknet/darknet.h"
@@ -43,6 +42,7 @@ ImportedModel import_content(const Bytes& content, const std::string& path, cons
   const ModelFormat format = detect_format(content.text(), path);
   check_options(format, options);
   compose::Composer composer;
+  if (options.source) composer.filter_weights(std::bind_front(&ModelSource::use_weights, options.source));
   switch (format) {
     case ModelFormat::onnx: onnx::import_onnx(content, folder, options, composer); break;
     case ModelFormat::caffe: caffe::import_caffe(content.text(), options, composer); break;
@@ -69,7 +69,7 @@ std::vector<compose::DeclaredInput> list_onnx_inputs(std::string_view content) {
 }
 
 ImportedModel import_file(const std::string& path, const ImportOptions& options, darknet::Heads heads) {
-  const Bytes content = map_file(path);
+  const Bytes content = read_model_file(options.source, ModelSource::kModel, path);
   const std::filesystem::path folder = std::filesystem::path(path).parent_path();
   return with_context(path, [&] {
     return import_content(content, path, folder.empty() ? "." : folder.string(), options, heads);
@@ -78,8 +78,8 @@ ImportedModel import_file(const std::string& path, const ImportOptions& options,
 
 }  // namespace
 
-ModelFormat format_of_file(const std::string& path) {
-  const Bytes content = map_file(path);
+ModelFormat format_of_file(const std::string& path, const ImportOptions& options) {
+  const Bytes content = read_model_file(options.source, ModelSource::kModel, path);
   return with_context(path, [&] {
     refuse_lookalike(content.text());
     return detect_format(content.text(), path);
@@ -109,8 +109,8 @@ OpenModel open_model(const Bytes& content, const std::string& folder, const Impo
 }
 
 std::vector<compose::DeclaredInput> list_inputs(const std::string& path, const ImportOptions& options) {
-  const ModelFormat format = format_of_file(path);
-  const Bytes content = map_file(path);
+  const ModelFormat format = format_of_file(path, options);
+  const Bytes content = read_model_file(options.source, ModelSource::kModel, path);
   const std::string_view text = content.text();
   return with_context(path, [&] {
     if (format == ModelFormat::caffe) return caffe::select_inference_net(caffe::parse_prototxt(text)).inputs;

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compose/inputs.h"
+#include "import/model_source.h"
 #include "ir/graph.h"
 
 namespace kiln {
@@ -21,6 +22,7 @@ struct ImportOptions {
   std::string mean;                // The path of a Caffe mean image, to be subtracted from the first input.
   bool uff_nchw = false;           // A UFF model's image inputs have their channels on axis 1, not last.
   std::vector<ValueRange> values;  // Only ONNX has operators that need any.
+  ModelSource* source = nullptr;   // If given, files and weights are read through it.
 };
 
 struct ImportedModel {

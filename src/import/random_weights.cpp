@@ -16,7 +16,7 @@ compose::Expr RandomWeights::next(compose::Composer& composer, const Ints& shape
     state_ = state_ * 6364136223846793005 + 1442695040888963407;  // Knuth's generator.
     value = centre + spread * (static_cast<float>(state_ >> 40) * 0x1p-23f - 1);
   }
-  return composer.constant(std::move(tensor));
+  return composer.weights(std::move(tensor));
 }
 
 void fail_without_weights(std::string_view extension) {

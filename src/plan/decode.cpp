@@ -41,7 +41,10 @@ class Decoder {
  public:
   explicit Decoder(Bytes data) : data_(std::move(data)) {}
 
-  Plan decode(const stored::Plan& stored) {
+  Plan decode(const stored::Plan& stored, Attachments* attachments) {
+    for (const Attachments::value_type& attachment : read_all(stored.attachments())) {
+      if (attachments) attachments->insert(attachment);
+    }
     symbols_ = read_all(stored.symbols());
     return {.target = read(&required(stored.target(), "The target")),
             .precision = enumerator(stored.precision(), Precision::fp8, "precision"),
@@ -57,6 +60,10 @@ class Decoder {
 
  private:
   static std::string read(const flatbuffers::String* text) { return flatbuffers::GetString(text); }
+
+  Attachments::value_type read(const stored::Attachment* attachment) const {
+    return {read(attachment->name()), read(attachment->data())};
+  }
 
   Bytes read(const stored::Range* stored) const {
     stored::Range range;
@@ -207,7 +214,7 @@ class Decoder {
 
 }  // namespace
 
-Plan decode_plan(const Bytes& description, const Bytes& data) {
+Plan decode_plan(const Bytes& description, const Bytes& data, Attachments* attachments) {
   const auto* start = reinterpret_cast<const uint8_t*>(description.data());
   const size_t size = description.size();
   constexpr int kMaxDepth = 16;
@@ -215,7 +222,7 @@ Plan decode_plan(const Bytes& description, const Bytes& data) {
   const auto max_tables = static_cast<uint32_t>(size / sizeof(flatbuffers::uoffset_t));
   if (size < FLATBUFFERS_MAX_BUFFER_SIZE) {
     flatbuffers::Verifier verifier(start, size, kMaxDepth, max_tables);
-    if (stored::VerifyPlanBuffer(verifier)) return Decoder(data).decode(*stored::GetPlan(start));
+    if (stored::VerifyPlanBuffer(verifier)) return Decoder(data).decode(*stored::GetPlan(start), attachments);
   }
   fail(ErrorKind::invalid_engine, "The description does not follow the schema.");
 }

@@ -13,7 +13,7 @@ using flatbuffers::Offset;
 // and the file's bytes with it.
 class Encoder {
  public:
-  EncodedPlan encode(const Plan& plan) {
+  EncodedPlan encode(const Plan& plan, const Attachments& attachments) {
     const auto target = write(plan.target);
     const auto symbols = write_all(plan.symbols);
     const auto constraints = write_all(plan.constraints.list);
@@ -22,8 +22,10 @@ class Encoder {
     const auto buffers = write_all(plan.buffers);
     const auto modules = write_all(plan.modules);
     const auto steps = write_all(plan.steps);
+    const auto attached =
+        write_all(std::vector<Attachments::value_type>(attachments.begin(), attachments.end()));
     out_.Finish(stored::CreatePlan(out_, target, number(plan.precision), symbols, constraints, inputs,
-                                   outputs, buffers, plan.arena_bytes, modules, steps));
+                                   outputs, buffers, plan.arena_bytes, modules, steps, attached));
     return {Bytes::copy_of(out_.GetBufferPointer(), out_.GetSize()), std::move(data_)};
   }
 
@@ -72,6 +74,11 @@ class Encoder {
   Offset<stored::Module> write(const Module& module) {
     const stored::Range code = place(module.code);
     return stored::CreateModule(out_, &code, module.registers, module.spill_bytes);
+  }
+
+  Offset<stored::Attachment> write(const Attachments::value_type& attachment) {
+    const stored::Range data = place(attachment.second);
+    return stored::CreateAttachment(out_, write(attachment.first), &data);
   }
 
   Offset<stored::View> write(const BufferView& view) {
@@ -179,6 +186,8 @@ class Encoder {
 
 }  // namespace
 
-EncodedPlan encode_plan(const Plan& plan) { return Encoder().encode(plan); }
+EncodedPlan encode_plan(const Plan& plan, const Attachments& attachments) {
+  return Encoder().encode(plan, attachments);
+}
 
 }  // namespace kiln

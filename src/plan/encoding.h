@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "plan/plan.h"
+#include "plan/engine_file.h"
 
 namespace kiln {
 
@@ -14,9 +14,9 @@ struct EncodedPlan {
   std::vector<Bytes> data;  // The pieces of the data section, padding included.
 };
 
-EncodedPlan encode_plan(const Plan& plan);
+EncodedPlan encode_plan(const Plan& plan, const Attachments& attachments);
 
 // Checks the form of the description, not its sense. The plan's constants and modules point into `data`.
-Plan decode_plan(const Bytes& description, const Bytes& data);
+Plan decode_plan(const Bytes& description, const Bytes& data, Attachments* attachments);
 
 }  // namespace kiln

@@ -106,14 +106,14 @@ Header verified_header(const Bytes& file) {
   return *header;
 }
 
-Plan read_sections(const Header& header, const Bytes& file) {
+Plan read_sections(const Header& header, const Bytes& file, Attachments* attachments) {
   if (header.data_offset > file.size() || header.data_offset < sizeof(Header) ||
       header.data_offset % kSectionAlignment != 0 ||
       header.description_size > header.data_offset - sizeof(Header)) {
     fail(ErrorKind::invalid_engine, "Its sections do not fit in it.");
   }
   Plan plan = decode_plan(file.slice(sizeof(Header), header.description_size),
-                          file.slice(header.data_offset, file.size() - header.data_offset));
+                          file.slice(header.data_offset, file.size() - header.data_offset), attachments);
   if (header.device_kind != static_cast<uint32_t>(plan.target.kind)) {
     fail(ErrorKind::invalid_engine, "Its header and its plan name different kinds of device.");
   }
@@ -123,8 +123,8 @@ Plan read_sections(const Header& header, const Bytes& file) {
 
 }  // namespace
 
-std::vector<Bytes> serialize(const Plan& plan) {
-  const EncodedPlan encoded = encode_plan(plan);
+std::vector<Bytes> serialize(const Plan& plan, const Attachments& attachments) {
+  const EncodedPlan encoded = encode_plan(plan, attachments);
   Header header{.version = kFormatVersion,
                 .device_kind = static_cast<uint32_t>(plan.target.kind),
                 .file_size = sizeof(Header),
@@ -143,11 +143,11 @@ std::vector<Bytes> serialize(const Plan& plan) {
   return pieces;
 }
 
-Plan deserialize(const Bytes& file) {
+Plan deserialize(const Bytes& file, Attachments* attachments) {
   const Header header = verified_header(file);
   const bool aligned = reinterpret_cast<uintptr_t>(file.data()) % kLoadAlignment == 0;
   try {
-    return read_sections(header, aligned ? file : Bytes::copy_of(file.data(), file.size()));
+    return read_sections(header, aligned ? file : Bytes::copy_of(file.data(), file.size()), attachments);
   } catch (const Error& error) {
     if (error.kind() == ErrorKind::out_of_memory) throw;
     fail(ErrorKind::invalid_engine, "The engine file is malformed: {}", error.what());

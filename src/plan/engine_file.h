@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -7,12 +8,15 @@
 
 namespace kiln {
 
+// Named data that an engine file holds beside its plan. Running needs none of it.
+using Attachments = std::map<std::string, Bytes>;
+
 // The engine file's bytes, in pieces that share the plan's weights. Equal plans give equal bytes.
-std::vector<Bytes> serialize(const Plan& plan);
+std::vector<Bytes> serialize(const Plan& plan, const Attachments& attachments = {});
 
 // Verifies the file, then returns a plan whose weights and modules point into it. Each kind of damage throws
 // `invalid_engine` with its own message.
-Plan deserialize(const Bytes& file);
+Plan deserialize(const Bytes& file, Attachments* attachments = nullptr);
 
 // True if the content starts as an engine file does, even one damaged by a text-mode transfer, or as a
 // TensorRT plan does: `deserialize` has advice for those.

@@ -231,12 +231,19 @@ PrecisionPlan Chooser::choose() {
                          is_quantized(precision) ? offered(Precision::fp16, workshop_.target) : precision};
   std::set<ValueId> forced = apply_layer_precisions(plan);
   passes::add_exact_grids(graph_, plan);
+  if (request_.findings) {
+    findings_ = *request_.findings;
+    apply_findings(findings_, graph_, workshop_.target, reporter, plan);
+    return plan;
+  }
   std::erase_if(forced, [&](ValueId product) { return plan.nodes.contains(product); });
   std::set<ValueId> optional = is_quantized(precision) ? quantizable_products(plan) : std::set<ValueId>();
   std::erase_if(optional, [&](ValueId product) { return forced.contains(product); });
 
   check_calibration(plan, precision, !forced.empty(), !optional.empty());
+  const PrecisionPlan uncalibrated = plan;
   plan = calibrated(std::move(plan), forced, optional);
+  findings_ = findings_of(graph_, uncalibrated, plan);
   report_overflows(graph_, plan, reporter);
   if (imported) {
     write_file(request_.cache_to_write,

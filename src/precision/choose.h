@@ -20,7 +20,9 @@ class Chooser {
   // Tunes the engine for the chosen plan, with the inputs and outputs in the types and formats asked for.
   Plan build(PrecisionPlan plan);
 
-  const Graph& graph() const { return graph_; }  // What the plan is for, once it is chosen.
+  const Graph& graph() const { return graph_; }        // What the plan is for, once it is chosen.
+  const PortChoices& ports() const { return ports_; }  // With their scales, once it is built.
+  const Findings& findings() const { return findings_; }
   const std::optional<Dataset>& data() const { return data_; }
 
  private:
@@ -41,6 +43,7 @@ class Chooser {
   std::optional<std::string> cache_;       // The text of the calibration cache.
   Precision quantized_ = Precision::int8;  // Or fp8: a build has one of the two.
   Method method_;
+  Findings findings_;
 };
 
 }  // namespace kiln::precision

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "builder/reporter.h"
+#include "precision/findings.h"
 
 // This layer decides the precision of each part of a network, from the caller's wishes and from what it
 // measures on sample data.
@@ -43,6 +44,7 @@ struct Request {
   Method method = Method::least_error;
   std::string cache_to_read, cache_to_write;  // Paths of TensorRT calibration caches.
   std::vector<PortRequest> inputs, outputs;   // A later one wins.
+  std::optional<Findings> findings;           // Of an earlier build, in place of calibrating.
 };
 
 // Where the work is done.

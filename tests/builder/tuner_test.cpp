@@ -141,7 +141,7 @@ TEST(TimingFile, TwoBuildsKeepEachOthersTimingsThroughEditsAndDamage) {
   for (const char c : saved.text()) edited += c == '\n' ? " \r\nnonsense 1e999 r\r\n" : std::string(1, c);
   write_file(path, edited + "0123 4.");
 
-  const TimingCache read(folder.path(), "gpu");
+  TimingCache read(folder.path(), "gpu");
   EXPECT_EQ(read.find("problem", "a").value_or(Timing{}).verdict, Timing::Verdict::right);
   EXPECT_EQ(read.find("problem", "b").value_or(Timing{}).microseconds, 1.0 / 3);
   EXPECT_FALSE(read.find("other problem", "a"));

@@ -6,6 +6,7 @@
 #include "api/builder/engine_cache.h"
 #include "api/builder/network.h"
 #include "api/builder/request.h"
+#include "api/builder/workshop.h"
 #include "api/runtime/boundary.h"
 #include "api/runtime/engine.h"
 #include "core/files.h"
@@ -50,23 +51,6 @@ std::vector<std::string> forbidden_families(std::string_view list) {
     if (!allowed.empty() && !allowed.contains(family)) forbidden.insert(family);
   }
   return {forbidden.begin(), forbidden.end()};
-}
-
-BuildOptions to_build_options(const kiln_build_options& given) {
-  BuildOptions options;
-  if (given.workspace_limit < KILN_NO_WORKSPACE) {
-    fail(ErrorKind::invalid_argument, "The workspace limit {} is negative.", given.workspace_limit);
-  }
-  if (given.workspace_limit != 0) options.workspace_limit = std::max<int64_t>(given.workspace_limit, 0);
-  options.cache_folder = given.cache_folder ? given.cache_folder : default_cache_folder();
-  if (given.tactics && *given.tactics) options.forbidden_families = forbidden_families(given.tactics);
-  options.log = [given](Severity severity, std::string_view message) {
-    if (given.log) given.log(given.user, static_cast<kiln_severity>(severity), std::string(message).c_str());
-  };
-  options.progress = [given](std::string_view phase, int64_t done, int64_t total) {
-    return !given.progress || given.progress(given.user, std::string(phase).c_str(), done, total) != 0;
-  };
-  return options;
 }
 
 Backend gpu_or_else_cpu(int threads, const BuildOptions& options) {
@@ -130,12 +114,50 @@ Plan build(const Graph& graph, const precision::Request& request, const precisio
 
 }  // namespace
 
+BuildOptions kiln::api::to_build_options(const kiln_build_options& given) {
+  BuildOptions options;
+  if (given.workspace_limit < KILN_NO_WORKSPACE) {
+    fail(ErrorKind::invalid_argument, "The workspace limit {} is negative.", given.workspace_limit);
+  }
+  if (given.workspace_limit != 0) options.workspace_limit = std::max<int64_t>(given.workspace_limit, 0);
+  options.cache_folder = given.cache_folder ? given.cache_folder : default_cache_folder();
+  if (given.tactics && *given.tactics) options.forbidden_families = forbidden_families(given.tactics);
+  if (given.timing_cache) options.timing_file = given.timing_cache;
+  options.log = [given](Severity severity, std::string_view message) {
+    if (given.log) given.log(given.user, static_cast<kiln_severity>(severity), std::string(message).c_str());
+  };
+  options.progress = [given](std::string_view phase, int64_t done, int64_t total) {
+    return !given.progress || given.progress(given.user, std::string(phase).c_str(), done, total) != 0;
+  };
+  return options;
+}
+
+kiln_engine* kiln::api::build_with_recipe(const Graph& graph, Recipe recipe, const Backend& target,
+                                          const Backend& runner) {
+  const precision::Workshop workshop{target, runner, recipe.options};
+  precision::Chooser chooser(graph, recipe.request, workshop);
+  const PrecisionPlan precisions = chooser.choose();
+  recipe.request.findings = chooser.findings();
+  // Only now, since calibrating builds engines of its own. A repetition keeps the choices that were timed.
+  if (!recipe.options.repeats) {
+    recipe.choices.clear();
+    recipe.options.record = &recipe.choices;
+  }
+  Plan plan = chooser.build(precisions);
+  recipe.request.inputs = chooser.ports().inputs;
+  recipe.request.outputs = chooser.ports().outputs;
+  return new kiln_engine(std::move(plan), to_attachments(recipe));
+}
+
 kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options, kiln_engine** engine,
                        kiln_error** error) {
   return create(engine, "engine", error, [&] {
     const kiln_build_options given = read_options(options);
-    return new kiln_engine(in_workshop(
-        network, given, [&](const auto&... job) { return build(job..., given.cache_engine != 0); }));
+    return in_workshop(network, given, [&](const Graph& graph, const auto& request, const auto& workshop) {
+      if (!given.refittable) return new kiln_engine(build(graph, request, workshop, given.cache_engine != 0));
+      return build_with_recipe(graph, {network->origin(), request, workshop.options}, workshop.target,
+                               workshop.runner);
+    });
   });
 }
 

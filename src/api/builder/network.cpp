@@ -12,9 +12,10 @@ using namespace kiln::api;
 
 namespace {
 
-kiln_network* to_network(ImportedModel model, const kiln_import_options& given) {
+kiln_network* to_network(Origin origin, const kiln_import_options& given) {
+  ImportedModel model = origin.import();
   report_warnings(model.warnings, given);
-  return new kiln_network(std::move(model));
+  return new kiln_network(std::move(model), std::move(origin));
 }
 
 // Zero leaves `field` at its default.
@@ -93,7 +94,8 @@ kiln_network::kiln_network() {
   first_tensor_ = ++created << 32;
 }
 
-kiln_network::kiln_network(ImportedModel imported) : imported_(std::move(imported)) {}
+kiln_network::kiln_network(ImportedModel imported, Origin origin)
+    : imported_(std::move(imported)), origin_(std::move(origin)) {}
 
 compose::Composer& kiln_network::composer() {
   if (imported_) fail(ErrorKind::unsupported, "An imported network cannot be changed.");
@@ -130,7 +132,7 @@ kiln_status kiln_network_import(const char* path, const kiln_import_options* opt
                                 kiln_error** error) {
   return create(network, "network", error, [&] {
     const kiln_import_options given = read_options(options);
-    return to_network(import_model(required(path, "path"), to_import_options(given)), given);
+    return to_network({required(path, "path"), to_import_options(given)}, given);
   });
 }
 
@@ -139,8 +141,10 @@ kiln_status kiln_network_import_memory(const void* data, size_t bytes, const cha
                                        kiln_error** error) {
   return create(network, "network", error, [&] {
     const kiln_import_options given = read_options(options);
-    const Bytes content = Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes));
-    return to_network(import_model(content, folder ? folder : "", to_import_options(given)), given);
+    Origin origin{.options = to_import_options(given), .folder = folder ? folder : ""};
+    origin.source.files[ModelSource::kModel] =
+        Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes));
+    return to_network(std::move(origin), given);
   });
 }
 
@@ -150,9 +154,9 @@ kiln_status kiln_network_import_detector(const char* path, const kiln_detector_o
   return create(network, "network", error, [&] {
     const kiln_import_options given = read_options(options);
     if (given.profile_count > 1) fail(ErrorKind::unsupported, "A detector cannot have several profiles.");
-    return to_network(import_detector(required(path, "path"), to_import_options(given),
-                                      to_detector_options(read_options(detector))),
-                      given);
+    return to_network(
+        {required(path, "path"), to_import_options(given), to_detector_options(read_options(detector))},
+        given);
   });
 }
 

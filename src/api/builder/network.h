@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "api/builder/recipe.h"
 #include "compose/composer.h"
 #include "import/open_model.h"
 
@@ -14,12 +15,13 @@
 struct kiln_network {
  public:
   kiln_network();
-  explicit kiln_network(kiln::ImportedModel imported);
+  kiln_network(kiln::ImportedModel imported, kiln::api::Origin origin);
 
   kiln::Graph graph() const { return imported_ ? imported_->graph : composer_.finish(); }
   std::vector<std::vector<kiln::Symbol>> profiles() const {
     return imported_ ? imported_->profiles : composer_.profiles();
   }
+  const std::optional<kiln::api::Origin>& origin() const { return origin_; }
 
   kiln::compose::Composer& composer();  // Throws for an imported model.
   kiln_tensor hand_out(kiln::compose::Expr value);
@@ -30,6 +32,7 @@ struct kiln_network {
 
  private:
   std::optional<kiln::ImportedModel> imported_;
+  std::optional<kiln::api::Origin> origin_;
   kiln::compose::Composer composer_;
   std::vector<kiln::compose::Expr> tensors_;
   std::map<std::shared_ptr<const kiln::OpenModel>, kiln::OpenModel::Adder> adders_;

@@ -7,7 +7,6 @@
 #include "core/files.h"
 #include "cpu/device/cpu_device.h"
 #include "cuda/device/cuda_device.h"
-#include "plan/engine_file.h"
 #include "plan/profiles.h"
 
 using namespace kiln;
@@ -34,9 +33,21 @@ void store_port_info(const std::vector<Port>& ports, int index, std::string_view
   store_info(port.name.c_str(), port.dtype, port.shape, info, port.form.packing, port.form.scale);
 }
 
+kiln_engine* load(const Bytes& file) {
+  Attachments attachments;
+  Plan plan = deserialize(file, &attachments);
+  return new kiln_engine(std::move(plan), std::move(attachments));
+}
+
+std::vector<Bytes> file_of(const kiln_engine* engine) {
+  const Plan& plan = required(engine, "engine")->plan();
+  return serialize(plan, engine->attachments());
+}
+
 }  // namespace
 
-kiln_engine::kiln_engine(Plan plan) : plan_(std::make_shared<const Plan>(std::move(plan))) {}
+kiln_engine::kiln_engine(Plan plan, Attachments attachments)
+    : plan_(std::make_shared<const Plan>(std::move(plan))), attachments_(std::move(attachments)) {}
 
 std::shared_ptr<const Engine> kiln_engine::on_device(const DeviceChoice& choice) const {
   const Target& target = plan_->target;
@@ -60,15 +71,14 @@ const std::string& kiln_engine::description() const {
 kiln_status kiln_engine_load(const char* path, kiln_engine** engine, kiln_error** error) {
   return create(engine, "engine", error, [&] {
     const Bytes file = map_file(required(path, "path"));
-    return new kiln_engine(with_context(path, [&] { return deserialize(file); }));
+    return with_context(path, [&] { return load(file); });
   });
 }
 
 kiln_status kiln_engine_load_memory(const void* data, size_t bytes, kiln_engine** engine,
                                     kiln_error** error) {
   return create(engine, "engine", error, [&] {
-    return new kiln_engine(
-        deserialize(Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes))));
+    return load(Bytes::copy_of(required_unless_empty(data, bytes, "data"), to_size(bytes)));
   });
 }
 
@@ -79,15 +89,14 @@ int kiln_looks_like_engine(const void* data, size_t bytes) {
 void kiln_engine_free(kiln_engine* engine) { delete engine; }
 
 kiln_status kiln_engine_save(const kiln_engine* engine, const char* path, kiln_error** error) {
-  return guarded(error,
-                 [&] { write_file(required(path, "path"), serialize(required(engine, "engine")->plan())); });
+  return guarded(error, [&] { write_file(required(path, "path"), file_of(engine)); });
 }
 
 kiln_status kiln_engine_save_memory(const kiln_engine* engine, void* buffer, size_t capacity, size_t* bytes,
                                     kiln_error** error) {
   return guarded(error, [&] {
     *required(bytes, "bytes") = 0;
-    const std::vector<Bytes> pieces = serialize(required(engine, "engine")->plan());
+    const std::vector<Bytes> pieces = file_of(engine);
     for (const Bytes& piece : pieces) *bytes += piece.size();
     if (!buffer) return;
     if (capacity < *bytes) {

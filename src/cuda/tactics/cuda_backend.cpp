@@ -71,11 +71,15 @@ std::vector<Tactic> all_tactics() { return tactics_for(typical_gpu("sm_90a")); }
 
 Backend make_backend(int ordinal, const std::string& cache_folder) {
   std::shared_ptr<Device> device = open_device(ordinal);
-  Gpu gpu = typical_gpu(device->target().architecture);
-  gpu.multiprocessors = device->target().processors;
-  Backend backend = backend_for(gpu, device->target(), cache_folder);
+  Backend backend = make_offline_backend(device->target(), cache_folder);
   backend.device = std::move(device);
   return backend;
+}
+
+Backend make_offline_backend(const Target& target, const std::string& cache_folder) {
+  Gpu gpu = typical_gpu(target.architecture);
+  gpu.multiprocessors = target.processors;
+  return backend_for(gpu, target, cache_folder);
 }
 
 Backend make_offline_backend(const std::string& architecture, const std::string& cache_folder) {

@@ -16,4 +16,7 @@ Backend make_backend(int ordinal, const std::string& cache_folder);
 // For an architecture such as "sm_90a", without a GPU. An unknown one throws `invalid_argument`.
 Backend make_offline_backend(const std::string& architecture, const std::string& cache_folder);
 
+// For the GPU that an engine was built for, without it.
+Backend make_offline_backend(const Target& target, const std::string& cache_folder);
+
 }  // namespace kiln::cuda

@@ -5,7 +5,6 @@
 #include "compose/elementwise.h"
 #include "compose/rearrange.h"
 #include "compose/reductions.h"
-#include "core/files.h"
 #include "import/caffe/layer.h"
 #include "import/refusals.h"
 
@@ -69,10 +68,10 @@ void refuse_unknown_layers(const Net& net) {
   refusals.throw_if_any("docs/caffe.md");
 }
 
-StoredBlobs read_weights(const std::string& path) {
-  if (path.empty()) return {};
-  const Bytes content = map_file(path);
-  return with_context(path, [&] { return parse_caffemodel(content); });
+StoredBlobs read_weights(const ImportOptions& options) {
+  if (options.weights.empty()) return {};
+  const Bytes content = read_model_file(options.source, ModelSource::kWeights, options.weights);
+  return with_context(options.weights, [&] { return parse_caffemodel(content); });
 }
 
 // A larger mean image is cropped at its centre, as the images were for testing.
@@ -101,13 +100,13 @@ void import_caffe(std::string_view prototxt, const ImportOptions& options, compo
   for (const std::string& warning : net.warnings) composer.warn(warning);
   refuse_unknown_layers(net);
 
-  WeightSource weights{options, read_weights(options.weights)};
+  WeightSource weights{options, read_weights(options)};
   std::vector<Expr> blobs(net.blob_names.size());
   const std::vector<Expr> inputs =
       compose::add_inputs(composer, net.inputs, options.shapes, compose::FixedDims::overridable);
   for (size_t i = 0; i < inputs.size(); ++i) blobs[net.input_blobs[i]] = inputs[i];
   if (!options.mean.empty() && !inputs.empty()) {
-    const Bytes file = map_file(options.mean);
+    const Bytes file = read_model_file(options.source, ModelSource::kMean, options.mean);
     composer.set_layer("mean");
     blobs[net.input_blobs[0]] = with_context(options.mean, [&] { return subtract_mean(inputs[0], file); });
   }
@@ -135,7 +134,7 @@ OpenModel open_caffe(std::string_view prototxt, const ImportOptions& options) {
   const auto files = std::make_shared<Files>(Files{options, parse_prototxt(prototxt)});
   const Net& net = files->net = select_inference_net(files->root);
   refuse_unknown_layers(net);
-  files->stored = read_weights(options.weights);
+  files->stored = read_weights(options);
 
   OpenModel model{
       .format = "caffe", .inputs = net.input_blobs, .outputs = net.outputs, .warnings = net.warnings};

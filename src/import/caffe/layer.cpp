@@ -49,7 +49,7 @@ Expr Layer::image(size_t index) const {
 Expr Layer::next_blob(const Ints& shape, WeightRole role, const Message& filler) {
   const size_t index = blobs_read_++;
   if (blobs_.empty()) {
-    if (!weights_.options.weights.empty()) return composer_.constant(filled(shape, filler));
+    if (!weights_.options.weights.empty()) return composer_.weights(filled(shape, filler));
     if (!weights_.options.random_weights) fail_without_weights(".caffemodel");
     return weights_.random.next(composer_, shape, role);
   }
@@ -63,7 +63,7 @@ Expr Layer::next_blob(const Ints& shape, WeightRole role, const Message& filler)
          to_string(shape), bottoms_.empty() ? "nothing" : to_string(bottoms_[0].shape()),
          to_string(blobs_[index].shape()));
   }
-  return composer_.constant(blobs_[index].reshaped(shape));
+  return composer_.weights(blobs_[index].reshaped(shape));
 }
 
 Expr Layer::next_bias(const Message& parameters, const Ints& shape, bool by_default) {

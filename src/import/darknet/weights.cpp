@@ -1,7 +1,6 @@
 #include "import/darknet/weights.h"
 
 #include "core/checked.h"
-#include "core/files.h"
 #include "import/lookalikes.h"
 
 namespace kiln::darknet {
@@ -9,7 +8,7 @@ namespace kiln::darknet {
 Weights::Weights(compose::Composer& composer, const ImportOptions& options)
     : composer_(composer), options_(options) {
   if (options.weights.empty()) return;
-  file_ = map_file(options.weights);
+  file_ = read_model_file(options.source, ModelSource::kWeights, options.weights);
   with_context(options.weights, [&] { refuse_failed_download(file_.text()); });
   constexpr size_t kVersionBytes = 12;
   if (file_.size() < kVersionBytes + sizeof(uint32_t)) {
@@ -32,7 +31,7 @@ compose::Expr Weights::next(const std::string& layer, const Ints& shape, WeightR
   position_ = checked_add(start, checked_mul(element_count(shape), sizeof(float)));
   if (start <= length || last_layer_.empty()) last_layer_ = layer;
   if (position_ > length) return composer_.constant(Tensor(DType::f32, shape));
-  return composer_.constant(Tensor(DType::f32, shape, file_.slice(start, position_ - start)));
+  return composer_.weights(Tensor(DType::f32, shape, file_.slice(start, position_ - start)));
 }
 
 void Weights::finish() const {

@@ -131,7 +131,7 @@ void compose_detector(const Graph& model, ModelFormat format, const DetectorOpti
 }  // namespace
 
 ImportedModel import_detector(const std::string& path, ImportOptions options, DetectorOptions detector) {
-  const ModelFormat format = format_of_file(path);
+  const ModelFormat format = format_of_file(path, options);
   settle_batch(path, format, detector.batch, options);
   const ImportedModel model = import_with_decoded_heads(path, options);
   Composer composer;

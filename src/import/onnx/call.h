@@ -46,6 +46,7 @@ class Call {
   std::vector<Expr> tensors(size_t first = 0) const;
   std::vector<Expr> sequence(size_t index) const;
   size_t output_count() const { return node_.outputs.size(); }
+  std::string output_name() const { return output_count() > 0 ? std::string(node_.outputs[0]) : ""; }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
 
   // The values of an input that the build must know, which messages call `what`. Sizes may be symbolic.

@@ -42,7 +42,7 @@ Item Frame::read(std::string_view name) {
   if (const auto found = initializers_.find(name); found != initializers_.end()) {
     Expr& value = translation_.initializers[found->second];
     if (!value)
-      value = translation_.composer.constant(translation_.tensors.read(*found->second), std::string(name));
+      value = translation_.composer.weights(translation_.tensors.read(*found->second), std::string(name));
     return value;
   }
   if (!outer_)

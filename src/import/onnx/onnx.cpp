@@ -71,7 +71,7 @@ int64_t checked_opset(const ModelProto& model, compose::Composer& composer) {
 void import_onnx(const Bytes& content, const std::string& folder, const ImportOptions& options,
                  compose::Composer& composer) {
   const ModelProto model = parse_model(content.text());
-  Translation translation{model, composer, TensorReader(content, folder)};
+  Translation translation{model, composer, TensorReader(content, folder, options.source)};
   Frame frame(translation, model.graph, checked_opset(model, composer));
   bind_inputs(frame, options);
   frame.lower_nodes();

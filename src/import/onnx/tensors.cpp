@@ -6,7 +6,6 @@
 #include <cstring>
 #include <filesystem>
 
-#include "core/files.h"
 #include "import/lookalikes.h"
 #include "import/wire.h"
 
@@ -165,6 +164,8 @@ Bytes TensorReader::external_data(const Fields& fields, size_t size) {
 // The check is on the path as written. Links are followed, since model caches are made of them.
 const Bytes& TensorReader::side_file(const std::string& location) {
   if (const auto found = side_files_.find(location); found != side_files_.end()) return found->second;
+  const std::string part = ModelSource::kSideFile + location;
+  if (source_ && source_->files.contains(part)) return source_->files.at(part);
   if (folder_.empty()) {
     fail(ErrorKind::invalid_argument,
          "Its data is in the side file '{}', but the model was given without a folder.", location);
@@ -180,7 +181,7 @@ const Bytes& TensorReader::side_file(const std::string& location) {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
     fail(ErrorKind::io, "Its side file '{}' is missing. Copy it along with the model.", path.string());
   }
-  const Bytes content = map_file(path.string());
+  const Bytes content = read_model_file(source_, part, path.string());
   with_context(location, [&] { refuse_failed_download(content.text()); });
   return side_files_[location] = content;
 }

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/tensor.h"
+#include "import/model_source.h"
 #include "import/onnx/proto.h"
 
 namespace kiln::onnx {
@@ -15,7 +16,8 @@ DType to_dtype(int64_t element_type);
 class TensorReader {
  public:
   // Without a `folder`, side files are refused.
-  TensorReader(Bytes model, std::string folder) : model_(std::move(model)), folder_(std::move(folder)) {}
+  TensorReader(Bytes model, std::string folder, ModelSource* source = nullptr)
+      : model_(std::move(model)), folder_(std::move(folder)), source_(source) {}
 
   Tensor read(const TensorProto& proto);
 
@@ -30,6 +32,7 @@ class TensorReader {
 
   Bytes model_;
   std::string folder_;
+  ModelSource* source_;  // May be null.
   std::map<std::string, Bytes> side_files_;
 };
 

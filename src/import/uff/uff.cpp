@@ -54,7 +54,7 @@ std::string describe(const NodeRecord& node) {
 }
 
 Result convert(const NodeRecord& node, const Call& call, const Bytes& content, compose::Composer& composer) {
-  if (node.operation == "Const") return composer.constant(constant_of(node, content), std::string(node.id));
+  if (node.operation == "Const") return composer.weights(constant_of(node, content), std::string(node.id));
   const Operation& operation = *find_operation(node.operation);
   if (operation.input_count < 0 ? node.inputs.empty() : node.inputs.size() != operation.input_count) {
     fail(ErrorKind::unsupported, "With {} inputs, its meaning is not known.", node.inputs.size());

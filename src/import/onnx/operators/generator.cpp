@@ -14,7 +14,7 @@ using namespace compose;
 Expr constant(Call& call) {
   Composer& composer = call.composer();
   for (const std::string_view name : {"value", "sparse_value"}) {
-    if (call.has(name)) return composer.constant(call.tensor(name));
+    if (call.has(name)) return composer.weights(call.tensor(name), call.output_name());
   }
   if (call.has("value_int")) return composer.sizes({}, {call.integer("value_int")});
   if (call.has("value_float")) return composer.scalar(call.real("value_float", 0), DType::f32);
