@@ -32,6 +32,9 @@ extern "C" {
 /* The library's version, such as "0.1.0". */
 KILN_API const char* kiln_version(void);
 
+/* 0 without an NVIDIA driver. */
+KILN_API int32_t kiln_gpu_count(void);
+
 /* ---- Errors ---- */
 
 typedef enum kiln_status KILN_INT32 {
@@ -246,6 +249,30 @@ typedef void (*kiln_step_callback)(void* user, const kiln_step_profile* step);
 KILN_API kiln_status kiln_context_profile(kiln_context* context, int32_t samples, kiln_step_callback callback,
                                           void* user, kiln_error** error);
 
+/* When the phases of one run began and ended, in microseconds on the host's steady clock. */
+typedef struct kiln_run_times {
+  size_t size;
+  int32_t context;                   /* Its place in the list. */
+  double enqueue_start, enqueue_end; /* The host's call. The others are the device's work. */
+  double upload_start, upload_end, compute_start, compute_end, download_start, download_end;
+} kiln_run_times;
+
+typedef struct kiln_stream_options {
+  size_t size;
+  int32_t no_transfers; /* If nonzero, runs only compute. */
+  int32_t no_overlap;   /* If nonzero, each context has one run under way, not two. */
+  int32_t sleeps;       /* If nonzero, the thread sleeps while it waits for a GPU, and does not spin. */
+} kiln_stream_options;
+
+/* Once it has returned 0, no more runs start. It is still told of those under way. */
+typedef int (*kiln_run_callback)(void* user, const kiln_run_times* times);
+/* Measures as a server would run: each context repeats its inputs on streams of its own, and each run copies
+ * them from page-locked host memory and the outputs to it. Inputs are as for kiln_context_time. On the CPU,
+ * the contexts take turns. The callback must not use them. */
+KILN_API kiln_status kiln_time_streams(kiln_context* const* contexts, size_t count,
+                                       const kiln_stream_options* options, kiln_run_callback callback,
+                                       void* user, kiln_error** error);
+
 /* ---- Importing ----
  * A network is what an engine is built from: an imported model, or layers added one by one. One thread at a
  * time may use it. Callbacks run on the calling thread, and their strings last until they return. */
@@ -300,6 +327,9 @@ typedef struct kiln_import_options {
    */
   const kiln_profile* profiles;
   size_t profile_count;
+  /* The names of the tensors to compute, in place of the model's own outputs. */
+  const char* const* outputs;
+  size_t output_count;
 } kiln_import_options;
 
 /* Reads an ONNX model, a Caffe prototxt, a Darknet cfg or a UFF model, told apart by content. */
@@ -315,6 +345,10 @@ KILN_API void kiln_network_free(kiln_network* network);
 typedef void (*kiln_input_callback)(void* user, const char* name, kiln_dtype dtype, const kiln_shape* shape);
 KILN_API kiln_status kiln_model_list_inputs(const char* path, const kiln_import_options* options,
                                             kiln_input_callback callback, void* user, kiln_error** error);
+
+/* Tells each output of a network, with -1 for a dim that varies. */
+KILN_API kiln_status kiln_network_list_outputs(const kiln_network* network, kiln_input_callback callback,
+                                               void* user, kiln_error** error);
 
 typedef enum kiln_image_fit KILN_INT32 {
   KILN_FIT_AUTO = 0, /* Stretch for Caffe, and letterbox for the others. */

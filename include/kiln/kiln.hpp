@@ -34,6 +34,7 @@ struct ImportOptions {
   Log log;
   std::vector<InputValues> values;
   std::vector<std::vector<InputShapes>> profiles;
+  std::vector<std::string> outputs;
 };
 
 // As in C, zero is each number's default.
@@ -170,6 +171,15 @@ struct Callbacks {
   }
 };
 
+template <class Function, class Object>
+std::vector<DeclaredInput> list_tensors(Function function, const Object* object) {
+  Callbacks callbacks;
+  return callbacks.around([&] {
+    call(function, object, Callbacks::on_input, &callbacks);
+    return callbacks.inputs;
+  });
+}
+
 inline kiln_shape_range to_c(const ShapeRange& range) {
   return {to_c(range.min), to_c(range.typical), to_c(range.max)};
 }
@@ -234,7 +244,11 @@ auto with_import_options(const ImportOptions& options, Body body) {
   std::vector<kiln_input_values> values;
   for (const InputValues& input : options.values)
     values.push_back({input.name.c_str(), to_c(input.min), to_c(input.typical), to_c(input.max)});
+  std::vector<const char*> outputs(options.outputs.size());
+  for (size_t i = 0; i < outputs.size(); ++i) outputs[i] = options.outputs[i].c_str();
   auto given = sized<kiln_import_options>();
+  given.outputs = outputs.data();
+  given.output_count = outputs.size();
   given.values = values.data();
   given.value_count = values.size();
   given.profiles = profiles.data();
@@ -348,6 +362,10 @@ class Network {
         });
   }
 
+  std::vector<DeclaredInput> outputs() const {
+    return detail::list_tensors(kiln_network_list_outputs, get());
+  }
+
   void set_layer_name(const std::string& name) {
     detail::call(kiln_network_set_layer_name, get(), name.c_str());
   }
@@ -446,11 +464,7 @@ struct RefitOptions {
 
 // Each has a shape.
 inline std::vector<DeclaredInput> list_weights(const Engine& engine) {
-  detail::Callbacks callbacks;
-  return callbacks.around([&] {
-    detail::call(kiln_engine_list_weights, engine.get(), detail::Callbacks::on_input, &callbacks);
-    return callbacks.inputs;
-  });
+  return detail::list_tensors(kiln_engine_list_weights, engine.get());
 }
 
 inline Engine refit(const Engine& engine, const RefitOptions& options) {

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <exception>
 #include <limits>
 #include <memory>
 #include <stdexcept>
@@ -337,6 +338,33 @@ class Context {
   std::vector<TensorInfo> inputs_, outputs_;
   detail::Handle<kiln_context, kiln_context_free> handle_;
 };
+
+struct StreamOptions {
+  bool no_transfers = false, no_overlap = false, sleeps = false;
+};
+
+// `on_run(const kiln_run_times&)` returns whether to go on. An exception from it stops the runs too.
+template <class OnRun>
+void time_streams(Context* contexts, size_t count, const StreamOptions& options, OnRun on_run) {
+  std::vector<kiln_context*> handles(count);
+  for (size_t i = 0; i < count; ++i) handles[i] = contexts[i].get();
+  const kiln_stream_options given = {sizeof(given), options.no_transfers, options.no_overlap, options.sleeps};
+  struct Listener {
+    OnRun& on_run;
+    std::exception_ptr thrown;
+  } listener{on_run, nullptr};
+  const kiln_run_callback tell = [](void* user, const kiln_run_times* times) -> int {
+    Listener& self = *static_cast<Listener*>(user);
+    try {
+      return !self.thrown && self.on_run(*times);
+    } catch (...) {
+      self.thrown = std::current_exception();
+      return 0;
+    }
+  };
+  detail::call(kiln_time_streams, handles.data(), count, &given, tell, &listener);
+  if (listener.thrown) std::rethrow_exception(listener.thrown);
+}
 
 }  // namespace v1
 }  // namespace kiln

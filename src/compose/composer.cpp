@@ -94,6 +94,19 @@ void Composer::output(std::string name, Expr value) {
   graph_.outputs.push_back({std::move(name), id});
 }
 
+void Composer::replace_outputs(const std::vector<std::string>& names) {
+  const std::vector<Terminal> own = std::exchange(graph_.outputs, {});
+  for (const std::string& name : names) {
+    require_new_name(graph_.outputs, name, "output");
+    const auto output = std::ranges::find(own, name, &Terminal::name);
+    const auto last = std::ranges::find(graph_.values.rbegin(), graph_.values.rend(), name, &Value::name);
+    if (output == own.end() && last == graph_.values.rend())
+      fail(ErrorKind::invalid_argument, "The model has no tensor named '{}' to make an output of.", name);
+    graph_.outputs.push_back(
+        {name, output != own.end() ? output->value : static_cast<ValueId>(graph_.values.rend() - last) - 1});
+  }
+}
+
 Expr Composer::constant(Tensor tensor, std::string name) {
   require_supported_rank(tensor.shape().size());
   const DType dtype = tensor.dtype();

@@ -65,6 +65,8 @@ class Composer {
   void require_profiles(size_t count);                   // Throws if another count above 1 came before.
   Expr input(std::string name, const TensorType& type);  // Throws if the name is taken.
   void output(std::string name, Expr value);             // Likewise.
+  // Each name is that of an output, or else stands for the last value that has it.
+  void replace_outputs(const std::vector<std::string>& names);
 
   Expr constant(Tensor tensor, std::string name = {});
   // A constant that the model stores, and that a refit may replace. Without a name it is "<layer>.<n>", where

@@ -49,6 +49,8 @@ ImportedModel import_content(const Bytes& content, const std::string& path, cons
     case ModelFormat::darknet: darknet::import_darknet(content.text(), options, heads, composer); break;
     case ModelFormat::uff: uff::import_uff(content, options, composer); break;
   }
+  // UFF's inner tensors are held in another order of axes, so its importer chooses among them itself.
+  if (!options.outputs.empty() && format != ModelFormat::uff) composer.replace_outputs(options.outputs);
   return {composer.finish(), composer.warnings(), composer.profiles()};
 }
 

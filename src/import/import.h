@@ -17,12 +17,13 @@ struct ValueRange {
 
 struct ImportOptions {
   std::vector<ShapeRange> shapes;
-  std::string weights;             // The path of a Caffe or Darknet definition's weights.
-  bool random_weights = false;     // Builds such a definition without them, for timing.
-  std::string mean;                // The path of a Caffe mean image, to be subtracted from the first input.
-  bool uff_nchw = false;           // A UFF model's image inputs have their channels on axis 1, not last.
-  std::vector<ValueRange> values;  // Only ONNX has operators that need any.
-  ModelSource* source = nullptr;   // If given, files and weights are read through it.
+  std::string weights;               // The path of a Caffe or Darknet definition's weights.
+  bool random_weights = false;       // Builds such a definition without them, for timing.
+  std::string mean;                  // The path of a Caffe mean image, to be subtracted from the first input.
+  bool uff_nchw = false;             // A UFF model's image inputs have their channels on axis 1, not last.
+  std::vector<ValueRange> values;    // Only ONNX has operators that need any.
+  std::vector<std::string> outputs;  // If given, these tensors replace the model's own.
+  ModelSource* source = nullptr;     // If given, files and weights are read through it.
 };
 
 struct ImportedModel {

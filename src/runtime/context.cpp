@@ -257,6 +257,15 @@ std::vector<StepProfile> Context::profile(int samples) {
   return state_->execution.profile(state_->binding, samples);
 }
 
+Context::Prepared Context::prepare() {
+  synchronize();
+  state_->prepare_timing(1);
+  Prepared prepared{state_->execution, state_->binding};
+  for (const Slot& slot : state_->inputs) prepared.input_bytes.push_back(slot.bytes);
+  for (const Slot& slot : state_->outputs) prepared.output_bytes.push_back(slot.bytes);
+  return prepared;
+}
+
 std::vector<Tensor> Context::run(std::span<const Tensor> inputs) {
   const Plan& plan = state_->plan;
   if (inputs.size() != plan.inputs.size()) {

@@ -10,6 +10,8 @@
 
 namespace kiln {
 
+class Execution;
+
 // One caller's working memory for an engine. Inputs and outputs are counted as in the plan. Each lives in
 // the context's own device memory, unless the caller binds some. Misuse throws `invalid_argument`.
 class Context {
@@ -46,6 +48,14 @@ class Context {
   std::vector<double> time(int samples);
   // The same for each step that runs at the current shapes.
   std::vector<StepProfile> profile(int samples);
+
+  // For one who times runs in another way: all that a run needs, with inputs as for `time`.
+  struct Prepared {
+    Execution& execution;
+    Binding binding;
+    Ints input_bytes, output_bytes;
+  };
+  Prepared prepare();
 
   // Sets, runs and reads everything.
   std::vector<Tensor> run(std::span<const Tensor> inputs);

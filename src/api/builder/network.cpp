@@ -75,6 +75,9 @@ ImportOptions kiln::api::to_import_options(const kiln_import_options& given) {
     add_shapes(options, profiles[i], i);
   }
   add_shapes(options, {given.inputs, given.input_count}, 0);
+  for (const char* name :
+       std::span(required_unless_empty(given.outputs, given.output_count, "outputs"), given.output_count))
+    options.outputs.emplace_back(required(name, "name"));
   for (const kiln_input_values& input :
        std::span(required_unless_empty(given.values, given.value_count, "values"), given.value_count)) {
     options.values.push_back(
@@ -174,6 +177,21 @@ kiln_status kiln_model_list_inputs(const char* path, const kiln_import_options* 
       }
       const kiln_shape shape = to_c(sizes);
       callback(user, input.name.c_str(), static_cast<kiln_dtype>(input.dtype), input.dims ? &shape : nullptr);
+    }
+  });
+}
+
+kiln_status kiln_network_list_outputs(const kiln_network* network, kiln_input_callback callback, void* user,
+                                      kiln_error** error) {
+  return guarded(error, [&] {
+    required(callback, "callback");
+    const Graph graph = required(network, "network")->graph();
+    for (const Terminal& output : graph.outputs) {
+      const TensorType& type = graph.type(output.value);
+      Ints sizes;
+      for (const Dim& dim : type.shape) sizes.push_back(dim.is_constant() ? dim.constant() : -1);
+      const kiln_shape shape = to_c(sizes);
+      callback(user, output.name.c_str(), static_cast<kiln_dtype>(type.dtype), &shape);
     }
   });
 }

@@ -31,7 +31,7 @@ static void from_json(const Json& json, Tensor& tensor) {
 
 KILN_STORED(ShapeRange, input, min, typical, max, profile)
 KILN_STORED(ValueRange, input, min, typical, max)
-KILN_STORED(ImportOptions, shapes, weights, random_weights, mean, uff_nchw, values)
+KILN_STORED(ImportOptions, shapes, weights, random_weights, mean, uff_nchw, values, outputs)
 KILN_STORED(DetectorOptions, min_score, max_overlap, max_boxes, batch, head, fit, bgr, mean, scale)
 KILN_STORED(WeightInfo, name, dtype, shape)
 KILN_STORED(ModelSource, weights)

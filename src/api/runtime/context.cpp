@@ -1,4 +1,4 @@
-#include "runtime/context.h"
+#include "api/runtime/context.h"
 
 #include <algorithm>
 
@@ -6,10 +6,6 @@
 #include "api/runtime/engine.h"
 
 using namespace kiln::api;
-
-struct kiln_context : kiln::Context {
-  using Context::Context;
-};
 
 kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_options* options,
                                 kiln_context** context, kiln_error** error) {

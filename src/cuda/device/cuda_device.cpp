@@ -29,6 +29,7 @@ class CudaDevice final : public Device {
   }
 
   const Target& target() const override { return target_; }
+  void* context() const { return context_; }
 
   DeviceMemory allocate(int64_t bytes) override {
     const ContextScope scope(context_);
@@ -116,5 +117,7 @@ std::shared_ptr<Device> open_device(int ordinal) {
   check(driver().device_get(&gpu, ordinal), "Opening the GPU");
   return std::make_shared<CudaDevice>(gpu);
 }
+
+void* context_of(const Device& opened) { return dynamic_cast<const CudaDevice&>(opened).context(); }
 
 }  // namespace kiln::cuda

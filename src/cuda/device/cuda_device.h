@@ -18,4 +18,6 @@ int device_count(std::string* why_none = nullptr);
 // Throws `device`, with the reason, if there is no such GPU.
 std::shared_ptr<Device> open_device(int ordinal);
 
+void* context_of(const Device& opened);
+
 }  // namespace kiln::cuda

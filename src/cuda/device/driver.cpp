@@ -64,4 +64,17 @@ Handle make_stream(void* context) {
   return own(context, stream, driver().stream_destroy);
 }
 
+Handle make_event(void* context, unsigned flags) {
+  void* event = nullptr;
+  check(driver().event_create(&event, flags), "Creating an event");
+  return own(context, event, driver().event_destroy);
+}
+
+double microseconds_between(const Handle& first_event, const Handle& last_event) {
+  float milliseconds = 0;
+  check(driver().event_elapsed(&milliseconds, first_event.get(), last_event.get()),
+        "Reading the GPU's clock");
+  return 1e3 * milliseconds;
+}
+
 }  // namespace kiln::cuda

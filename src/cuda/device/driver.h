@@ -42,6 +42,8 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(memory_info, cuMemGetInfo_v2, (size_t*, size_t*))                                                \
   X(memory_allocate, cuMemAlloc_v2, (void**, size_t))                                                \
   X(memory_free, cuMemFree_v2, (void*))                                                              \
+  X(host_allocate, cuMemAllocHost_v2, (void**, size_t))                                              \
+  X(host_free, cuMemFreeHost, (void*))                                                               \
   X(upload, cuMemcpyHtoDAsync_v2, (void*, const void*, size_t, void*))                               \
   X(download, cuMemcpyDtoHAsync_v2, (void*, const void*, size_t, void*))                             \
   X(copy, cuMemcpyDtoDAsync_v2, (void*, const void*, size_t, void*))                                 \
@@ -54,6 +56,7 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(stream_create, cuStreamCreate, (void**, unsigned))                                               \
   X(stream_destroy, cuStreamDestroy_v2, (void*))                                                     \
   X(stream_synchronize, cuStreamSynchronize, (void*))                                                \
+  X(stream_wait, cuStreamWaitEvent, (void*, void*, unsigned))                                        \
   X(stream_is_capturing, cuStreamIsCapturing, (void*, int*))                                         \
   X(capture_begin, cuStreamBeginCapture_v2, (void*, int))                                            \
   X(capture_end, cuStreamEndCapture, (void*, void**))                                                \
@@ -64,6 +67,7 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(event_create, cuEventCreate, (void**, unsigned))                                                 \
   X(event_destroy, cuEventDestroy_v2, (void*))                                                       \
   X(event_record, cuEventRecord, (void*, void*))                                                     \
+  X(event_synchronize, cuEventSynchronize, (void*))                                                  \
   X(event_elapsed, cuEventElapsedTime, (float*, void*, void*))                                       \
   X(encode_tiled_map, cuTensorMapEncodeTiled,                                                        \
     (void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*, const unsigned*, \
@@ -102,5 +106,9 @@ Handle own(void* context, void* object, int (*release)(void*));
 
 // A stream that does not synchronize with the default one.
 Handle make_stream(void* context);
+
+// The context must be current for these two.
+Handle make_event(void* context, unsigned flags = 0);
+double microseconds_between(const Handle& first_event, const Handle& last_event);
 
 }  // namespace kiln::cuda

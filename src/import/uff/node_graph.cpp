@@ -25,14 +25,24 @@ const NodeRecord* NodeGraph::source(const NodeRecord& reader, std::string_view i
   return found->second;
 }
 
-Nodes NodeGraph::find_outputs() const {
+const NodeRecord* NodeGraph::named_output(const std::string& name) const {
+  const auto found = by_id_.find(name);
+  if (found == by_id_.end())
+    fail(ErrorKind::invalid_argument, "The model has no node named '{}' to make an output of.", name);
+  const NodeRecord& node = *found->second;
+  return node.operation == "MarkOutput" && node.inputs.size() == 1 ? source(node, node.inputs[0]) : &node;
+}
+
+Nodes NodeGraph::find_outputs(const std::vector<std::string>& names) const {
+  Nodes outputs;
+  for (const std::string& name : names) outputs.push_back(named_output(name));
+  if (!names.empty()) return outputs;
   // The marks are numbered in the model's order, but stored in any.
   std::map<std::pair<size_t, std::string_view>, const NodeRecord*> marks;
   std::set<const NodeRecord*> read;
   for (const NodeRecord& node : nodes_) {
     if (node.operation == "MarkOutput") marks[{node.id.size(), node.id}] = &node;
   }
-  Nodes outputs;
   for (const auto& [number, mark] : marks) {
     for (const std::string_view id : mark->inputs) {
       if (read.insert(source(*mark, id)).second) outputs.push_back(source(*mark, id));

@@ -15,12 +15,15 @@ class NodeGraph {
   Nodes all() const;
   // The node that one of `reader`'s inputs names.
   const NodeRecord* source(const NodeRecord& reader, std::string_view id) const;
-  // The marked nodes. Without any mark, those that nothing reads.
-  Nodes find_outputs() const;
+  // The named nodes, where a mark stands for what it marks. Without names, the marked ones. Without any mark
+  // either, those that nothing reads.
+  Nodes find_outputs(const std::vector<std::string>& names = {}) const;
   // Each comes after the nodes that it reads.
   Nodes needed_in_order(const Nodes& outputs) const;
 
  private:
+  const NodeRecord* named_output(const std::string& name) const;
+
   std::vector<NodeRecord> nodes_;
   std::map<std::string_view, const NodeRecord*> by_id_;
 };

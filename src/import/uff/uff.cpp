@@ -133,12 +133,12 @@ OpenModel open_uff(const Bytes& content, const ImportOptions& options) {
 
 std::vector<compose::DeclaredInput> declared_inputs(std::string_view content, const ImportOptions& options) {
   const NodeGraph graph(content);
-  return declare_inputs(graph.needed_in_order(graph.find_outputs()), options);
+  return declare_inputs(graph.needed_in_order(graph.find_outputs(options.outputs)), options);
 }
 
 void import_uff(const Bytes& content, const ImportOptions& options, compose::Composer& composer) {
   const NodeGraph graph(content.text());
-  const Nodes outputs = graph.find_outputs(), nodes = graph.needed_in_order(outputs);
+  const Nodes outputs = graph.find_outputs(options.outputs), nodes = graph.needed_in_order(outputs);
   refuse_unknown(nodes);
   const std::vector<Expr> inputs = compose::add_inputs(composer, declare_inputs(nodes, options),
                                                        options.shapes, compose::FixedDims::overridable);

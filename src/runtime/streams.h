@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+
+#include "runtime/device.h"
+
+namespace kiln {
+
+// Microseconds on the host's steady clock.
+inline double steady_microseconds() {
+  return std::chrono::duration<double, std::micro>(std::chrono::steady_clock::now().time_since_epoch())
+      .count();
+}
+
+// A stream for each phase of a run, so that one run's copies overlap another's steps.
+class Streams {
+ public:
+  enum Phase { uploading, computing, downloading };
+  static constexpr int kSlots = 2;      // The runs that may be under way at once.
+  using Marks = std::array<double, 6>;  // The start and the end of each phase, on the host's steady clock.
+
+  virtual ~Streams() = default;
+
+  virtual DeviceMemory allocate_on_host(int64_t bytes) = 0;  // Of the kind that copies are fastest with.
+
+  // What follows is that phase of the slot's run, which starts when its phase before has ended.
+  virtual void begin(int slot, Phase phase) = 0;
+  virtual void end(int slot, Phase phase) = 0;
+  virtual void upload(void* to, const void* from_host, int64_t bytes) = 0;
+  virtual void download(void* to_host, const void* from, int64_t bytes) = 0;
+  virtual void* computing_stream() = 0;
+
+  // Waits for the slot's run. If it only computes, its other phases take no time.
+  virtual Marks wait(int slot) = 0;
+};
+
+}  // namespace kiln
