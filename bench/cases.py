@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 # An image's side, or a sequence's length.
 DEFAULT_SIZES = {"yolov3-tiny": 416, "resnet50": 224, "mobilenet-v2": 224, "bert-base": 128, "vit-b16": 224}
+OTHER_SIZE = 224  # Of the images of any other network.
 DEFAULT_CASES = [
     "yolov3-tiny:16",
     "yolov3-tiny:1",
@@ -38,14 +39,12 @@ class Case:
     def parse(text: str) -> Case:
         network, *numbers = text.split(":")
         counts = [int(number) if number.isdecimal() else 0 for number in numbers]
-        if network not in DEFAULT_SIZES or len(counts) not in (1, 2) or 0 in counts:
-            raise argparse.ArgumentTypeError(
-                f"'{text}' is not NETWORK:BATCH[:SIZE], where NETWORK is one of {', '.join(DEFAULT_SIZES)}"
-            )
-        return Case(network, counts[0], counts[1] if len(counts) == 2 else DEFAULT_SIZES[network])
+        if len(counts) not in (1, 2) or 0 in counts:
+            raise argparse.ArgumentTypeError(f"'{text}' is not NETWORK:BATCH[:SIZE]")
+        return Case(network, counts[0], counts[1] if len(counts) == 2 else DEFAULT_SIZES.get(network, OTHER_SIZE))
 
     def __str__(self) -> str:
-        size = "" if self.size == DEFAULT_SIZES[self.network] else f":{self.size}"
+        size = "" if self.size == DEFAULT_SIZES.get(self.network, OTHER_SIZE) else f":{self.size}"
         return f"{self.network}:{self.batch}{size}"
 
 

@@ -90,19 +90,22 @@ class Bert(nn.Module):
 
 
 def define(case: Case) -> nn.Module:
-    model: nn.Module
+    """Any other name is that of an image classifier in torchvision, or else in timm."""
     if case.network == "yolov3-tiny":
-        model = YoloV3Tiny()
-    elif case.network == "bert-base":
-        model = Bert()
-    elif case.network == "vit-b16":
-        import timm
+        return YoloV3Tiny()
+    if case.network == "bert-base":
+        return Bert()
+    import timm
+    import torchvision
 
+    model: nn.Module
+    name = case.network.replace("-", "_")
+    if case.network == "vit-b16":
         model = timm.create_model("vit_base_patch16_224", img_size=case.size)
+    elif name in torchvision.models.list_models():
+        model = torchvision.models.get_model(name)
     else:
-        import torchvision
-
-        model = torchvision.models.get_model(case.network.replace("-", "_"))
+        model = timm.create_model(name)
     return model
 
 
