@@ -12,6 +12,10 @@ constexpr int64_t kWatchedBytes = int64_t{1} << 31;
 // An item whose output is nearly zero is judged against this share of the usual squared norm.
 constexpr double kLeastNormShare = 0.1;
 
+int64_t largest_bytes(const TensorType& type) {
+  return element_count(type.shape).upper() * size_of(type.dtype);
+}
+
 }  // namespace
 
 Context quick_context(const Graph& graph, const Workshop& workshop) {
@@ -33,7 +37,7 @@ std::vector<std::vector<ValueId>> in_affordable_runs(const Graph& graph, std::sp
   std::vector<std::vector<ValueId>> runs;
   int64_t bytes = 0;
   for (const ValueId value : values) {
-    const int64_t size = element_count(graph.type(value).shape).upper() * size_of(graph.type(value).dtype);
+    const int64_t size = largest_bytes(graph.type(value));
     if (runs.empty() || bytes + size > kWatchedBytes) {
       runs.emplace_back();
       bytes = 0;
@@ -53,6 +57,12 @@ void observe(const Graph& graph, std::span<const ValueId> values, const Dataset&
     Graph exposed = exposing(graph, run);
     lower(exposed, {});
     Context context = quick_context(exposed, workshop);
+    Device& device = *workshop.runner.device;
+    std::vector<DeviceMemory> outputs;
+    for (int i = 0; i < run.size(); ++i) {
+      const int64_t bytes = largest_bytes(graph.type(run[i]));
+      context.bind_output(i, outputs.emplace_back(device.allocate(bytes)).get(), bytes);
+    }
     Bytes host;  // Holds one tensor at a time.
     data.for_each_batch([&](const Batch& batch) {
       workshop.reporter.progress(phase, done, data.size() * std::ssize(runs));
@@ -61,13 +71,17 @@ void observe(const Graph& graph, std::span<const ValueId> values, const Dataset&
         context.write_input(i, batch.inputs[i].bytes().data(), std::ssize(batch.inputs[i].bytes()));
       }
       context.enqueue(nullptr);
+      context.synchronize();
       for (int i = 0; i < run.size(); ++i) {
         const DType dtype = graph.type(run[i]).dtype;
         const int64_t bytes = element_count(context.output_shape(i)) * size_of(dtype);
         if (host.size() < bytes) host = Bytes::zeros(bytes);
-        context.read_output(i, host.mutable_data(), bytes);
-        const Tensor tensor(dtype, context.output_shape(i), host.slice(0, bytes));
-        body(run[i], batch.part(tensor, 0, batch.items).converted(DType::f32));
+        // Only the items' own rows are fetched, not those that fill up the batch.
+        const Tensor items =
+            batch.part({dtype, context.output_shape(i), host.slice(0, bytes)}, 0, batch.items);
+        if (items.size() > 0)
+          device.download(host.mutable_data(), outputs[i].get(), std::ssize(items.bytes()));
+        body(run[i], items.converted(DType::f32));
       }
       done += batch.items;
     });
