@@ -44,10 +44,11 @@ Case conv_case(const ConvSpec& spec, Case test = {}) {
   return test.node(conv, operands);
 }
 
-Case then_max_pool(Case test, int64_t size, int64_t pad) {
+Case then_max_pool(Case test, int64_t size, int64_t pad, bool ceil_mode = false) {
   test.name += fmt::format(", then max pool {}", size);
-  return test.node(ops::Pool{.window = {{size, size}, {2, 2}, {1, 1}, {pad, pad}, {pad, pad}}},
-                   {test.result()});
+  return test.node(
+      ops::Pool{.window = {{size, size}, {2, 2}, {1, 1}, {pad, pad}, {pad, pad}}, .ceil_mode = ceil_mode},
+      {test.result()});
 }
 
 TEST_P(Tactics, PointwiseConv) {
@@ -178,6 +179,16 @@ TEST_P(Tactics, ConvThenMaxPool) {
   check(then_max_pool(conv_case({{1, 3, 45, 53}, 64, {7, 7}, Tail::bias, {2, 2}}), 3, 1));
 }
 
+TEST_P(Tactics, StridedStemThenMaxPool) {
+  check(then_max_pool(conv_case({{2, 3, 23, 290}, 64, {7, 7}, Tail::relu, {2, 2}}), 3, 0, true));
+  check(then_max_pool(conv_case({{3, 1, 21, 38}, 24, {3, 3}, Tail::swish, {2, 2}}), 3, 1));
+  check(
+      then_max_pool(conv_case({{1, 4, 30, 27}, 37, {8, 5}, Tail::leaky, {2, 2}, {}, {0, 1}, {2, 0}}), 3, 0));
+  check(then_max_pool(conv_case({{2, 3, 31, 43}, 10, {5, 3}, Tail::bias, {2, 1}}), 2, 0));
+  // More rows than blocks, so that a block goes on from one image into the next.
+  check(then_max_pool(conv_case({{23, 3, 107, 9}, 8, {7, 7}, Tail::bias, {2, 2}}), 3, 1));
+}
+
 TEST_P(Tactics, ConvOfDynamicShape) {
   Case dynamic;
   const Dim batch = dynamic.graph.add_symbol({"batch", 0, 2, 5}),
@@ -188,6 +199,7 @@ TEST_P(Tactics, ConvOfDynamicShape) {
   check(conv_case({{batch, 3, height, 24}, 32, {7, 7}, Tail::relu, {2, 2}}, dynamic));
   check(conv_case({.input = {batch, 24, height, 9}, .filters = 24, .size = {3, 3}, .groups = 24}, dynamic));
   check(then_max_pool(conv_case({{batch, 16, height, 20}, 32, {3, 3}, Tail::leaky}, dynamic), 2, 0));
+  check(then_max_pool(conv_case({{batch, 3, 12, height}, 32, {7, 7}, Tail::relu, {2, 2}}, dynamic), 3, 1));
   const Dim same_padding = height - floor_div(height, 2) * 2;
   check(conv_case({{batch, 16, height, 8}, 24, {3, 3}, Tail::bias, {2, 2}, {}, {same_padding, 0}, {1, 1}},
                   dynamic));

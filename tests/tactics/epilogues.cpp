@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "support/tensors.h"
+
 namespace kiln::test {
 namespace {
 
@@ -38,7 +40,10 @@ Program add_epilogue(Case& test, Tail tail, const Shape& shape, int channel_axis
     const auto terms = static_cast<float>(element_count(test.graph.type(operands[1]).shape).typical()) /
                        static_cast<float>(shape[channel_axis].typical());
     const float scale = 2 * gain / (kTypicalByte * kTypicalByte * std::sqrt(std::max(terms, 1.0f)));
-    program.apply(mul, {0, read(test.constant(constants(per_channel), scale))});
+    Tensor scales = random_tensor(constants(per_channel), 7, scale);
+    // Kernels take another path where all scales are positive, as they are in real networks.
+    for (float& value : scales.mutable_values<float>()) value = tail == Tail::bias ? value : std::abs(value);
+    program.apply(mul, {0, read(test.graph.add_constant(scales))});
   } else if (gain != 1) {
     program.apply(mul, {0, number(gain)});
   }

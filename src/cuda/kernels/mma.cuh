@@ -102,3 +102,11 @@ inline u32 max_halves(u32 x, u32 y) {
   return pack_halves(scalar_max(left[0], right[0]), scalar_max(left[1], right[1]));
 #endif
 }
+
+// The same for bfloats, from Ampere on.
+inline u32 max_bfloats(u32 x, u32 y) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.bf16x2 %0, %0, %1;" : "+r"(x) : "r"(y));
+#endif
+  return x;
+}

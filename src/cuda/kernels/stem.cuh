@@ -1,18 +1,21 @@
 // A network's first convolution, of at most four channels, with its epilogue and the max pooling after it.
 // It reads any layout and writes NHWC in 16 or 8 bits. For each tile, a block
-//   1. turns the input patch into pixels of four halves in shared memory,
-//   2. convolves on tensor cores, four taps to an instruction, into a tile of halves in shared memory,
+//   1. turns the input patch into pixels of four factors in shared memory,
+//   2. convolves on tensor cores, four taps to an instruction, into a tile in shared memory,
 //   3. pools that tile. Without pooling, the window is one pixel.
 // The next patch travels to registers during 2 and 3.
+//
+// A 2 x 2 pooling may come as four phases instead: copies of the filters, each shifted to one of its pixels
+// within a larger window. Their sums then meet in one thread.
 #pragma once
 
-#include "cuda/kernels/epilogue.cuh"
-#include "cuda/kernels/hopper.cuh"
+#include "cuda/kernels/stem_pixels.cuh"
 
 constexpr int kPatchPixels = kPatchHeight * kPatchWidth;
 constexpr int kPixelsPerThread = (kPatchPixels + kThreads - 1) / kThreads;
 constexpr int kTaps = Args{}.window(0) * Args{}.window(1);
 constexpr int kSteps = (kTaps + 3) / 4;
+constexpr int kSumColumns = kPhases * kColumns;
 
 struct Tile {
   Index image, top, left;  // In the pooled result.
@@ -27,21 +30,15 @@ inline Tile tile_at(const Args& a, UnsignedIndex index) {
 }
 
 struct Patch {
-  decltype(Args::x)::Element values[kPixelsPerThread][4];
+  InputPixel values[kPixelsPerThread];
 
   void read(const Args& a, const Tile& tile) {
     const Index top = tile.conv_top * a.stride(0) - a.pad(0), left = tile.conv_left * a.stride(1) - a.pad(1);
 #pragma unroll
     for (int i = 0; i < kPixelsPerThread; ++i) {
       const u32 pixel = threadIdx.x + i * kThreads;
-      const Index h = top + pixel / kPatchWidth, w = left + pixel % kPatchWidth;
-      const bool inside = pixel < kPatchPixels && is_inside(h, a.x_size(0)) && is_inside(w, a.x_size(1));
-      const auto* at = a.x.data + (tile.image * a.x_image_stride + h * a.x_stride(0) + w * a.x_stride(1));
-#pragma unroll
-      for (int c = 0; c < 4; ++c) {
-        values[i][c] = {};
-        if (c < kChannels && inside) values[i][c] = at[c * a.x_channel_stride];
-      }
+      values[i].read(a, tile.image, top + pixel / kPatchWidth, left + pixel % kPatchWidth,
+                     pixel < kPatchPixels);
     }
   }
 
@@ -50,20 +47,10 @@ struct Patch {
     for (int i = 0; i < kPixelsPerThread; ++i) {
       const u32 pixel = threadIdx.x + i * kThreads;
       if (pixel >= kPatchPixels) break;
-      pixels[pixel / kPatchWidth * kPatchPitch + pixel % kPatchWidth] = {
-          pack_halves(widen(values[i][0]), widen(values[i][1])),
-          pack_halves(widen(values[i][2]), widen(values[i][3]))};
+      pixels[pixel / kPatchWidth * kPatchPitch + pixel % kPatchWidth] = values[i].packed();
     }
   }
 };
-
-using Result = decltype(Args::y)::Element;
-
-// A result for i8 becomes whole before it passes through a half, which would round it a first time.
-inline float rounded_early(float result) {
-  constexpr float kNoFraction = 0x1.8p23f;
-  return kIsSame<Result, signed char> ? __fadd_rn(result, kNoFraction) - kNoFraction : result;
-}
 
 // The windows of the thread's two pixels among 16 of the tile.
 struct Windows {
@@ -87,18 +74,30 @@ struct Windows {
   }
 };
 
-inline void finish_pixels(const Args& a, int first, const float (&sums)[kColumns / 2], const float* constants,
-                          char* conv_tile) {
+// The results of two adjacent columns, from their sums in the first phase.
+inline u32 finish_pair(const Args& a, const float* sums, const ColumnValues<2>& constants) {
+  float largest[2];
+#pragma unroll
+  for (int phase = 0; phase < kPhases; ++phase) {
+    float pair[2] = {sums[phase * kColumns / 2], sums[phase * kColumns / 2 + 1]};
+    if (!kKeepsOrder) finish(a, 0, 0, 2, constants.of, nullptr, pair);
+#pragma unroll
+    for (int i = 0; i < 2; ++i) largest[i] = phase == 0 ? pair[i] : scalar_max(largest[i], pair[i]);
+  }
+  if (kKeepsOrder) finish(a, 0, 0, 2, constants.of, nullptr, largest);
+  return pack_results(largest[0], largest[1]);
+}
+
+inline void finish_pixels(const Args& a, int first, const float (&sums)[kSumColumns / 2],
+                          const float* constants, char* conv_tile) {
   const int lane = threadIdx.x % 32;
 #pragma unroll
   for (int n = 0; n < kColumns / 16; ++n) {
     u32 words[4];
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      float pair[2] = {sums[8 * n + 2 * i], sums[8 * n + 2 * i + 1]};
-      finish(a, 0, 0, 2, staged_column_pair<kColumns>(constants, 16 * n + i / 2 * 8 + lane % 4 * 2).of,
-             nullptr, pair);
-      words[i] = pack_halves(rounded_early(pair[0]), rounded_early(pair[1]));
+      words[i] = finish_pair(a, sums + 8 * n + 2 * i,
+                             staged_column_pair<kColumns>(constants, 16 * n + i / 2 * 8 + lane % 4 * 2));
     }
     store_matrices(shared_address(conv_tile) + (first + lane % 16) * kConvPitch + 32 * n + lane / 16 * 16,
                    words);
@@ -114,19 +113,19 @@ inline void convolve(const Args& a, int first, const uint2* pixels, const uint4*
     for (int pixel = first; pixel < first + 16 * kStack; pixel += 16) {
       const Windows windows(a, pixels, pixel);
       u32 left[kSteps][4];
-      float sums[kColumns / 2];
+      float sums[kSumColumns / 2];
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) windows.read(a, step, left[step]);
       wgmma_begin();
 #pragma unroll
       for (int step = 0; step < kSteps; ++step)
-        wgmma(sums, left[step], advanced(right, step * kColumns * 32), step > 0);
+        wgmma(sums, left[step], advanced(right, step * kSumColumns * 32), step > 0);
       wgmma_finish(sums);
       finish_pixels(a, pixel, sums, constants, conv_tile);
     }
   } else {
     Windows windows[kStack];
-    float sums[kStack][kColumns / 2] = {};
+    float sums[kStack][kSumColumns / 2] = {};
 #pragma unroll
     for (int m = 0; m < kStack; ++m) windows[m] = Windows(a, pixels, first + 16 * m);
 #pragma unroll
@@ -135,12 +134,12 @@ inline void convolve(const Args& a, int first, const uint2* pixels, const uint4*
 #pragma unroll
       for (int m = 0; m < kStack; ++m) windows[m].read(a, step, left[m]);
 #pragma unroll
-      for (int n = 0; n < kColumns / 16; ++n) {
-        const uint4 right = weights[(step * (kColumns / 16) + n) * 32 + threadIdx.x % 32];
+      for (int n = 0; n < kSumColumns / 16; ++n) {
+        const uint4 right = weights[(step * (kSumColumns / 16) + n) * 32 + threadIdx.x % 32];
 #pragma unroll
         for (int m = 0; m < kStack; ++m) {
-          mma_halves((float(&)[4])sums[m][8 * n], left[m], right.x, right.y);
-          mma_halves((float(&)[4])sums[m][8 * n + 4], left[m], right.z, right.w);
+          mma(Factor{}, (float(&)[4])sums[m][8 * n], left[m], right.x, right.y);
+          mma(Factor{}, (float(&)[4])sums[m][8 * n + 4], left[m], right.z, right.w);
         }
       }
     }
@@ -150,14 +149,14 @@ inline void convolve(const Args& a, int first, const uint2* pixels, const uint4*
 }
 
 inline void pool_and_store(const Args& a, const Tile& tile, const char* conv_tile) {
-  constexpr u32 kRuns = (Args::columns + 7) / 8, kNegativeInfinities = 0xFC00FC00;
+  constexpr u32 kRuns = (Args::columns + 7) / 8;
   constexpr int kItems = kTileHeight * kTileWidth * kRuns;
 #pragma unroll
   for (int first = 0; first < kItems; first += kThreads) {
     const u32 item = first + threadIdx.x;
     const int run = item % kRuns, down = item / kRuns / kTileWidth, across = item / kRuns % kTileWidth;
     if (item >= kItems || tile.top + down >= a.y_size(0) || tile.left + across >= a.y_size(1)) continue;
-    uint4 largest = {kNegativeInfinities, kNegativeInfinities, kNegativeInfinities, kNegativeInfinities};
+    uint4 largest = {kLowestPair, kLowestPair, kLowestPair, kLowestPair};
 #pragma unroll
     for (int tap = 0; tap < a.pool_window(0) * a.pool_window(1); ++tap) {
       const int h = down * a.pool_stride(0) + tap / a.pool_window(1),
@@ -169,14 +168,10 @@ inline void pool_and_store(const Args& a, const Tile& tile, const char* conv_til
       const uint4 next = *(const uint4*)(conv_tile + (h * kConvWidth + w) * kConvPitch + 16 * run);
       largest = !kPoolOverhangs && tap == 0
                     ? next
-                    : uint4{max_halves(largest.x, next.x), max_halves(largest.y, next.y),
-                            max_halves(largest.z, next.z), max_halves(largest.w, next.w)};
+                    : uint4{larger_pair(largest.x, next.x), larger_pair(largest.y, next.y),
+                            larger_pair(largest.z, next.z), larger_pair(largest.w, next.w)};
     }
-    const Index row = (tile.image * a.y_size(0) + tile.top + down) * a.y_size(1) + tile.left + across;
-    float results[8];
-    widen(*(const Run<half, 8>*)&largest, results);
-    put(a.y, y_row(a, row).at[0] + 8 * run, 1, columns_present<8>(8 * run, a.columns),
-        kIsSame<Result, half> ? *(const Run<Result, 8>*)&largest : narrow_run<Result>(results));
+    store_packed<8>(a, tile.image, tile.top + down, tile.left + across, 8 * run, &largest);
   }
 }
 
@@ -188,7 +183,7 @@ KILN_KERNEL(stem) {
   char* conv_tile = shared + kConvTileAt;
 
   release_next_kernel();
-  for (int i = threadIdx.x; i < kSteps * kColumns * 2; i += kThreads)
+  for (int i = threadIdx.x; i < kSteps * kSumColumns * 2; i += kThreads)
     weights[i] = ((const uint4*)a.weights.data)[i];
   stage_column_values<kColumns>(a, 0, kThreads, constants);
   if constexpr (kUsesWgmma) publish_shared();

@@ -24,6 +24,20 @@ struct Band {
     }
   }
 
+  // V staged values of the thread's run, from `first` on, which is a multiple of V.
+  template <int V>
+  static void read(const float* staged, int first, float (&values)[V]) {
+    constexpr int kAtOnce = lesser(V, kPiece);
+#pragma unroll
+    for (int i = 0; i < V; i += kAtOnce) {
+      const int at = ((first + i) / kPiece * 4 + threadIdx.x % 4) * kPiece + (first + i) % kPiece;
+      widen(*(const Run<float, kAtOnce>*)(staged + at), (float(&)[kAtOnce])values[i]);
+    }
+  }
+
+  // The sum for element i of the thread's upper or lower run.
+  static Sum sum_at(const Sum* sums, int lower, int i) { return sums[i / 2 * 4 + 2 * lower + i % 2]; }
+
   // Calls epilogue(lower, first, constants, piece) for each piece of each run. `staged` points at the band in
   // the first of kOperands constants, which lie `pitch` apart.
   template <int kOperands, class Epilogue>
@@ -33,14 +47,12 @@ struct Band {
     for (int first = 0; first < kRun; first += kPiece) {
       float constants[kOperands + 1][kPiece];
 #pragma unroll
-      for (int i = 0; i < kOperands; ++i) {
-        widen(((const Run<float, kPiece>*)(staged + i * pitch + 4 * first))[threadIdx.x % 4], constants[i]);
-      }
+      for (int i = 0; i < kOperands; ++i) read(staged + i * pitch, first, constants[i]);
 #pragma unroll
       for (int lower = 0; lower < 2; ++lower) {
         float piece[kPiece];
 #pragma unroll
-        for (int i = 0; i < kPiece; ++i) piece[i] = sums[(first + i) / 2 * 4 + 2 * lower + i % 2];
+        for (int i = 0; i < kPiece; ++i) piece[i] = sum_at(sums, lower, first + i);
         epilogue(lower, first, constants, piece);
 #pragma unroll
         for (int i = 0; i < kPiece; ++i) results.of[lower][first + i] = piece[i];

@@ -212,9 +212,41 @@ struct Writer<kStorePooled, Arguments> {
   void start() const {}
   void prepare(int) const {}
 
+  static bool is_right() { return threadIdx.x / 4 % 2; }
+
+  // `value(lower, i)` is the thread's i-th of a run.
+  template <class T, class Value>
+  static void pool(Value value, T (&largest)[kHalf]) {
+#pragma unroll
+    for (int i = 0; i < kHalf; ++i) {
+      const T low = scalar_max(value(0, i), value(1, i));
+      const T high = scalar_max(value(0, kHalf + i), value(1, kHalf + i));
+      largest[i] = scalar_max(is_right() ? high : low, __shfl_xor_sync(~0u, is_right() ? low : high, 4));
+    }
+  }
+
+  // Where the epilogue keeps the sums' order, it is applied to the largest alone.
+  void pool_band(const Index (&rows)[2], int band, const Sum* sums, float (&results)[kHalf]) const {
+    if constexpr (kPoolsSums) {
+      Sum largest[kHalf];
+      pool([&](int lower, int i) { return TileBand::sum_at(sums, lower, i); }, largest);
+      float constants[kColumnOperands + 1][kHalf];
+#pragma unroll
+      for (int i = 0; i < kHalf; ++i) results[i] = largest[i];
+#pragma unroll
+      for (int i = 0; i < kColumnOperands; ++i) {
+        TileBand::read(block.constants() + i * kTileColumns + band * kBandColumns, is_right() * kHalf,
+                       constants[i]);
+      }
+      finish(a, 0, 0, 0, constants, nullptr, results);
+    } else {
+      const Runs runs = finish_band(a, block, rows, band, sums, {});
+      pool([&](int lower, int i) { return runs.of[lower][i]; }, results);
+    }
+  }
+
   void write(int tile, const Sums& sums) const {
     const int across = threadIdx.x % 32 / 4;
-    const bool is_right = across % 2;
 #pragma unroll
     for (int m = 0; m < kStack; ++m) {
       const Pixel corner = warp_corner(a, tile, warp, m);
@@ -224,15 +256,9 @@ struct Writer<kStorePooled, Arguments> {
       const Index pooled_row = (corner.n * (a.height / 2) + h) * (a.width / 2) + w;
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
-        const Runs runs = finish_band(a, block, rows, band, sums[m] + band * 2 * kRun, {});
         float results[kHalf];
-#pragma unroll
-        for (int i = 0; i < kHalf; ++i) {
-          const float low = scalar_max(runs.of[0][i], runs.of[1][i]);
-          const float high = scalar_max(runs.of[0][kHalf + i], runs.of[1][kHalf + i]);
-          results[i] = scalar_max(is_right ? high : low, __shfl_xor_sync(~0u, is_right ? low : high, 4));
-        }
-        const Index column = run_column(block, band) + is_right * kHalf;
+        pool_band(rows, band, sums[m] + band * 2 * kRun, results);
+        const Index column = run_column(block, band) + is_right() * kHalf;
         store_results(a, pooled_row, column, exists ? columns_present<kHalf>(column, a.columns) : 0, results);
       }
     }

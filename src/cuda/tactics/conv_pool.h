@@ -26,4 +26,15 @@ inline const ops::Pool* fused_pool(const Problem& problem) {
   return matches ? graph.nodes[1].op.as<ops::Pool>() : nullptr;
 }
 
+// True if such a pooling takes whole squares of 2 x 2 pixels.
+inline bool pools_two_by_two(const Problem& problem) {
+  const ops::Pool* pool = fused_pool(problem);
+  if (!pool) return false;
+  const ops::Window& window = pool->window;
+  const Shape& image = problem.graph.type(problem.node().outputs[0]).shape;
+  return window.size == Ints{2, 2} && window.strides == Ints{2, 2} && window.dilations == Ints{1, 1} &&
+         !window.has_padding() &&
+         (!pool->ceil_mode || (image[2].is_multiple_of(2) && image[3].is_multiple_of(2)));
+}
+
 }  // namespace kiln::cuda

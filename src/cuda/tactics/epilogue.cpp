@@ -42,6 +42,28 @@ Program on_floats(const Program& program, int residual) {
   return quantizes ? rewritten.pruned(code[last.args[0]].args[0]) : rewritten;
 }
 
+// How an instruction's result depends on the sum. `non_negative` and `fixed` ones do not.
+enum class Trend { non_negative, fixed, rising, unknown };
+
+Trend trend_of(const Instruction& instruction, const std::vector<Trend>& trends) {
+  using enum Trend;
+  if (instruction.op == ScalarOp::constant) return instruction.real >= 0 ? non_negative : fixed;
+  const Trend a = trends[instruction.args[0]];
+  const Trend b = info(instruction.op).arity > 1 ? trends[instruction.args[1]] : fixed;
+  if (std::max(a, b) != rising || instruction.type != DType::f32) return unknown;
+  switch (instruction.op) {
+    case ScalarOp::add:
+    case ScalarOp::min:
+    case ScalarOp::max:
+    case ScalarOp::relu:
+    case ScalarOp::round: return rising;
+    case ScalarOp::sub: return b == rising ? unknown : rising;
+    case ScalarOp::mul: return std::min(a, b) == non_negative ? rising : unknown;
+    case ScalarOp::prelu: return b == non_negative ? rising : unknown;
+    default: return unknown;
+  }
+}
+
 // One f32 for each column, and zeros for a tile more.
 BufferView column_constant(Emitter& emitter, ValueId value, int64_t columns) {
   const Tensor& source = *emitter.problem().graph.constant(value);
@@ -85,6 +107,22 @@ std::optional<int> Epilogue::residual() const {
       return operand;
   }
   return std::nullopt;
+}
+
+bool Epilogue::keeps_order() const {
+  if (!other_operands_.empty()) return false;
+  const auto trend_of_operand = [&](int operand) {
+    if (operand == 0) return Trend::rising;
+    const std::vector<double> values = problem_.graph.constant(node_.inputs[operand + 1])->to_doubles();
+    return std::ranges::all_of(values, [](double x) { return x >= 0; }) ? Trend::non_negative : Trend::fixed;
+  };
+  const Program program = on_floats(*program_, -1);
+  std::vector<Trend> trends;
+  for (const Instruction& instruction : program.code()) {
+    trends.push_back(instruction.op == ScalarOp::input ? trend_of_operand(instruction.args[0])
+                                                       : trend_of(instruction, trends));
+  }
+  return trends.back() == Trend::rising;
 }
 
 void Epilogue::write_rows(KernelWriter& kernel, std::string_view name, const Layout& layout) const {

@@ -25,6 +25,10 @@ class Epilogue {
   // The first operand that is as large as the result.
   std::optional<int> residual() const;
 
+  // True if a larger sum never gives a smaller result in its column, so that max pooling may come first. It
+  // depends on the constants' contents, so it may shape a candidate's code but not the list of candidates.
+  bool keeps_order() const;
+
   // Declares kColumnOperands, kColumnMultiple, kHasResidual, column_operand and finish. The kernel fetches
   // the `residual` itself. Its runs start at multiples of their length from multiples of `column_multiple`.
   void write(KernelWriter& kernel, int64_t column_multiple, std::optional<int> residual = {}) const;

@@ -29,6 +29,7 @@ Tactic winograd_tactic(const Gpu& gpu);
 Tactic depthwise_tactic(const Gpu& gpu);
 Tactic expand_depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);
+Tactic stem_rows_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);
 Tactic mma_attention_tactic(const Gpu& gpu);

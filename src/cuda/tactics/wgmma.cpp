@@ -84,6 +84,7 @@ void write_store(KernelWriter& kernel, const WgmmaProblem& wgmma, const WgmmaCon
   kernel.alias("Sum", sum_type(wgmma.product.precision));
   kernel.alias("Result", type_name(wgmma.result_type));
   kernel.alias("Residual", residual ? type_name(problem.input_layout(*residual).dtype) : "float");
+  kernel.constants({{"kPoolsSums", wgmma.pools && epilogue.keeps_order()}});
   epilogue.write(kernel, wgmma.product.all_columns(), residual);
   if (config.store != Store::staged) {
     epilogue.write_result(kernel);

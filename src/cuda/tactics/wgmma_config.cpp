@@ -15,13 +15,6 @@ using Store = WgmmaConfig::Store;
 
 constexpr int kMostStages = 8;
 
-bool is_two_by_two(const ops::Pool& pool, const Shape& image) {
-  const ops::Window& window = pool.window;
-  return window.size == Ints{2, 2} && window.strides == Ints{2, 2} && window.dilations == Ints{1, 1} &&
-         !window.has_padding() &&
-         (!pool.ceil_mode || (image[2].is_multiple_of(2) && image[3].is_multiple_of(2)));
-}
-
 // TMA holds a window's corners in signed bytes, and its strides in three bits.
 bool fits_im2col(const ops::Window& window) {
   for (int axis = 0; axis < 2; ++axis) {
@@ -142,8 +135,8 @@ void add_variants(const Gpu& gpu, const WgmmaProblem& problem, WgmmaConfig confi
 std::optional<WgmmaProblem> wgmma_problem(const Problem& problem) {
   const std::optional<PixelProduct> product = pixel_product(problem);
   if (!product) return std::nullopt;
-  const ops::Pool* pool = fused_pool(problem);
-  if (problem.graph.nodes.size() > 1 && !(pool && is_two_by_two(*pool, product->result))) return std::nullopt;
+  const bool pools = pools_two_by_two(problem);
+  if (problem.graph.nodes.size() > 1 && !pools) return std::nullopt;
 
   const Epilogue epilogue(problem);
   WgmmaProblem result{.product = *product,
@@ -153,7 +146,7 @@ std::optional<WgmmaProblem> wgmma_problem(const Problem& problem) {
                       .column_operands = epilogue.column_operand_count(),
                       .epilogue_instructions = epilogue.instructions(),
                       .traffic_bytes = problem.traffic_bytes(),
-                      .pools = pool != nullptr};
+                      .pools = pools};
   const Layout& y = problem.output_layout();
   // TMA stores whole pieces of 16 bytes, even beyond the last column.
   if (product->all_columns() * size_of(y.dtype) % kVectorBytes == 0) result.y = as_pixels(problem, y);
