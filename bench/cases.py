@@ -41,7 +41,9 @@ class Case:
         counts = [int(number) if number.isdecimal() else 0 for number in numbers]
         if len(counts) not in (1, 2) or 0 in counts:
             raise argparse.ArgumentTypeError(f"'{text}' is not NETWORK:BATCH[:SIZE]")
-        return Case(network, counts[0], counts[1] if len(counts) == 2 else DEFAULT_SIZES.get(network, OTHER_SIZE))
+        return Case(
+            network, counts[0], counts[1] if len(counts) == 2 else DEFAULT_SIZES.get(network, OTHER_SIZE)
+        )
 
     def __str__(self) -> str:
         size = "" if self.size == DEFAULT_SIZES.get(self.network, OTHER_SIZE) else f":{self.size}"

@@ -8,9 +8,18 @@ import torch
 from cases import Job
 
 
-def export(job: Job) -> None:
+def export(job: Job, any_batch: bool = False) -> None:
     model, example = networks.make(job.case)
-    torch.onnx.export(model, (example,), job.file("onnx"), input_names=["input"], dynamo=True, verbose=False)
+    shapes = ({0: torch.export.Dim.DYNAMIC},) if any_batch else None
+    torch.onnx.export(
+        model,
+        (example,),
+        job.file("onnx"),
+        input_names=["input"],
+        dynamic_shapes=shapes,
+        dynamo=True,
+        verbose=False,
+    )
     np.savez(job.file("in.npz"), input=example.numpy())
 
     torch.backends.cudnn.allow_tf32 = False
