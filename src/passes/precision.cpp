@@ -159,7 +159,8 @@ CodedValues assign_precision(Graph& graph, const PrecisionPlan& plan) {
     Precision precision = is_named ? named->second : plan.floats;
     if (!shares_storage(graph, node) && is_named) stored[result] = storage_type(precision);
     if (factors_of(node).empty() || !is_float(graph.type(node.inputs[0]).dtype)) continue;
-    if (precision == Precision::fp16 && safety.needs_f32_factors[result]) precision = Precision::fp32;
+    // TF32 has FP32's range and is as exact as FP16, so it keeps the product on tensor cores.
+    if (precision == Precision::fp16 && safety.needs_f32_factors[result]) precision = Precision::tf32;
     node.op = with_precision(node.op, precision);
   }
   CodedValues coded = quantize(graph, plan);

@@ -68,8 +68,8 @@ TEST_F(Precisions, WeightsOutsideF16KeepTheirLayerWide) {
   const ValueId usual = dense(apply(tanh, {small}), 3);
   output(usual);
   assigned();
-  EXPECT_EQ(arithmetic(large), Precision::fp32);
-  EXPECT_EQ(arithmetic(small), Precision::fp32);
+  EXPECT_EQ(arithmetic(large), Precision::tf32);
+  EXPECT_EQ(arithmetic(small), Precision::tf32);
   EXPECT_EQ(arithmetic(usual), Precision::fp16);
   EXPECT_EQ(stored(large), DType::f32);
 }
