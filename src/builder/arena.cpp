@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/lanes.h"
 #include "plan/lives.h"
 
 namespace kiln {
@@ -18,7 +19,8 @@ struct Tenant {
 
 std::vector<Tenant> list_tenants(Plan& plan) {
   std::vector<Tenant> tenants;
-  const std::vector<Life> lives = buffer_lives(plan);
+  const std::vector<Life> lives =
+      buffer_lives(plan, has_lanes(plan) ? last_companions(plan, Sharing::none) : std::vector<int>());
   for (size_t i = 0; i < lives.size(); ++i) {
     if (plan.buffers[i].kind == Buffer::Kind::arena) tenants.push_back({&plan.buffers[i], lives[i]});
   }

@@ -13,6 +13,11 @@ const Tensor& DerivedConstants::get(const Tensor& source, const std::string& pac
   return found->second.derived;
 }
 
+void DerivedConstants::keep_only(const std::set<const void*>& addresses) {
+  std::erase_if(entries_,
+                [&](const auto& entry) { return !addresses.contains(entry.second.derived.bytes().data()); });
+}
+
 class Assembler::CandidateEmitter final : public Emitter {
  public:
   CandidateEmitter(Assembler& assembler, const Problem& problem, const std::vector<int>& buffers)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
@@ -13,6 +14,7 @@ namespace kiln {
 class DerivedConstants {
  public:
   const Tensor& get(const Tensor& source, const std::string& packing, const std::function<Tensor()>& make);
+  void keep_only(const std::set<const void*>& addresses);
 
  private:
   struct Entry {

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "builder/placement.h"
-#include "builder/step_report.h"
+#include "builder/finals.h"
 #include "builder/variants.h"
 #include "passes/pipeline.h"
 
@@ -43,25 +42,8 @@ Route tune(const Graph& graph, const PortStorages& ports, const std::vector<std:
            Tuner& tuner) {
   for (int round = 0;; ++round) {
     Route route = choose_route(graph, ports, options, tuner, round < kHopefulRounds);
-    if (advance(tuner, route.contests)) continue;
-    tuner.conclude(route.contests);
-    return route;
+    if (!advance(tuner, route.contests)) return route;
   }
-}
-
-// Returns their contests.
-std::vector<Contest*> tune_copies(std::vector<Job>& jobs, Tuner& tuner) {
-  std::vector<Job*> copies;
-  std::vector<Contest*> contests;
-  for (Job& job : jobs) {
-    if (job.winner) continue;
-    copies.push_back(&job);
-    contests.push_back(&tuner.contest_for(job.problem));
-  }
-  while (advance(tuner, contests)) continue;
-  tuner.conclude(contests);
-  for (size_t i = 0; i < copies.size(); ++i) copies[i]->winner = contests[i]->winner();
-  return contests;
 }
 
 void log_contest(const Contest& contest, bool on_route, const Reporter& reporter) {
@@ -91,32 +73,6 @@ void log_contests(const std::vector<std::vector<Option>>& options, const Route& 
   std::for_each(route.contests.begin(), route.contests.end(), log_once);
 }
 
-Draft assemble(const Graph& graph, const PortStorages& ports, const Route& route, const Backend& backend,
-               Tuner& tuner) {
-  DerivedConstants derived;
-  Assembler assembler(backend.target, graph.symbols, derived);
-  Schedule schedule = make_schedule(graph, ports, route, assembler);
-  std::vector<Job> jobs = place(schedule, graph.symbols, assembler);
-  std::map<const Contender*, const Contest*> won;
-  for (const std::vector<Contest*>& contests : {tune_copies(jobs, tuner), route.contests}) {
-    for (const Contest* contest : contests) won[contest->winner()] = contest;
-  }
-  for (const Job& job : jobs) {
-    const std::optional<Candidate> candidate = find_again(*job.winner, job.problem);
-    if (!candidate) {
-      fail(ErrorKind::internal, "{}: {} is no longer offered.", describe(job.problem),
-           job.winner->candidate.name);
-    }
-    assembler.emit(job.problem, *candidate, job.buffers,
-                   report_winner(job.problem, *won.at(job.winner), backend));
-  }
-  Draft draft = std::move(assembler).finish();
-  draft.plan.inputs = std::move(schedule.inputs);
-  draft.plan.outputs = std::move(schedule.outputs);
-  draft.plan.constraints = graph.constraints;
-  return draft;
-}
-
 }  // namespace
 
 Plan build_plan(Graph graph, const Backend& backend, const BuildOptions& options) {
@@ -138,14 +94,18 @@ Plan tune_plan(const Graph& graph, const Backend& backend, const BuildOptions& o
     const std::vector<std::vector<Option>> all_options = list_options(graph, ports, backend, tuner);
     const Route route = tune(graph, ports, all_options, tuner);
     if (options.log) log_contests(all_options, route, reporter);
-    plan = modules.link(assemble(graph, ports, route, backend, tuner));
+    Assembly assembly(graph, ports, route, backend, modules);
+    const std::vector<Contest*> copies = assembly.enter_copies(tuner);
+    while (advance(tuner, copies)) continue;
+    plan = hold_finals(assembly, tuner, reporter);
+    tuner.conclude(route.contests);
+    tuner.conclude(copies);
   } catch (const Error&) {
     tuner.save_timings();  // So that the next attempt starts from here.
     throw;
   }
   tuner.save_timings();
   plan.precision = options.precision;
-  if (backend.finish) backend.finish(plan);
   return plan;
 }
 

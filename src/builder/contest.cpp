@@ -17,6 +17,7 @@ constexpr double kLostRatio = 1.2;
 }  // namespace
 
 const Contender* Contest::winner() const {
+  if (favourite && favourite->failure.empty()) return favourite;
   const auto rank = [](const Contender& contender) {
     return std::pair(!contender.timing, contender.microseconds());
   };

@@ -27,9 +27,11 @@ struct Contest {
   std::string key;
   std::vector<Contender> contenders;  // By rising estimate.
   Stage stage = Stage::untimed;
-  double handicap = 1;  // The route counts its time so many times.
+  double handicap = 1;                   // The route counts its time so many times.
+  const Contender* favourite = nullptr;  // Of the whole network, which outweighs the contenders' own times.
 
-  // The fastest that was timed, else the one with the least estimate. Null if none is left.
+  // The favourite, else the fastest that was timed, else the one with the least estimate. Null if none is
+  // left.
   const Contender* winner() const;
   Contender* winner();
 

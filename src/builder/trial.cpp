@@ -23,15 +23,8 @@ Tensor random_pattern(DType dtype, int64_t count, uint32_t seed) {
 
 }  // namespace
 
-struct Trial::Loaded {
-  DeviceMemory arena;
-  Binding binding;
-  std::unique_ptr<Executable> executable;
-  std::unique_ptr<Runner> runner;
-};
-
 Trial::Trial(const Problem& problem, std::shared_ptr<Device> device, Ints symbols)
-    : problem_(problem), device_(std::move(device)), symbols_(std::move(symbols)) {
+    : problem_(problem), device_(std::move(device)), symbols_(std::move(symbols)), loader_(device_) {
   if (symbols_.empty()) {
     for (const Symbol& symbol : problem.graph.symbols) symbols_.push_back(symbol.typical);
   }
@@ -64,33 +57,18 @@ void Trial::poison_outputs() {
   }
 }
 
-Trial::Loaded Trial::load(const Plan& plan) {
-  Loaded loaded{.arena = device_->allocate(plan.arena_bytes), .binding = {.symbols = symbols_}};
-  std::vector<void*>& addresses = loaded.binding.buffers;
-  for (const Buffer& buffer : plan.buffers) {
-    if (buffer.kind == Buffer::Kind::arena) {
-      addresses.push_back(static_cast<std::byte*>(loaded.arena.get()) + buffer.offset);
-    } else if (buffer.kind == Buffer::Kind::constant) {
-      auto& [source, memory] = constants_[{buffer.data.data(), buffer.data.size()}];
-      if (!memory) memory = device_->share(source = buffer.data);
-      addresses.push_back(memory.get());
-    } else {
-      addresses.push_back(address(static_cast<int>(addresses.size())));
-    }
-  }
-  loaded.executable = device_->load(std::make_shared<const Plan>(plan));
-  loaded.runner = loaded.executable->make_runner();
-  return loaded;
+PlanLoader::Loaded Trial::load(const Plan& plan) {
+  return loader_.load(plan, symbols_, [&](int buffer) { return address(buffer); });
 }
 
 void Trial::run(const Plan& plan) {
-  const Loaded loaded = load(plan);
+  const PlanLoader::Loaded loaded = load(plan);
   loaded.runner->enqueue(loaded.binding, nullptr);
   loaded.runner->synchronize(nullptr);
 }
 
 double Trial::time(const Plan& plan, int samples, int repeats) {
-  const Loaded loaded = load(plan);
+  const PlanLoader::Loaded loaded = load(plan);
   const std::vector<double> times = loaded.runner->time(loaded.binding, samples, repeats);
   return *std::min_element(times.begin(), times.end());
 }

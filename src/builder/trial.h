@@ -1,11 +1,10 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <vector>
 
+#include "builder/plan_loader.h"
 #include "builder/problem.h"
-#include "runtime/device.h"
 
 namespace kiln {
 
@@ -34,14 +33,13 @@ class Trial {
     DeviceMemory memory;
     int64_t bytes = 0;
   };
-  struct Loaded;
-  Loaded load(const Plan& plan);
+  PlanLoader::Loaded load(const Plan& plan);
 
   const Problem& problem_;
   std::shared_ptr<Device> device_;
   Ints symbols_;
   std::vector<Memory> terminals_;
-  std::map<std::pair<const void*, size_t>, std::pair<Bytes, DeviceMemory>> constants_;
+  PlanLoader loader_;
 };
 
 }  // namespace kiln

@@ -19,6 +19,9 @@ constexpr std::string_view kWrongOutput = "its output differs from the general t
 constexpr double kSampleMicroseconds = 300;
 constexpr int kMostRepeats = 20;
 
+constexpr double kLeastRaceGain = 0.001;
+constexpr const char* kBranches = "branches";
+
 double time_plan(Trial& trial, const Plan& plan, double estimate) {
   const int repeats =
       static_cast<int>(std::clamp<double>(kSampleMicroseconds / (estimate + 1), 1, kMostRepeats));
@@ -55,7 +58,8 @@ Tuner::Tuner(const Backend& backend, const BuildOptions& options, const Reporter
       options_(options),
       reporter_(reporter),
       modules_(modules),
-      cache_(options.cache_folder, backend.timing_identity) {
+      cache_(options.cache_folder, backend.timing_identity),
+      race_(backend.device) {
   if (options.timing_file.empty() || cache_.add_file(options.timing_file)) return;
   reporter_.log(Severity::warning,
                 "'{}' is not a timing cache of Kiln's, so it is neither used nor changed. Name another file.",
@@ -224,6 +228,34 @@ void Tuner::conclude(std::span<Contest* const> contests) const {
     reporter_.log(Severity::info, "{}: The old engine has no such step, so the cost model chose {}.",
                   describe(contest->problem), contest->winner()->candidate.name);
   }
+}
+
+bool Tuner::wins_race(const std::string& line_up, const std::string& change, const Plan& holder,
+                      const std::function<Plan()>& challenger) {
+  const std::string key = line_up + change;
+  std::optional<Timing> held = cache_.find(key, "holder"), challenged = cache_.find(key, "challenger");
+  if (!held || !challenged) {
+    if (!backend_.device) return false;
+    try {
+      const Race::Times times = race_.time(holder, challenger());
+      cache_.store(key, "holder", *(held = {times.holder}));
+      cache_.store(key, "challenger", *(challenged = {times.challenger}));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::out_of_memory) throw;
+      return false;
+    }
+    reporter_.log(Severity::verbose, "The network takes {:.1f} us, and with a change {:.1f} us.",
+                  held->microseconds, challenged->microseconds);
+  }
+  return challenged->microseconds < held->microseconds * (1 - kLeastRaceGain);
+}
+
+bool Tuner::branches_win(const std::string& line_up, const Plan& serial, const Plan& branched) {
+  const auto names_them = [](const Choice& choice) { return choice.problem == kBranches; };
+  if (options_.repeats) return std::ranges::any_of(*options_.repeats, names_them);
+  const bool wins = wins_race(line_up, kBranches, serial, [&] { return branched; });
+  if (wins && options_.record) options_.record->push_back({kBranches, kBranches, "concurrent"});
+  return wins;
 }
 
 void Tuner::save_timings() {

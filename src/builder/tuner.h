@@ -5,6 +5,7 @@
 
 #include "builder/contest.h"
 #include "builder/modules.h"
+#include "builder/race.h"
 
 namespace kiln {
 
@@ -25,6 +26,13 @@ class Tuner {
   // The cost model cannot foresee spilled registers. Returns true if an untimed winner had some and gave way.
   bool reject_spilling_winners(std::span<Contest* const> contests);
 
+  // True if the challenger is clearly the faster plan. `line_up` and `change` name the race in the timing
+  // cache. Without a verdict there, or a device, the holder stays.
+  bool wins_race(const std::string& line_up, const std::string& change, const Plan& holder,
+                 const std::function<Plan()>& challenger);
+  // The same for running branches side by side. That choice is recorded and repeated as a contest's is.
+  bool branches_win(const std::string& line_up, const Plan& serial, const Plan& branched);
+
   // Takes note of the contests whose winners go into the engine.
   void conclude(std::span<Contest* const> contests) const;
 
@@ -43,6 +51,7 @@ class Tuner {
   ModuleStore& modules_;
   TimingCache cache_;
   std::map<std::string, Contest> contests_;
+  Race race_;
 };
 
 }  // namespace kiln

@@ -4,14 +4,14 @@
 
 namespace kiln {
 
-std::vector<Life> buffer_lives(const Plan& plan) {
+std::vector<Life> buffer_lives(const Plan& plan, const std::vector<int>& companions) {
   std::vector<Life> lives(plan.buffers.size());
   for (int step = 0; step < plan.steps.size(); ++step) {
     for (const auto* views : {&plan.steps[step].reads, &plan.steps[step].writes}) {
       for (const BufferView& view : *views) {
         Life& life = lives[view.buffer];
         if (life.first_step < 0) life.first_step = step;
-        life.last_step = step;
+        life.last_step = std::max(life.last_step, companions.empty() ? step : companions[step]);
       }
     }
   }

@@ -15,7 +15,8 @@ struct Life {
   }
 };
 
-std::vector<Life> buffer_lives(const Plan& plan);
+// With `companions`, as lanes.h gives them, a life lasts until the last step that may run beside those.
+std::vector<Life> buffer_lives(const Plan& plan, const std::vector<int>& companions = {});
 
 // The size of the largest set of arena buffers that are live at once. No arena for these steps can be
 // smaller.

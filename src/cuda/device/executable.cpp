@@ -5,6 +5,7 @@
 
 #include "cuda/device/arguments.h"
 #include "cuda/device/driver.h"
+#include "cuda/device/lane_streams.h"
 #include "runtime/medians.h"
 #include "runtime/nvtx.h"
 
@@ -38,6 +39,11 @@ class CudaExecutable final : public Executable {
   // Launches the first `count`, or all. The context must be current.
   void launch_steps(const Binding& binding, void* stream, size_t count = SIZE_MAX) const {
     for (size_t i = 0; i < std::min(count, kernels_.size()); ++i) launch(kernels_[i], binding, stream);
+  }
+
+  const Plan& plan() const { return *plan_; }
+  void launch_kernel(size_t step, const Binding& binding, void* stream) const {
+    launch(kernels_[step], binding, stream);
   }
 
  private:
@@ -101,7 +107,9 @@ class CudaExecutable final : public Executable {
 class CudaRunner final : public Runner {
  public:
   explicit CudaRunner(const CudaExecutable& executable)
-      : executable_(executable), context_(executable.context()) {}
+      : executable_(executable), context_(executable.context()) {
+    if (has_lanes(executable.plan())) lanes_.emplace(context_, executable.plan());
+  }
 
   // A binding gets its graph when it comes a second time, so addresses that always change cost no capture.
   void enqueue(const Binding& binding, void* stream) override {
@@ -159,12 +167,8 @@ class CudaRunner final : public Runner {
  private:
   // Launches them in a row, and returns the microseconds of each but the first.
   std::vector<double> time_graphs(const std::vector<void*>& graphs) {
-    std::vector<Handle> events;
-    for (size_t i = 0; i < graphs.size(); ++i) {
-      void* event = nullptr;
-      check(driver().event_create(&event, 0), "Creating an event");
-      events.push_back(own(context_, event, driver().event_destroy));
-    }
+    std::vector<Handle> events(graphs.size());
+    for (Handle& event : events) event = make_event(context_);
     for (size_t i = 0; i < graphs.size(); ++i) {
       check(driver().graph_launch(graphs[i], own_stream()), "Launching the engine");
       check(driver().event_record(events[i].get(), own_stream()), "Recording an event");
@@ -208,7 +212,12 @@ class CudaRunner final : public Runner {
     check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
     void* graph = nullptr;
     try {
-      for (int i = 0; i < repeats; ++i) executable_.launch_steps(binding, own_stream(), steps);
+      const auto launch = [&](size_t step, void* stream) {
+        executable_.launch_kernel(step, binding, stream);
+      };
+      for (int i = 0; i < repeats; ++i)
+        lanes_ ? lanes_->record(own_stream(), std::min(steps, executable_.step_count()), launch)
+               : executable_.launch_steps(binding, own_stream(), steps);
     } catch (const Error&) {
       if (driver().capture_end(own_stream(), &graph) == 0) driver().graph_destroy(graph);
       throw;
@@ -223,6 +232,7 @@ class CudaRunner final : public Runner {
   const CudaExecutable& executable_;
   void* context_;
   Handle stream_;
+  std::optional<LaneStreams> lanes_;
   std::list<Recent> recent_;
 };
 

@@ -1,0 +1,90 @@
+#include "builder/branches.h"
+
+#include <algorithm>
+
+#include "building.h"
+#include "ops/concat.h"
+#include "plan/lanes.h"
+#include "support/random_graph.h"
+
+namespace kiln::test {
+namespace {
+
+// The steps in the order that is furthest from the plan's own: the highest lane runs whenever it may.
+Plan with_last_lane_first(const Plan& plan) {
+  const std::vector<std::vector<int>> waits = lane_waits(plan, Sharing::by_arena);
+  std::vector<bool> done(plan.steps.size());
+  const auto next_on = [&](int lane) {
+    int step = 0;
+    while (step < done.size() && (done[step] || lane_of(plan.steps[step]) != lane)) ++step;
+    return step < done.size() && std::ranges::all_of(waits[step], [&](int other) { return done[other]; })
+               ? step
+               : -1;
+  };
+  Plan reordered = plan;
+  for (Step& slot : reordered.steps) {
+    int lane = kMostLanes - 1;
+    while (next_on(lane) < 0) --lane;
+    slot = plan.steps[next_on(lane)];
+    done[next_on(lane)] = true;
+  }
+  return reordered;
+}
+
+struct Branches : Building {
+  Branches() { backend.device = nullptr; }
+
+  Plan with_even_steps(const Graph& graph) {
+    Plan serial = build_plan(graph, backend, options);
+    for (Step& step : serial.steps) step.report.microseconds = 10;
+    return serial;
+  }
+
+  void expect_right_in_any_order(const Graph& graph, const Plan& branched) {
+    Context context(
+        std::make_shared<const Engine>(std::make_shared<const Plan>(with_last_lane_first(branched)), device));
+    const std::vector<Tensor> given = random_inputs(graph);
+    EXPECT_TRUE(outputs_match(context.run(given), evaluate(graph, given), 1e-4));
+  }
+};
+
+TEST_F(Branches, AChainStaysOnOneLane) {
+  output(conv(conv(conv(input({1, 8, 5, 5}), 8, 3), 8, 3), 8, 3));
+  EXPECT_FALSE(with_concurrent_branches(with_even_steps(*this)));
+}
+
+TEST_F(Branches, PartsOfAConcatenationAreWrittenSideBySide) {
+  const ValueId x = conv(input({2, 8, 5, 5}), 8, 3);
+  output(conv(add_node(ops::Concat{1}, {conv(x, 16, 3), conv(x, 16, 5), conv(x, 16, 7)}), 8, 3));
+  const Plan branched = with_concurrent_branches(with_even_steps(*this)).value_or(Plan());
+  const auto is_aside = [](const Step& step) { return lane_of(step) != 0; };
+  ASSERT_GE(std::ranges::count_if(branched.steps, is_aside), 2);
+  expect_right_in_any_order(*this, branched);
+}
+
+TEST_F(Branches, AnyLanesGiveTheSerialResults) {
+  for (const unsigned seed : fuzz_seeds(40)) {
+    SCOPED_TRACE(seed);
+    const Graph graph = random_graph(seed);
+    Plan plan = with_even_steps(graph);
+    if (const std::optional<Plan> branched = with_concurrent_branches(plan))
+      expect_right_in_any_order(graph, *branched);
+    for (size_t i = 0; i < plan.steps.size(); ++i)
+      set_lane(plan.steps[i], static_cast<int>((i + seed) % kMostLanes));
+    expect_right_in_any_order(graph, plan);
+  }
+}
+
+TEST(Conflicts, ViewsOfOneBufferConflictUnlessTheyAreApart) {
+  const Plan plan{.buffers = {Buffer{.size = 4096}}};
+  const auto channels = [](int64_t first, int64_t count) {
+    return Step{.writes = {{0, {DType::f32, {2, count, 3}, {96, 1, 32}, first}}}};
+  };
+  EXPECT_FALSE(conflict(plan, channels(0, 8), channels(8, 24), Sharing::by_arena));
+  EXPECT_TRUE(conflict(plan, channels(0, 9), channels(8, 24), Sharing::by_arena));
+  EXPECT_TRUE(
+      conflict(plan, channels(0, 8), channels(30, 4), Sharing::by_arena));  // It runs into the next pixel.
+}
+
+}  // namespace
+}  // namespace kiln::test
