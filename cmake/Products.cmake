@@ -41,7 +41,7 @@ include(cmake/Install.cmake)
 
 # Everything but the tests.
 add_custom_target(products)
-add_dependencies(products kiln classify_digit find_edges convert_caffe run_caffe find_faces)
+add_dependencies(products kiln classify_digit find_edges convert_caffe run_caffe find_faces prelu)
 foreach(bundle bundle_fmt__fmt bundle_hwy__hwy)
   if(TARGET ${bundle})
     add_dependencies(product_runtime ${bundle})

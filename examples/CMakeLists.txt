@@ -16,6 +16,8 @@ add_executable(convert_caffe caffe/convert.cpp)
 target_compile_features(convert_caffe PRIVATE cxx_std_17)
 target_link_libraries(convert_caffe PRIVATE Kiln::kiln)
 
+add_subdirectory(prelu)
+
 # These read images, so they are left out where stb is not installed.
 find_path(KILN_STB_FOLDER stb_image.h PATH_SUFFIXES stb)
 find_library(KILN_STB_LIBRARY NAMES libstb.a stb)

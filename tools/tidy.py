@@ -37,7 +37,7 @@ def sources_of(file: Path) -> list[Path]:
     """The file itself, or those that one of CMake's unity files includes."""
     if file.parent.name == "Unity":
         return [Path(name) for name in re.findall(r'#include "(.*)"', file.read_text())]
-    return [file] if re.match(OWN_FILES, str(file)) else []
+    return [file] if re.match(OWN_FILES, str(file)) and file.suffix != ".cu" else []
 
 
 def parsing_flags(command: str) -> tuple[str, ...]:

@@ -14,6 +14,7 @@ struct Arguments {
   std::string source;  // The model or the engine.
   std::string output, new_model;
   std::vector<std::string> inputs;
+  std::vector<std::string> plugins;  // Libraries.
   ImportOptions model;
   BuildOptions build;
   std::vector<std::string> calibration;

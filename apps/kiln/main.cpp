@@ -1,5 +1,6 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
+#include <kiln/plugin.hpp>
 
 #include "commands.h"
 #include "console.h"
@@ -251,6 +252,7 @@ class CommandLine {
     for (const CLI::Option* flag : model_flags_) {
       if (flag->count() > 0) arguments_.model_flags.push_back("--" + flag->get_lnames().front());
     }
+    for (const std::string& library : arguments_.plugins) plugins::load_library(library);
     command_(arguments_);
     if (std::fflush(stdout) != 0) fail("Cannot write to the standard output.");
     return 0;
@@ -262,6 +264,9 @@ class CommandLine {
   CLI::App& add(const char* name, const char* source, Command command, const char* help) {
     CLI::App& app = *app_.add_subcommand(name, help)->callback([this, command] { command_ = command; });
     app.add_option(source, arguments_.source)->required()->type_name("");
+    app.add_option("--plugin", arguments_.plugins, "A library of plugins to load; repeatable")
+        ->allow_extra_args(false)
+        ->type_name("LIB");
     return app;
   }
 

@@ -1,6 +1,7 @@
 #include "failure.h"
 #include "source.h"
 #include "values.h"
+#include "verify_plugins.h"
 
 namespace kiln::cli {
 namespace {
@@ -29,6 +30,7 @@ void verify_command(const Arguments& arguments) {
       arguments.inputs.empty() ? std::vector<Array>() : read_model_inputs(arguments, model);
   std::vector<LayerError> layers;
   with_network(arguments, model, [&](const Network& network, const BuildOptions& options) {
+    if (!arguments.plugins.empty()) verify_plugins(network, options, inputs);
     layers = network.verify(options, inputs);
   });
 

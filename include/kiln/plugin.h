@@ -8,7 +8,8 @@
  *            configure, workspace_bytes and serialize.
  * Running:   deserialize and configure, once for each context; then run_cpu or run_cuda, for each run.
  *
- * Timing is running too: an instance that runs has always come from `deserialize`.
+ * Timing is running too: an instance that runs has come from `deserialize`, except in
+ * kiln_verify and kiln_verify_plugins, which take one from `create` as their reference.
  */
 #ifndef KILN_PLUGIN_H
 #define KILN_PLUGIN_H
@@ -23,11 +24,12 @@ extern "C" {
 #endif
 
 #define KILN_PLUGIN_INTERFACE_VERSION 1
+#define KILN_PLUGIN_MAX_OUTPUTS 4096
 
 /* A parameter of a layer. A list of texts is several attributes with one name. */
 typedef struct kiln_plugin_attribute {
   const char* name;
-  const char* text; /* Null unless it is a text. Then `array` is unused. */
+  const char* text; /* Null unless it is a text. Then Kiln gives its bytes in `array` too. */
   kiln_array array; /* Model files give whole numbers as i64, and others as f32. */
 } kiln_plugin_attribute;
 
@@ -134,7 +136,8 @@ typedef struct kiln_plugin_type {
                 void** instance);
   void (*destroy)(void* instance); /* Optional. */
 
-  /* Calls add_output for each output. It may be called often, and must give the same each time. */
+  /* Calls add_output for each output. It may be called often, and must give the same each time. An instance
+   * that runs is not asked. */
   int (*describe_outputs)(kiln_plugin_host* host, void* instance, const kiln_plugin_operand* inputs,
                           int32_t count);
   /* Calls add_combination for each way in which it can run. `call` holds the model's types, all linear.
@@ -187,6 +190,28 @@ typedef struct kiln_plugin_layer {
 KILN_API kiln_status kiln_add_plugin(kiln_network* network, const kiln_plugin_layer* layer,
                                      const kiln_tensor* inputs, size_t input_count, kiln_tensor* outputs,
                                      size_t capacity, size_t* output_count, kiln_error** error);
+
+/* ---- Checking plugins, in libkiln ---- */
+
+/* How one layer's plugin did in one combination. */
+typedef struct kiln_plugin_verdict {
+  size_t size;
+  const char* layer;
+  const char* plugin;
+  const char* combination; /* "f16:nhwc,f32->f16:nhwc" */
+  int32_t on_cuda;
+  double error;      /* The largest relative L2 distance of an output from the FP32 combination's. */
+  const char* fault; /* A sentence, or null if it passed. */
+} kiln_plugin_verdict;
+
+typedef void (*kiln_plugin_verdict_callback)(void* user, const kiln_plugin_verdict* verdict);
+
+/* Runs every combination of each plugin's layer on the tensors that reach it: with run_cpu, and with run_cuda
+ * if the options give a GPU. Without inputs, it takes random numbers. A fault is a verdict, not an error. */
+KILN_API kiln_status kiln_verify_plugins(const kiln_network* network, const kiln_build_options* options,
+                                         const kiln_array* inputs, size_t input_count,
+                                         kiln_plugin_verdict_callback callback, void* user,
+                                         kiln_error** error);
 
 #ifdef __cplusplus
 }

@@ -5,6 +5,7 @@
 
 #include "builder/arena.h"
 #include "plan/lanes.h"
+#include "plan/plugin_step.h"
 
 namespace kiln {
 namespace {
@@ -38,7 +39,9 @@ double assign_lanes(Plan& plan) {
 }  // namespace
 
 std::optional<Plan> with_concurrent_branches(const Plan& serial) {
-  if (std::ssize(serial.steps) > kMostSteps) return std::nullopt;
+  // Plugins may share state that no step lists, such as a library's handle.
+  if (std::ssize(serial.steps) > kMostSteps || std::ranges::any_of(serial.steps, is_plugin))
+    return std::nullopt;
   double total = 0;
   for (const Step& step : serial.steps) total += step.report.microseconds;
 

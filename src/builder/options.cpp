@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "builder/plugin_tactic.h"
 #include "builder/rearrange.h"
 #include "ops/concat.h"
 #include "passes/queries.h"
@@ -36,6 +37,7 @@ class OptionLister {
       : graph_(graph), uses_(graph), ports_(ports), backend_(backend), tuner_(tuner) {}
 
   std::vector<Option> starting_at(int node) {
+    if (graph_.nodes[node].op.as<ops::Plugin>()) return plugin_options(node);
     std::vector<Option> options;
     for (const int count : region_lengths(node)) {
       for (Option& option : storage_combinations(node, count)) {
@@ -50,6 +52,38 @@ class OptionLister {
   }
 
  private:
+  // No cost model knows a plugin, so all of them are timed at once.
+  std::vector<Option> plugin_options(int index) {
+    const Node& node = graph_.nodes[index];
+    std::vector<Option> options;
+    for (const plugin::Combination& combination : allowed_combinations(graph_, node))
+      add_if_new(options, plugin_option(index, combination));
+    for (Option& option : options) option.contests = contests_of(option);
+    std::erase_if(options, [](const Option& option) { return !option.contests[0]->winner(); });
+    if (options.empty()) {
+      fail(ErrorKind::unsupported, "{}: In each combination, the plugin needs more workspace than the limit.",
+           describe(node));
+    }
+    for (const Option& option : options) {
+      while (tuner_.time(option.contests)) continue;
+    }
+    return options;
+  }
+
+  Option plugin_option(int index, const plugin::Combination& combination) const {
+    std::vector<ValueId> inputs, outputs;
+    extract_problem(graph_, uses_, index, 1, inputs, outputs);
+    const std::vector<ValueId> ports = ops::ports_of(graph_.nodes[index]);
+    const auto stored = [&](ValueId value) -> StoredValue {
+      const auto [dtype, format] = combination[std::ranges::find(ports, value) - ports.begin()];
+      return {value, {format, dtype == graph_.type(value).dtype ? std::nullopt : std::optional(dtype)}};
+    };
+    Option option{index};
+    std::ranges::transform(inputs, std::back_inserter(option.inputs), stored);
+    std::ranges::transform(outputs, std::back_inserter(option.outputs), stored);
+    return option;
+  }
+
   std::set<int> region_lengths(int node) const {
     std::set<int> lengths = {1};
     for (const Tactic& tactic : backend_.tactics) {
@@ -69,8 +103,8 @@ class OptionLister {
       Option option{first, count};
       for (const ValueId value : inputs) {
         Storage storage = storage_in(graph_.type(value), value == inputs.front() ? leading : others);
-        storage.narrowed = narrow && graph_.type(value).dtype == DType::f32 &&
-                           std::find(rounded.begin(), rounded.end(), value) != rounded.end();
+        if (narrow && graph_.type(value).dtype == DType::f32 && std::ranges::count(rounded, value) > 0)
+          storage.dtype = DType::f16;
         option.inputs.push_back({value, storage});
       }
       for (const ValueId value : outputs)

@@ -22,13 +22,15 @@ struct Holding {
 using LiveValues = std::map<ValueId, Holding>;  // Values that are only linear are left out.
 
 uint32_t bit_of(Storage storage) {
-  return 1u << (storage.packing != Packing::linear ? 3 + static_cast<int>(storage.packing)
-                                                   : 2 * static_cast<int>(storage.format) + storage.narrowed);
+  constexpr int kTypes = 4;  // The value's own, f32, f16 and bf16.
+  const int type = storage.dtype ? 1 + static_cast<int>(*storage.dtype) : 0;
+  return 1u << (storage.packing != Packing::linear ? 2 * kTypes + static_cast<int>(storage.packing)
+                                                   : kTypes * static_cast<int>(storage.format) + type);
 }
 
 // True if a value in one storage may be read as if it were in the other, as with a 1x1 image.
 bool serves_as(const TensorType& type, Storage held, Storage wanted) {
-  if (held.narrowed != wanted.narrowed || held.is_blocked() || wanted.is_blocked()) return false;
+  if (held.dtype != wanted.dtype || held.is_blocked() || wanted.is_blocked()) return false;
   if (wanted.packing == Packing::linear) return conforms(dense_layout(type, held), wanted.format);
   return held.packing == Packing::linear && conforms(dense_layout(type, wanted), held.format);
 }

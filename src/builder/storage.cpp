@@ -41,7 +41,7 @@ Layout dense_layout(const TensorType& type, Storage storage) {
   if (storage.is_blocked())
     return dense_layout(type.dtype, packed_shape(storage.packing, type.shape), Format::linear);
   if (storage.packing != Packing::linear) return pixelwise_layout(type, storage.packing);
-  return dense_layout(storage.narrowed ? DType::f16 : type.dtype, type.shape, storage.format);
+  return dense_layout(storage.dtype.value_or(type.dtype), type.shape, storage.format);
 }
 
 std::vector<Copy> reformat_copies(const Shape& shape, const PackedLayout& from, const PackedLayout& to) {

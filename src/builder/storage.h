@@ -1,6 +1,7 @@
 #pragma once
 
 #include <compare>
+#include <optional>
 #include <vector>
 
 #include "builder/rearrange.h"
@@ -11,7 +12,8 @@ namespace kiln {
 // One of the ways in which a value may lie in memory.
 struct Storage {
   Format format = Format::linear;
-  bool narrowed = false;              // An f32 value held as f16, for a product that would round it anyway.
+  // Another float type than the value's own: for a product that would round it anyway, or for a plugin.
+  std::optional<DType> dtype;
   Packing packing = Packing::linear;  // Any other takes the place of the format.
 
   bool is_blocked() const { return info(packing).is_blocked; }

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "builder/output_check.h"
+#include "builder/plugin_tactic.h"
 #include "builder/size_reading.h"
 #include "builder/trial.h"
 #include "ir/read_sizes.h"
@@ -72,7 +73,9 @@ Contest& Tuner::contest_for(Problem problem) {
   Contest& contest = entry->second;
   if (!is_new) return contest;
   if (problem.only<ReadSizes>()) return contest = size_reading_contest(std::move(problem), key);
-  contest = open_contest(std::move(problem), key, backend_, options_);
+  contest = problem.only<ops::Plugin>()
+                ? open_plugin_contest(std::move(problem), key, backend_.target, options_)
+                : open_contest(std::move(problem), key, backend_, options_);
   for (Contender& contender : contest.contenders) {
     contender.timing = cache_.find(key, contender.candidate.name);
     if (contender.timing && contender.timing->verdict == Timing::Verdict::wrong)

@@ -76,19 +76,25 @@ Expr box_from_centre_and_size(Expr rows) { return box_around(slice(rows, -1, 0, 
 
 Expr Detections::counts() const { return sum(cast(less_equal(0, classes), DType::i32), {1}); }
 
+Expr ordered_corners(Expr boxes) {
+  const Expr first = slice(boxes, -1, 0, 2), second = slice(boxes, -1, 2, 2);
+  return concat({minimum(first, second), maximum(first, second)}, -1);
+}
+
+Expr without_class(Expr scores, int64_t background) {
+  if (background < 0) return scores;
+  return where(equal(positions(scores, 1), static_cast<double>(background)), kNoScore, scores);
+}
+
 Detections select_boxes(Expr boxes, Expr scores, const Selection& selection) {
   Composer& composer = scores.composer();
-  if (selection.background >= 0) {
-    const Expr is_background = equal(positions(scores, 1), static_cast<double>(selection.background));
-    scores = where(is_background, kNoScore, scores);
-  }
+  scores = without_class(scores, selection.background);
   ops::Suppress suppress = selection.per_class;
   suppress.limit =
       std::max<int64_t>(std::min({selection.limit, suppress.candidates, scores.dim(2).upper()}), 1);
-  const Expr compared =
-      selection.whole_pixels
-          ? boxes + cast(composer.constant(Tensor::of_floats({4}, {0, 0, 1, 1})), boxes.dtype())
-          : boxes;
+  Expr compared = selection.has_any_corners ? ordered_corners(boxes) : boxes;
+  if (selection.whole_pixels)
+    compared = compared + cast(composer.constant(Tensor::of_floats({4}, {0, 0, 1, 1})), boxes.dtype());
   const Expr kept = composer.node(suppress, {scores, compared});
 
   const Expr kept_scores = flatten(where(less(kept, 0), kNoScore, gather_elements(scores, kept, 2)), 1, 3);

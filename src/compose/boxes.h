@@ -9,6 +9,7 @@ namespace kiln::compose {
 // Each is [..., 2].
 Expr box_around(Expr centres, Expr sizes);
 Expr box_from_centre_and_size(Expr rows);  // [..., 4]
+Expr ordered_corners(Expr boxes);          // From either pair of opposite corners.
 
 // The best boxes of each image, best first. The places that are left over have class -1, and zeros.
 struct Detections {
@@ -24,7 +25,12 @@ struct Selection {
   int64_t limit = 1;          // For an image, over all classes.
   int64_t background = -1;    // A class that is never selected.
   bool whole_pixels = false;  // The upper coordinates lie inside the box, so an extent is one more.
+  // Either pair of opposite corners may be given, and further numbers after them. They are returned as given.
+  bool has_any_corners = false;
 };
+
+// The scores [images, classes, count], with that class's below any threshold. A negative one stands for none.
+Expr without_class(Expr scores, int64_t background);
 
 // Suppresses within each class of scores [images, classes, count] and boxes [images, classes or 1, count, 4],
 // and then keeps the best of all classes.

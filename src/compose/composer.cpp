@@ -7,6 +7,7 @@
 #include "ir/evaluate.h"
 #include "ir/read_sizes.h"
 #include "ops/dim_values.h"
+#include "ops/plugin.h"
 #include "ops/pointwise.h"
 #include "ops/view.h"
 
@@ -151,7 +152,7 @@ Expr Composer::node(const Op& op, const std::vector<Expr>& operands) {
 
 ValueId Composer::fold_or_append(const Op& op, const std::vector<ValueId>& operands,
                                  const TensorType& result) {
-  if (!is_static(result.shape)) return append(op, operands);
+  if (!is_static(result.shape) || op.as<ops::Plugin>()) return append(op, operands);
   const Ints shape = constants(result.shape);
   if (element_count(shape) == 0) return graph_.add_constant(Tensor(result.dtype, shape));
   if (depends_on_symbols(op) || op.as<ReadSizes>()) return append(op, operands);

@@ -1,5 +1,7 @@
 #include "compose/subgraph.h"
 
+#include <algorithm>
+
 namespace kiln::compose {
 
 Graph subgraph(const Graph& graph, const std::vector<Terminal>& inputs,
@@ -8,7 +10,8 @@ Graph subgraph(const Graph& graph, const std::vector<Terminal>& inputs,
   for (const Terminal& input : inputs) needed[input.value] = true;
   for (const Terminal& output : outputs) needed[output.value] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!needed[node->outputs[0]]) continue;
+    if (std::ranges::none_of(node->outputs, [&](ValueId id) -> bool { return needed[id]; })) continue;
+    for (const ValueId id : node->outputs) needed[id] = true;
     for (const ValueId id : node->inputs) needed[id] = true;
   }
 

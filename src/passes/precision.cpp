@@ -1,6 +1,9 @@
 #include <utility>
 
+#include <algorithm>
+
 #include "ops/concat.h"
+#include "ops/plugin.h"
 #include "ops/pointwise.h"
 #include "ops/view.h"
 #include "passes/half_safety.h"
@@ -137,12 +140,24 @@ DType storage_type(Precision precision) {
 
 void add_observations(const Graph& graph, const std::set<ValueId>& beyond_half, HalfSafety& safety) {
   for (const Node& node : graph.nodes) {
-    const ValueId result = node.outputs[0];
-    if (beyond_half.contains(result)) safety.needs_f32_storage[result] = true;
+    for (const ValueId value : node.outputs) {
+      if (beyond_half.contains(value)) safety.needs_f32_storage[value] = true;
+    }
     for (const ValueId factor : factors_of(node)) {
-      if (beyond_half.contains(factor)) safety.needs_f32_factors[result] = true;
+      if (beyond_half.contains(factor)) safety.needs_f32_factors[node.outputs[0]] = true;
     }
   }
+}
+
+// A plugin's floats stay wide if any of them might not fit into f16.
+Op narrowed_plugin(const Node& node, Precision precision, bool is_named, const HalfSafety& safety) {
+  const auto needs_f32 = [&](ValueId value) -> bool { return safety.needs_f32_storage[value]; };
+  const bool is_unsafe =
+      precision == Precision::fp16 && !is_named && std::ranges::any_of(ops::ports_of(node), needs_f32);
+  ops::Plugin op = *node.op.as<ops::Plugin>();
+  op.narrow_type = is_unsafe ? DType::f32 : storage_type(precision);
+  op.must_narrow = is_named;
+  return op;
 }
 
 }  // namespace
@@ -158,6 +173,7 @@ CodedValues assign_precision(Graph& graph, const PrecisionPlan& plan) {
     const bool is_named = named != plan.nodes.end() && !is_quantized(named->second);
     Precision precision = is_named ? named->second : plan.floats;
     if (!shares_storage(graph, node) && is_named) stored[result] = storage_type(precision);
+    if (node.op.as<ops::Plugin>()) node.op = narrowed_plugin(node, precision, is_named, safety);
     if (factors_of(node).empty() || !is_float(graph.type(node.inputs[0]).dtype)) continue;
     // TF32 has FP32's range and is as exact as FP16, so it keeps the product on tensor cores.
     if (precision == Precision::fp16 && safety.needs_f32_factors[result]) precision = Precision::tf32;

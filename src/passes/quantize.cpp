@@ -3,9 +3,11 @@
 
 #include "ops/conv.h"
 #include "ops/pad.h"
+#include "ops/plugin.h"
 #include "ops/pointwise.h"
 #include "passes/coded_program.h"
 #include "passes/passes.h"
+#include "passes/plugin_codes.h"
 #include "passes/queries.h"
 #include "passes/weights.h"
 
@@ -58,8 +60,48 @@ class Quantizer {
     return program_of(node.op) || (can_carry_codes(node.op) && std::ranges::all_of(node.inputs, shares_grid));
   }
 
+  // Empty unless it is quantized. A plugin is told of one scale for each tensor, and of no zero.
+  std::vector<ValueId> coded_for_plugin(const Node& node) const {
+    const auto is_plain = [&](ValueId value) {
+      const Grid* grid = grid_of(value);
+      return grid && grid->dtype == DType::i8 && grid->axis < 0 && grid->zero == 0;
+    };
+    const std::vector<ValueId> coded = coded_values(graph_, node);
+    return is_chosen(node) && std::ranges::all_of(coded, is_plain) ? coded : std::vector<ValueId>();
+  }
+
+  void note_plugin_demands(const Node& node) {
+    const std::vector<ValueId> coded = coded_for_plugin(node);
+    for (const ValueId value : node.inputs)
+      (std::ranges::count(coded, value) > 0 ? demands_[value].codes : demands_[value].floats) = true;
+  }
+
+  // Each result that it gives as codes is also decoded, which is dead code unless a reader wants floats.
+  void rewrite_plugin(const Node& node) {
+    const std::vector<ValueId> coded = coded_for_plugin(node);
+    const auto is_coded = [&](ValueId value) { return std::ranges::count(coded, value) > 0; };
+    ops::Plugin op = *node.op.as<ops::Plugin>();
+    for (const ValueId value : coded.empty() ? coded : ops::ports_of(node))
+      op.scales.push_back(is_coded(value) ? static_cast<float>(grid_of(value)->step(0)) : 0);
+    Node quantized{op, node.inputs, node.outputs, node.layers};
+    for (ValueId& value : quantized.inputs) value = is_coded(value) ? codes_of(value, node) : value;
+    for (ValueId& value : quantized.outputs) {
+      if (is_coded(value))
+        value = replaced_.emplace(value, Coded{add_codes(value), *grid_of(value)}).first->second.codes;
+    }
+    graph_.nodes.push_back(std::move(quantized));
+    for (const ValueId value : node.outputs) {
+      if (is_coded(value)) graph_.nodes.push_back(recoded(graph_, identity_of(value, node), {replaced_}));
+    }
+  }
+
+  static Node identity_of(ValueId value, const Node& beside) {
+    return {ops::Pointwise{Program::identity(DType::f32)}, {value}, {value}, beside.layers};
+  }
+
   // A program reads its operands in whichever form they have.
   void note_demands(const Node& node) {
+    if (node.op.as<ops::Plugin>()) return note_plugin_demands(node);
     const bool gives_codes = gives_codes_[node.outputs[0]] = can_give_codes(node);
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       Demand& demand = demands_[node.inputs[i]];
@@ -74,6 +116,7 @@ class Quantizer {
   }
 
   void rewrite(Node node) {
+    if (node.op.as<ops::Plugin>()) return rewrite_plugin(node);
     const ValueId result = node.outputs[0];
     const Grid* grid = gives_codes_[result] ? grid_of(result) : nullptr;
     const auto is_replaced = [&](ValueId value) { return replaced_.contains(value); };
@@ -103,8 +146,7 @@ class Quantizer {
   ValueId codes_of(ValueId value, const Node& reader) {
     if (replaced_.contains(value)) return replaced_.at(value).codes;
     if (copies_.contains(value)) return copies_.at(value);
-    const Node identity{ops::Pointwise{Program::identity(DType::f32)}, {value}, {value}, reader.layers};
-    Node copy = recoded(graph_, identity, {replaced_, grid_of(value)});
+    Node copy = recoded(graph_, identity_of(value, reader), {replaced_, grid_of(value)});
     copies_[value] = copy.outputs[0] = add_codes(value);
     graph_.nodes.push_back(std::move(copy));
     return copies_[value];

@@ -4,6 +4,7 @@
 
 #include "ir/evaluate.h"
 #include "ir/read_sizes.h"
+#include "ops/plugin.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
 
@@ -67,7 +68,7 @@ ValueId Rewriter::add(const Op& op, const std::vector<ValueId>& operands, std::v
 
 Replacement Rewriter::fold(const Node& node) {
   const TensorType result = graph_.type(node.outputs[0]);
-  if (!is_static(result.shape)) return std::nullopt;
+  if (!is_static(result.shape) || node.op.as<ops::Plugin>()) return std::nullopt;
   if (element_count(result.shape) == 0) return add_constant(Tensor(result.dtype, constants(result.shape)));
   if (depends_on_symbols(node.op)) return std::nullopt;
   std::vector<Tensor> operands;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/plugin_step.h"
 #include "plan/profiles.h"
 
 namespace kiln {
@@ -87,8 +88,13 @@ void validate_step(const Plan& plan, const Step& step) {
     require(kind == Buffer::Kind::arena || kind == Buffer::Kind::output, "Buffer {} may not be written.",
             view.buffer);
   }
-  require(step.launch.has_value() == (plan.target.kind == DeviceKind::cuda && !is_control(step)),
+  require(step.launch.has_value() ==
+              (plan.target.kind == DeviceKind::cuda && !is_control(step) && !is_plugin(step)),
           "It is for another kind of device than the plan.");
+  if (is_plugin(step)) {
+    require(!read_plugin_step(step).setup.on_cuda || plan.target.kind == DeviceKind::cuda,
+            "Its plugin is configured for a GPU.");
+  }
   if (!step.launch) return;
   const Launch& launch = *step.launch;
   require_index(launch.module, plan.modules.size(), "module");

@@ -50,6 +50,7 @@ void add_group(PrecisionPlan& plan, const Group& group, const Grid& grid) {
   for (const Node* product : group.products) {
     plan.nodes[product->outputs[0]] = grid.dtype == DType::f8 ? Precision::fp8 : Precision::int8;
   }
+  for (const Node* plugin : group.plugins) plan.nodes[plugin->outputs[0]] = Precision::int8;
 }
 
 Calibration::Calibration(const Graph& graph, PrecisionPlan plan, const std::vector<Group>& groups,
@@ -114,7 +115,8 @@ SeenGroup Calibration::summary_of(const Group& group) const {
   }
   // What is never negative can use all 256 codes, unless a convolution pads it with the code 0.
   const auto pads = [](const Node* product) { return passes::is_padded(product->op); };
-  if (all.min >= 0 && std::ranges::none_of(group.products, pads)) seen.largest_code = 255;
+  if (all.min >= 0 && group.plugins.empty() && std::ranges::none_of(group.products, pads))
+    seen.largest_code = 255;
   if (codes_ == DType::f8) seen.largest_code = static_cast<int>(kFp8Max);
   return seen;
 }

@@ -9,6 +9,8 @@
 #include "ops/conv.h"
 #include "passes/exact_grids.h"
 #include "passes/pipeline.h"
+#include "passes/plugin_codes.h"
+#include "passes/queries.h"
 #include "passes/weights.h"
 #include "precision/mix.h"
 #include "precision/tensorrt_cache.h"
@@ -21,6 +23,14 @@ constexpr int64_t kMostStemChannels = 4;
 
 bool is_stem(const Graph& graph, const Node& node) {
   return node.op.as<ops::Conv>() && graph.type(node.inputs[0]).shape[1].upper() <= kMostStemChannels;
+}
+
+// A plugin takes only i8, and only on grids that calibration chooses for it.
+bool is_quantizable(const Graph& graph, const Node& node, Precision precision, const PrecisionPlan& plan) {
+  const std::vector<ValueId> coded = passes::coded_values(graph, node);
+  if (coded.empty()) return passes::Weights::of(graph, node).has_value();
+  return precision == Precision::int8 &&
+         std::ranges::none_of(coded, [&](ValueId value) { return plan.grids.contains(value); });
 }
 
 bool matches(const std::string& pattern, const Node& node) {
@@ -125,7 +135,8 @@ std::set<ValueId> Chooser::apply_layer_precisions(PrecisionPlan& plan) const {
     const Precision precision = usable(layer.precision);
     bool has_match = false;
     for (const Node& node : graph_.nodes) {
-      if (!matches(layer.pattern, node) || (is_quantized(precision) && !passes::Weights::of(graph_, node)))
+      if (!matches(layer.pattern, node) ||
+          (is_quantized(precision) && !is_quantizable(graph_, node, precision, plan)))
         continue;
       has_match = true;
       plan.nodes.erase(node.outputs[0]);
@@ -154,8 +165,8 @@ bool Chooser::is_coded_input(ValueId value) const {
 std::set<ValueId> Chooser::quantizable_products(const PrecisionPlan& plan) const {
   std::set<ValueId> stems, others;
   for (const Node& node : graph_.nodes) {
-    if (plan.nodes.contains(node.outputs[0]) || !passes::Weights::of(graph_, node)) continue;
-    if (!plan.grids.contains(node.inputs[0]))
+    if (plan.nodes.contains(node.outputs[0]) || !is_quantizable(graph_, node, quantized_, plan)) continue;
+    if (!passes::is_product(node.op) || !plan.grids.contains(node.inputs[0]))
       (is_stem(graph_, node) && !is_coded_input(node.inputs[0]) ? stems : others).insert(node.outputs[0]);
   }
   return others.empty() && plan.nodes.empty() ? stems : others;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <numeric>
 
+#include "ops/plugin.h"
 #include "ops/view.h"
+#include "passes/plugin_codes.h"
 #include "passes/queries.h"
 
 namespace kiln::precision {
@@ -51,9 +53,15 @@ class GroupFinder {
  private:
   bool is_free(ValueId value) const { return !graph_.constant(value) && !plan_.grids.contains(value); }
 
+  bool is_chosen_plugin(const Node& node) const {
+    return node.op.as<ops::Plugin>() && products_.contains(node.outputs[0]);
+  }
+
   void visit(const Node& node) {
     const ValueId result = node.outputs[0];
-    if (products_.contains(result)) {
+    if (is_chosen_plugin(node)) {
+      for (const ValueId value : passes::coded_values(graph_, node)) members_.insert(value);
+    } else if (products_.contains(result)) {
       if (is_free(node.inputs[0])) members_.insert(node.inputs[0]);
       for (const ValueId operand : std::span(node.inputs).subspan(passes::kFactorCount)) {
         if (graph_.type(operand).shape != graph_.type(result).shape) continue;
@@ -75,10 +83,17 @@ class GroupFinder {
   void add_to(Group& group, ValueId member) const {
     group.members.push_back(member);
     bool is_read = false;
-    for (const int reader : uses_.readers[member]) {
-      const Node& node = graph_.nodes[reader];
-      is_read |= passes::program_of(node.op) != nullptr;
-      if (products_.contains(node.outputs[0]) && node.inputs[0] == member) group.products.push_back(&node);
+    std::vector<int> users = uses_.readers[member];
+    if (uses_.producer[member] >= 0 && is_chosen_plugin(graph_.nodes[uses_.producer[member]]))
+      users.push_back(uses_.producer[member]);
+    for (const int user : users) {
+      const Node& node = graph_.nodes[user];
+      is_read |= passes::program_of(node.op) != nullptr || is_chosen_plugin(node);
+      if (is_chosen_plugin(node)) {
+        group.plugins.push_back(&node);
+      } else if (products_.contains(node.outputs[0]) && node.inputs[0] == member) {
+        group.products.push_back(&node);
+      }
     }
     if (is_read) group.read.push_back(member);
   }
@@ -105,6 +120,7 @@ class GroupFinder {
   }
 
   void follow_channels(Group& group) const {
+    if (!group.plugins.empty()) return;
     // Without products, the group is one residual.
     const Node& first =
         group.products.empty() ? graph_.nodes[uses_.producer[group.members[0]]] : *group.products[0];

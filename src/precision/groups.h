@@ -21,6 +21,7 @@ struct Group {
   std::vector<ValueId> members;       // In the order in which they are computed.
   std::vector<ValueId> read;          // The members that arithmetic reads. Their values set the range.
   std::vector<const Node*> products;  // Those whose first factor is a member.
+  std::vector<const Node*> plugins;   // Those that read or give a member. They need one step, and no zero.
   // Where channels can be followed from member to member, each may have a step of its own. Else this is -1.
   int axis = -1;
   int channel_count = 1;
@@ -30,7 +31,7 @@ struct Group {
   int family = 0;
 };
 
-// The groups of the tensors that the products, named by their results, should read as bytes.
+// The groups of the tensors that the products and plugins, named by their results, should have as bytes.
 // Values that the plan already gives a grid are in none.
 std::vector<Group> find_groups(const Graph& graph, const std::set<ValueId>& products,
                                const PrecisionPlan& plan);

@@ -120,8 +120,10 @@ class Mixer {
     }
     for (Choice& choice : choices_) {
       const Ints result = typical(graph_.type(choice.node->outputs[0]).shape);
-      const int64_t per_result = graph_.constant(choice.node->inputs[1])->size() /
-                                 result[passes::channel_axis(graph_, *choice.node)];
+      const int64_t per_result = !passes::is_product(choice.node->op)
+                                     ? 1
+                                     : graph_.constant(choice.node->inputs[1])->size() /
+                                           result[passes::channel_axis(graph_, *choice.node)];
       choice.gain = static_cast<double>(element_count(result)) * static_cast<double>(per_result);
     }
   }

@@ -53,7 +53,9 @@ double scale_of(const Graph& graph, const std::vector<ValueId>& values, const Sc
 std::map<std::string, ValueId> named_floats(const Graph& graph) {
   std::map<std::string, ValueId> named;
   for (const Terminal& input : graph.inputs) named[graph.values[input.value].name] = input.value;
-  for (const Node& node : graph.nodes) named[graph.values[node.outputs[0]].name] = node.outputs[0];
+  for (const Node& node : graph.nodes) {
+    for (const ValueId value : node.outputs) named[graph.values[value].name] = value;
+  }
   for (const Terminal& output : graph.outputs) named[output.name] = output.value;
   std::erase_if(named, [&](const auto& entry) {
     const auto& [name, value] = entry;

@@ -5,26 +5,11 @@
 #include "ir/evaluate.h"
 #include "ops/arrays.h"
 #include "passes/pipeline.h"
+#include "precision/plugin_trial.h"
 #include "precision/probe.h"
 
 namespace kiln::precision {
 namespace {
-
-// Floats are uniform in [0, 1). Integers are 0 or 1, which suits most masks and indices.
-std::vector<Tensor> random_inputs(const Graph& graph) {
-  std::mt19937 engine;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should give the same answer.
-  std::vector<Tensor> inputs;
-  for (const Terminal& input : graph.inputs) {
-    const TensorType& type = graph.type(input.value);
-    Tensor values(DType::f32, typical(type.shape));
-    for (float& value : values.mutable_values<float>()) {
-      value = is_float(type.dtype) ? static_cast<float>(engine() >> 8) * 0x1p-24f
-                                   : static_cast<float>(engine() % 2);
-    }
-    inputs.push_back(values.converted(type.dtype));
-  }
-  return inputs;
-}
 
 Tensor decoded(const Tensor& codes, const Grid& grid) {
   Tensor values = codes.converted(DType::f32);
@@ -39,13 +24,34 @@ Tensor decoded(const Tensor& codes, const Grid& grid) {
 
 }  // namespace
 
-std::vector<Comparison> compare_layers(const Graph& imported, const Request& request,
-                                       const Workshop& workshop, std::vector<Tensor> inputs) {
+std::vector<Tensor> random_inputs(const Graph& graph, float least) {
+  std::mt19937 engine;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run should give the same answer.
+  std::vector<Tensor> inputs;
+  for (const Terminal& input : graph.inputs) {
+    const TensorType& type = graph.type(input.value);
+    Tensor values(DType::f32, typical(type.shape));
+    for (float& value : values.mutable_values<float>()) {
+      value = is_float(type.dtype) ? least + static_cast<float>(engine() >> 8) * 0x1p-24f * (1 - least)
+                                   : static_cast<float>(engine() % 2);
+    }
+    inputs.push_back(values.converted(type.dtype));
+  }
+  return inputs;
+}
+
+Device& device_to_verify_on(const Workshop& workshop) {
   if (!workshop.target.device)
     fail(ErrorKind::invalid_argument, "Verifying runs the engine, so it needs a device, not a target.");
+  return *workshop.target.device;
+}
+
+std::vector<Comparison> compare_layers(const Graph& imported, const Request& request,
+                                       const Workshop& workshop, std::vector<Tensor> inputs) {
+  Device& device = device_to_verify_on(workshop);
   Chooser chooser(imported, request, workshop);
   const PrecisionPlan plan = chooser.choose();
-  if (inputs.empty()) inputs = chooser.data() ? chooser.data()->trials()[0].inputs : random_inputs(imported);
+  if (inputs.empty())
+    inputs = chooser.data() ? chooser.data()->trials()[0].inputs : random_inputs(imported, 0);
   const Graph& graph = chooser.graph();
   Graph lowered = graph;
   const CodedValues coded = lower(lowered, plan);
@@ -61,9 +67,10 @@ std::vector<Comparison> compare_layers(const Graph& imported, const Request& req
   };
   const std::vector<Tensor> outputs = run(lowered), layers = run(exposing(lowered, stored));
   workshop.reporter.progress("computing the reference", 0, 2);
-  const std::vector<Tensor> wanted_layers = evaluate(exposing(graph, results), inputs);
+  const std::vector<Tensor> wanted_layers =
+      evaluate(with_plugins_on(exposing(graph, results), device), inputs);
   workshop.reporter.progress("computing the reference", 1, 2);
-  const std::vector<Tensor> wanted_outputs = evaluate(imported, inputs);
+  const std::vector<Tensor> wanted_outputs = evaluate(with_plugins_on(imported, device), inputs);
 
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < results.size(); ++i) {

@@ -154,6 +154,15 @@ def echo_model(path, shape, dtype=np.float32):
     return model.save(path)
 
 
+def node_model(op, inputs, output_count, **attributes):
+    """One node, with inputs like these arrays, and the outputs y0, y1 ..."""
+    model, outputs = Model(), [f"y{i}" for i in range(output_count)]
+    operands = [model.input(name, array.shape, array.dtype) for name, array in inputs.items()]
+    model.graph.node.append(helper.make_node(op, operands, outputs, **attributes))
+    model.graph.output.extend(map(helper.make_empty_tensor_value_info, outputs))
+    return model
+
+
 def images(batch):
     return {"image": np.random.default_rng(batch).normal(size=(batch, 3, 9, 11)).astype(np.float32)}
 

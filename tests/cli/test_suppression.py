@@ -55,5 +55,4 @@ def test_tensorrt_nodes_keep_the_same_boxes(kiln, plugin):
         np.testing.assert_array_equal(got["classes"][image, :count], rows[:, 1])
         want = np.pad(INPUTS["scores"][tuple(rows.T)], (0, 40 - count))
         np.testing.assert_array_equal(got["kept_scores"][image], want)
-        corners = np.sort(INPUTS["boxes"][image, rows[:, 2]].reshape(-1, 2, 2), axis=1)
-        np.testing.assert_array_equal(got["kept_boxes"][image, :count], corners.reshape(-1, 4))
+        np.testing.assert_array_equal(got["kept_boxes"][image, :count], INPUTS["boxes"][image, rows[:, 2]])

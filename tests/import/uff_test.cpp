@@ -180,9 +180,10 @@ TEST(Uff, OutputsFollowTheirMarksAndUnneededNodesAreIgnored) {
 }
 
 TEST(Uff, WhatCannotBeConfirmedIsRefusedByName) {
-  const File plugins =
-      small_cnn().node("anchors", "_GridAnchor_TRT", {"relu"}).node("nms", "_NMS_TRT", {"anchors"});
-  for (const char* part : {"_GridAnchor_TRT", "_NMS_TRT", "'nms'"})
+  const File plugins = small_cnn()
+                           .node("boxes", "_ProposalLayer_TRT", {"relu"})
+                           .node("crops", "_PyramidROIAlign_TRT", {"boxes"});
+  for (const char* part : {"_ProposalLayer_TRT", "_PyramidROIAlign_TRT", "'crops'"})
     EXPECT_TRUE(fails_with([&] { plugins.load(); }, part));
   EXPECT_TRUE(fails_with(
       [] {

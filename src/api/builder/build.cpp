@@ -1,5 +1,6 @@
 #include "builder/build.h"
 
+#include <kiln/plugin.h>
 #include <algorithm>
 #include <set>
 
@@ -9,11 +10,14 @@
 #include "api/builder/workshop.h"
 #include "api/runtime/boundary.h"
 #include "api/runtime/engine.h"
+#include "builder/plugin_tactic.h"
 #include "core/files.h"
+#include "cpu/device/cpu_device.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/tactics/cuda_backend.h"
 #include "precision/verify.h"
+#include "precision/verify_plugins.h"
 
 using namespace kiln;
 using namespace kiln::api;
@@ -91,6 +95,7 @@ auto in_workshop(const kiln_network* network, const kiln_build_options& given, c
   options.profiles = network->profiles();
   const precision::Request request = to_request(given, graph);
   const Backend target = choose_backend(given, options);
+  check_plugins(graph, target.target, options);
   const Backend runner =
       target.device ? target : cpu::make_backend(choose_device(nullptr, given.threads).threads);
   return body(graph, request, precision::Workshop{target, runner, options});
@@ -110,6 +115,13 @@ Plan build(const Graph& graph, const precision::Request& request, const precisio
   Plan plan = chooser.build(chooser.choose());
   if (caches) store_cached_engine(path, plan, options);
   return plan;
+}
+
+std::vector<Tensor> to_tensors(const kiln_array* inputs, size_t count) {
+  std::vector<Tensor> tensors;
+  for (const kiln_array& array : std::span(required_unless_empty(inputs, count, "inputs"), count))
+    tensors.push_back(to_tensor(array));
+  return tensors;
 }
 
 }  // namespace
@@ -167,14 +179,35 @@ kiln_status kiln_verify(const kiln_network* network, const kiln_build_options* o
   return guarded(error, [&] {
     if (!callback) fail_null("callback");
     const kiln_build_options given = read_options(options);
-    std::vector<Tensor> tensors;
-    for (const kiln_array& array :
-         std::span(required_unless_empty(inputs, input_count, "inputs"), input_count)) {
-      tensors.push_back(to_tensor(array));
-    }
+    const std::vector<Tensor> tensors = to_tensors(inputs, input_count);
     const auto compare = [&](const auto&... job) { return precision::compare_layers(job..., tensors); };
     for (const precision::Comparison& layer : in_workshop(network, given, compare)) {
       callback(given.user, layer.layer.c_str(), std::string(to_string(layer.stored)).c_str(), layer.error);
+    }
+  });
+}
+
+kiln_status kiln_verify_plugins(const kiln_network* network, const kiln_build_options* options,
+                                const kiln_array* inputs, size_t input_count,
+                                kiln_plugin_verdict_callback callback, void* user, kiln_error** error) {
+  return guarded(error, [&] {
+    if (!callback) fail_null("callback");
+    const auto verify = [&](const Graph& graph, const auto& /*request*/,
+                            const precision::Workshop& workshop) {
+      Device& device = precision::device_to_verify_on(workshop);
+      return precision::verify_plugins(graph, *cpu::open_device(1),
+                                       device.target().kind == DeviceKind::cuda ? &device : nullptr,
+                                       to_tensors(inputs, input_count));
+    };
+    for (const precision::PluginVerdict& found : in_workshop(network, read_options(options), verify)) {
+      const kiln_plugin_verdict verdict{sizeof(verdict),
+                                        found.layer.c_str(),
+                                        found.plugin.c_str(),
+                                        found.combination.c_str(),
+                                        found.on_cuda,
+                                        found.error,
+                                        found.fault.empty() ? nullptr : found.fault.c_str()};
+      callback(user, &verdict);
     }
   });
 }

@@ -1,7 +1,6 @@
 #include "api/builder/engine_cache.h"
 
-#include <dlfcn.h>
-
+#include "core/binary_digest.h"
 #include "core/files.h"
 #include "core/hash.h"
 #include "plan/engine_file.h"
@@ -10,14 +9,7 @@ namespace kiln::api {
 namespace {
 
 // A version number would miss the builds between releases.
-const std::string& library_digest() {
-  static const std::string value = [] {
-    Dl_info library{};
-    KILN_ASSERT(dladdr(reinterpret_cast<void*>(&library_digest), &library) != 0);
-    return digest(map_file(library.dli_fname).text());
-  }();
-  return value;
-}
+std::string library_digest() { return binary_digest(reinterpret_cast<const void*>(&library_digest)); }
 
 std::string symbols_key(const std::vector<Symbol>& symbols) {
   std::string key;

@@ -8,6 +8,7 @@
 #include "cpu/device/cpu_device.h"
 #include "cuda/device/cuda_device.h"
 #include "plan/profiles.h"
+#include "runtime/plugin_runner.h"
 
 using namespace kiln;
 using namespace kiln::api;
@@ -47,7 +48,9 @@ std::vector<Bytes> file_of(const kiln_engine* engine) {
 }  // namespace
 
 kiln_engine::kiln_engine(Plan plan, Attachments attachments)
-    : plan_(std::make_shared<const Plan>(std::move(plan))), attachments_(std::move(attachments)) {}
+    : plan_(std::make_shared<const Plan>(std::move(plan))), attachments_(std::move(attachments)) {
+  require_plugins(*plan_);
+}
 
 std::shared_ptr<const Engine> kiln_engine::on_device(const DeviceChoice& choice) const {
   const Target& target = plan_->target;

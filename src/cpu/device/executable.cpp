@@ -7,6 +7,7 @@
 #include "cpu/kernels/kernel.h"
 #include "runtime/medians.h"
 #include "runtime/nvtx.h"
+#include "runtime/plugin_runner.h"
 
 namespace kiln::cpu {
 namespace {
@@ -23,13 +24,17 @@ double microseconds_since(Clock::time_point start) {
 struct Schedule {
   struct Entry {
     std::unique_ptr<Call> call;
-    std::unique_ptr<Job> job;
+    std::unique_ptr<Job> job;  // Null for a plugin.
     size_t step = 0;
   };
 
   Schedule(const Plan& plan, Ints values, int threads) : symbols(std::move(values)) {
     for (size_t i = 0; i < plan.steps.size(); ++i) {
       const Step& step = plan.steps[i];
+      if (is_plugin(step)) {
+        entries.push_back({.step = i});
+        continue;
+      }
       with_context(fmt::format("step {} ({})", i, step.kernel), [&] {
         auto call = std::make_unique<Call>(step, symbols, threads);
         std::unique_ptr<Job> job = prepare(step.kernel, *call);
@@ -46,7 +51,8 @@ struct Schedule {
 
 class CpuRunner final : public Runner {
  public:
-  CpuRunner(const Plan& plan, ThreadPool& pool) : plan_(plan), pool_(pool) {}
+  CpuRunner(const Plan& plan, ThreadPool& pool)
+      : plan_(plan), pool_(pool), plugins_(make_plugin_runners(plan)) {}
 
   void enqueue(const Binding& binding, void*) override {
     for (const Schedule::Entry& entry : schedule_for(binding.symbols).entries) run(entry, binding);
@@ -81,6 +87,10 @@ class CpuRunner final : public Runner {
  private:
   void run(const Schedule::Entry& entry, const Binding& binding) {
     const StepRange range(plan_.steps[entry.step]);
+    if (!entry.job) {
+      PluginRunner& plugin = plugins_.at(entry.step);
+      return plugin.run(plugin.arguments(binding));
+    }
     auto* scratch = static_cast<std::byte*>(scratch_.get());
     entry.call->bind(binding.buffers);
     pool_.for_each(entry.job->task_count(), [&](int64_t task, int worker) {
@@ -106,6 +116,7 @@ class CpuRunner final : public Runner {
 
   const Plan& plan_;
   ThreadPool& pool_;
+  PluginRunners plugins_;
   std::list<Schedule> schedules_;  // The latest first.
   DeviceMemory scratch_;
   int64_t scratch_bytes_ = 0;

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 #include <list>
+#include <utility>
 
 #include "cuda/device/arguments.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/lane_streams.h"
+#include "cuda/device/plugin_steps.h"
 #include "runtime/medians.h"
 #include "runtime/nvtx.h"
 
@@ -27,23 +29,24 @@ class CudaExecutable final : public Executable {
             "Loading a kernel (a driver older than the NVRTC that built it cannot)");
       modules_.push_back(own(context_, loaded, driver().module_unload));
     }
-    for (const Step& step : plan_->steps) kernels_.push_back(find_kernel(step));
+    for (const Step& step : plan_->steps)
+      kernels_.push_back(is_plugin(step) ? std::nullopt : std::optional(find_kernel(step)));
   }
 
   std::unique_ptr<Runner> make_runner() const override;
 
   void* context() const { return context_; }
 
+  const Plan& plan() const { return *plan_; }
   size_t step_count() const { return kernels_.size(); }
 
-  // Launches the first `count`, or all. The context must be current.
-  void launch_steps(const Binding& binding, void* stream, size_t count = SIZE_MAX) const {
-    for (size_t i = 0; i < std::min(count, kernels_.size()); ++i) launch(kernels_[i], binding, stream);
-  }
-
-  const Plan& plan() const { return *plan_; }
+  // Of a step that is no plugin's. The context must be current.
   void launch_kernel(size_t step, const Binding& binding, void* stream) const {
-    launch(kernels_[step], binding, stream);
+    // What a plugin leaves on the stream need not be a kernel. In a row of runs, the last step comes before
+    // the first.
+    const bool follows_kernel = kernels_[(step == 0 ? kernels_.size() : step) - 1].has_value();
+    if (const std::optional<Kernel>& kernel = kernels_[step])
+      launch(*kernel, binding, stream, follows_kernel);
   }
 
  private:
@@ -70,8 +73,7 @@ class CudaExecutable final : public Executable {
     return kernel;
   }
 
-  static void launch(const Kernel& kernel, const Binding& binding, void* stream) {
-    const StepRange range(kernel.step);
+  static void launch(const Kernel& kernel, const Binding& binding, void* stream, bool may_overlap) {
     const Launch& launch = kernel.launch;
     LaunchAttribute attributes[2] = {};
     LaunchConfig config{.block = {static_cast<unsigned>(launch.threads), 1, 1},
@@ -87,7 +89,7 @@ class CudaExecutable final : public Executable {
       attributes[config.attribute_count++] = {LaunchAttribute::cluster_size,
                                               {static_cast<unsigned>(launch.cluster), 1, 1}};
     }
-    if (launch.waits_for_predecessor && driver().version >= kDependentLaunchInGraphsSince) {
+    if (may_overlap && launch.waits_for_predecessor && driver().version >= kDependentLaunchInGraphsSince) {
       attributes[config.attribute_count++] = {LaunchAttribute::dependent_launch, {1}};
     }
     ArgumentBlock block;
@@ -101,13 +103,13 @@ class CudaExecutable final : public Executable {
   void* context_;
   std::shared_ptr<const Plan> plan_;
   std::vector<Handle> modules_;
-  std::vector<Kernel> kernels_;
+  std::vector<std::optional<Kernel>> kernels_;  // None for a plugin.
 };
 
 class CudaRunner final : public Runner {
  public:
   explicit CudaRunner(const CudaExecutable& executable)
-      : executable_(executable), context_(executable.context()) {
+      : executable_(executable), context_(executable.context()), plugins_(context_, executable.plan()) {
     if (has_lanes(executable.plan())) lanes_.emplace(context_, executable.plan());
   }
 
@@ -117,11 +119,10 @@ class CudaRunner final : public Runner {
     int capturing = 0;
     check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
     // A graph's launch would have no ranges for its steps.
-    if (capturing || profiler_is_attached() || !remember(binding))
-      return executable_.launch_steps(binding, stream);
-    Handle& graph = recent_.front().graph;
-    if (!graph) graph = capture(binding, 1);
-    check(driver().graph_launch(graph.get(), stream), "Launching the engine");
+    if (capturing || profiler_is_attached() || !remember(binding)) return launch_steps(binding, stream);
+    Recording& recording = recent_.front().recording;
+    if (recording.empty()) recording = record(binding, 1);
+    replay(recording, binding, stream);
   }
 
   void synchronize(void* stream) override {
@@ -131,9 +132,9 @@ class CudaRunner final : public Runner {
 
   std::vector<double> time(const Binding& binding, int samples, int repeats) override {
     const ContextScope scope(context_);
-    const Handle graph = capture(binding, repeats);
+    const Recording recording = record(binding, repeats);
     // The run before the first event is the warm-up.
-    std::vector<double> microseconds = time_graphs(std::vector(samples + 1, graph.get()));
+    std::vector<double> microseconds = time_each(std::vector(samples + 1, &recording), binding);
     for (double& time : microseconds) time /= repeats;
     return microseconds;
   }
@@ -142,20 +143,20 @@ class CudaRunner final : public Runner {
   // step's time is how much longer the plan takes up to and including it than without it.
   std::vector<double> time_steps(const Binding& binding, int samples) override {
     const ContextScope scope(context_);
-    const Handle whole = capture(binding, 1);
+    const Recording whole = record(binding, 1);
     std::vector<std::vector<double>> gains(executable_.step_count());
     for (size_t first = 0; first < gains.size(); first += kPrefixesAtOnce) {
       const size_t last = std::min(first + kPrefixesAtOnce, gains.size());
-      std::vector<Handle> prefixes;
-      std::vector<void*> round;
+      std::list<Recording> prefixes;
+      std::vector<const Recording*> round;
       for (size_t count = first; count <= last; ++count) {
-        prefixes.push_back(capture(binding, 1, std::max<size_t>(count, 1)));
+        prefixes.push_back(record(binding, 1, std::max<size_t>(count, 1)));
         // A whole run before each leaves the caches and the clocks as they are in use, and hides the launch.
-        round.insert(round.end(), {whole.get(), prefixes.back().get()});
+        round.insert(round.end(), {&whole, &prefixes.back()});
       }
-      time_graphs(round);  // A graph's first launch uploads it.
+      time_each(round, binding);  // A graph's first launch uploads it.
       for (int sample = 0; sample < samples; ++sample) {
-        const std::vector<double> times = time_graphs(round);
+        const std::vector<double> times = time_each(round, binding);
         const auto until = [&](size_t count) { return count == 0 ? 0 : times[2 * (count - first)]; };
         for (size_t step = first; step < last; ++step)
           gains[step].push_back(std::max(until(step + 1) - until(step), 0.0));
@@ -165,12 +166,36 @@ class CudaRunner final : public Runner {
   }
 
  private:
+  // Graphs of as many steps as possible, and between them the plugins that no graph can hold.
+  struct Piece {
+    Handle graph;
+    size_t plugin_step = 0;  // If there is no graph.
+  };
+  using Recording = std::vector<Piece>;
+
+  void launch_step(size_t step, const Binding& binding, void* stream) {
+    const StepRange range(executable_.plan().steps[step]);
+    plugins_.has(step) ? plugins_.run(step, binding, stream)
+                       : executable_.launch_kernel(step, binding, stream);
+  }
+
+  void launch_steps(const Binding& binding, void* stream) {
+    for (size_t step = 0; step < executable_.step_count(); ++step) launch_step(step, binding, stream);
+  }
+
+  void replay(const Recording& recording, const Binding& binding, void* stream) {
+    for (const auto& [graph, plugin_step] : recording) {
+      graph ? check(driver().graph_launch(graph.get(), stream), "Launching the engine")
+            : plugins_.run(plugin_step, binding, stream);
+    }
+  }
+
   // Launches them in a row, and returns the microseconds of each but the first.
-  std::vector<double> time_graphs(const std::vector<void*>& graphs) {
-    std::vector<Handle> events(graphs.size());
+  std::vector<double> time_each(const std::vector<const Recording*>& recordings, const Binding& binding) {
+    std::vector<Handle> events(recordings.size());
     for (Handle& event : events) event = make_event(context_);
-    for (size_t i = 0; i < graphs.size(); ++i) {
-      check(driver().graph_launch(graphs[i], own_stream()), "Launching the engine");
+    for (size_t i = 0; i < recordings.size(); ++i) {
+      replay(*recordings[i], binding, own_stream());
       check(driver().event_record(events[i].get(), own_stream()), "Recording an event");
     }
     synchronize(own_stream());
@@ -186,7 +211,7 @@ class CudaRunner final : public Runner {
 
   struct Recent {
     Binding binding;
-    Handle graph;
+    Recording recording;
   };
 
   // Moves the binding to the front of the recent ones, and returns whether it was among them.
@@ -207,17 +232,54 @@ class CudaRunner final : public Runner {
     return stream_.get();
   }
 
-  Handle capture(const Binding& binding, int repeats, size_t steps = SIZE_MAX) {
+  // Of the first `steps`, or of all, so many times in a row.
+  Recording record(const Binding& binding, int repeats, size_t steps = SIZE_MAX) {
+    steps = std::min(steps, executable_.step_count());
+    if (lanes_) return {{capture_lanes(binding, repeats, steps)}};
+    if (plugins_.need_first_run()) launch_steps(binding, own_stream());
+    try {
+      return record_pieces(binding, repeats, steps);
+    } catch (const Error&) {
+      if (!plugins_.stop_capturing()) throw;
+    }
+    return record(binding, repeats, steps);
+  }
+
+  Recording record_pieces(const Binding& binding, int repeats, size_t steps) {
+    Recording recording;
+    std::vector<size_t> pending;
+    for (size_t i = 0; i < repeats * steps; ++i) {
+      if (plugins_.is_capturable(i % steps)) {
+        pending.push_back(i % steps);
+        continue;
+      }
+      if (!pending.empty()) recording.push_back({capture_steps(binding, std::exchange(pending, {}))});
+      recording.push_back({.plugin_step = i % steps});
+    }
+    if (!pending.empty()) recording.push_back({capture_steps(binding, pending)});
+    return recording;
+  }
+
+  Handle capture_steps(const Binding& binding, const std::vector<size_t>& steps) {
+    return capture([&] {
+      for (const size_t step : steps) launch_step(step, binding, own_stream());
+    });
+  }
+
+  // A plan with lanes has no plugins.
+  Handle capture_lanes(const Binding& binding, int repeats, size_t steps) {
+    const auto launch = [&](size_t step, void* stream) { launch_step(step, binding, stream); };
+    return capture([&] {
+      for (int i = 0; i < repeats; ++i) lanes_->record(own_stream(), steps, launch);
+    });
+  }
+
+  Handle capture(const std::function<void()>& launch) {
     constexpr int kRelaxedCapture = 2;  // Other threads go on allocating and synchronizing meanwhile.
     check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
     void* graph = nullptr;
     try {
-      const auto launch = [&](size_t step, void* stream) {
-        executable_.launch_kernel(step, binding, stream);
-      };
-      for (int i = 0; i < repeats; ++i)
-        lanes_ ? lanes_->record(own_stream(), std::min(steps, executable_.step_count()), launch)
-               : executable_.launch_steps(binding, own_stream(), steps);
+      launch();
     } catch (const Error&) {
       if (driver().capture_end(own_stream(), &graph) == 0) driver().graph_destroy(graph);
       throw;
@@ -231,6 +293,7 @@ class CudaRunner final : public Runner {
 
   const CudaExecutable& executable_;
   void* context_;
+  PluginSteps plugins_;
   Handle stream_;
   std::optional<LaneStreams> lanes_;
   std::list<Recent> recent_;

@@ -6,12 +6,13 @@
 #include "compose/rearrange.h"
 #include "compose/reductions.h"
 #include "import/caffe/layer.h"
+#include "import/plugins/plugin_layer.h"
 #include "import/refusals.h"
 
 namespace kiln::caffe {
 namespace {
 
-const LayerKind* find_layer_kind(std::string_view type) {
+const LayerKind* find_built_in(std::string_view type) {
   const std::string key = type_key(type);
   for (const auto family :
        {spatial_layers(), arithmetic_layers(), shape_layers(), product_layers(), detection_layers()}) {
@@ -20,6 +21,12 @@ const LayerKind* find_layer_kind(std::string_view type) {
     if (found != family.end()) return &*found;
   }
   return nullptr;
+}
+
+const LayerKind* find_layer_kind(const std::string& type) {
+  static constexpr LayerKind kPlugin = {"", plugin_layer, kAnyCount};
+  const LayerKind* built_in = find_built_in(type);
+  return is_plugin_layer({type}, built_in != nullptr) ? &kPlugin : built_in;
 }
 
 bool leaves_results_alone(std::string_view setting) {
@@ -63,7 +70,8 @@ void refuse_unknown_layers(const Net& net) {
   Refusals refusals;
   for (const NetLayer& layer : net.layers) {
     if (find_layer_kind(layer.type) == nullptr)
-      refusals.add(layer.type, layer.name, "This kind of layer is not implemented.");
+      refusals.add(layer.type, layer.name,
+                   "This kind of layer is not implemented, and no plugin of that name is loaded.");
   }
   refusals.throw_if_any("docs/caffe.md");
 }

@@ -1,8 +1,8 @@
 // The last layers of SSD and of Fast R-CNN.
 #include "compose/boxes.h"
 #include "compose/elementwise.h"
-#include "compose/indexing.h"
 #include "compose/rearrange.h"
+#include "compose/ssd.h"
 #include "import/caffe/layer.h"
 
 namespace kiln::caffe {
@@ -10,18 +10,15 @@ namespace {
 
 using namespace compose;
 
-// `offsets` is [images, classes or 1, count, 4], and `priors` [2, count, 4]: the boxes, then their variances.
-Expr decode_boxes(Expr offsets, Expr priors, const Message& parameters) {
-  const Expr prior = pick(priors, 0, 0), low = slice(prior, 1, 0, 2), high = slice(prior, 1, 2, 2);
-  const Expr size = high - low;
-  if (!parameters.flag("variance_encoded_in_target", false)) offsets = offsets * pick(priors, 0, 1);
+BoxDecoding decoding_of(const Message& parameters) {
   const std::string_view code =
       parameters.choice("code_type", {"", "CORNER", "CENTER_SIZE", "CORNER_SIZE"}, "CORNER");
-  if (code == "CENTER_SIZE") {
-    return box_around(slice(offsets, 3, 0, 2) * size + (low + high) * 0.5,
-                      exp(slice(offsets, 3, 2, 2)) * size);
-  }
-  return prior + (code == "CORNER_SIZE" ? offsets * concat({size, size}, 1) : offsets);
+  return {.code = code == "CENTER_SIZE"   ? BoxCode::centre_size
+                  : code == "CORNER_SIZE" ? BoxCode::corner_size
+                                          : BoxCode::corner,
+          .classes = parameters.positive("num_classes"),
+          .shares_boxes = parameters.flag("share_location", true),
+          .applies_variances = !parameters.flag("variance_encoded_in_target", false)};
 }
 
 Selection selection_of(const Message& parameters, int64_t classes, int64_t count) {
@@ -44,27 +41,13 @@ Tops detection_output(Layer& layer) {
   for (const char* setting : {"save_output_param", "visualize", "visualize_threshold", "save_file"}) {
     for (const Message& field : parameters.fields) field.was_read |= field.name == setting;
   }
-  const int64_t classes = parameters.positive("num_classes");
-  const Dim images = layer.bottom(0).dim(0);
-  const Expr priors = reshape_inferring(pick(layer.bottom(2), 0, 0), {2, -1, 4}, false);
-  const Dim count = priors.dim(1);
-  const Expr offsets = with_context("its locations", [&] {
-    return reshape(layer.bottom(0),
-                   {images, count, parameters.flag("share_location", true) ? 1 : classes, 4});
-  });
-  const Expr scores = with_context("its confidences, of 'num_classes' for each prior box", [&] {
-    return reshape(layer.bottom(1), {images, count, classes});
-  });
-  Expr boxes = decode_boxes(move_axis(offsets, 2, 1), priors, parameters);
+  const BoxDecoding how = decoding_of(parameters);
+  Expr boxes = decode_boxes(layer.bottom(0), slice(layer.bottom(2), 0, 0, 1), how);
   if (parameters.flag("clip", false)) boxes = clip(boxes, 0, 1);
-  const Detections found =
-      select_boxes(boxes, move_axis(scores, 2, 1), selection_of(parameters, classes, count.upper()));
-
-  const auto column = [](Expr values) { return unsqueeze(cast(values, DType::f32), {2}); };
-  const Expr image = expand(positions(found.scores, 0), found.scores.shape());
-  Tops tops = {
-      unsqueeze(concat({column(image), column(found.classes), column(found.scores), found.boxes}, 2), {1})};
-  if (layer.top_count() > 1) tops.push_back(unsqueeze(found.counts(), {2, 3}));
+  const Dim count = boxes.dim(2);
+  Tops tops = detection_rows(select_boxes(boxes, class_scores(layer.bottom(1), count, how.classes),
+                                          selection_of(parameters, how.classes, count.upper())));
+  if (layer.top_count() < 2) tops.pop_back();
   return tops;
 }
 

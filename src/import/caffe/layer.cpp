@@ -71,6 +71,13 @@ Expr Layer::next_bias(const Message& parameters, const Ints& shape, bool by_defa
   return next_blob(shape, WeightRole::offset, parameters.child("bias_filler"));
 }
 
+std::vector<Expr> Layer::all_blobs() {
+  std::vector<Expr> blobs;
+  while (blobs_read_ < blobs_.size())
+    blobs.push_back(next_blob(blobs_[blobs_read_].shape(), WeightRole::factor));
+  return blobs;
+}
+
 Tensor Layer::filled(const Ints& shape, const Message& filler) {
   const std::string type = filler.text("type", "constant");
   const bool is_bilinear = type == "bilinear" && shape.size() == 4;

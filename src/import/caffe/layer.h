@@ -25,6 +25,7 @@ class Layer {
  public:
   Layer(const NetLayer& layer, std::vector<Expr> bottoms, compose::Composer& composer, WeightSource& weights);
 
+  const NetLayer& definition() const { return layer_; }
   const Message& parameters(std::string_view name) const { return layer_.definition->child(name); }
   const std::vector<Expr>& bottoms() const { return bottoms_; }
   Expr bottom(size_t index = 0) const;
@@ -37,6 +38,7 @@ class Layer {
   Expr next_blob(const Ints& shape, WeightRole role, const Message& filler = {});
   // The bias that "bias_term" asks for, or an absent one.
   Expr next_bias(const Message& parameters, const Ints& shape, bool by_default = true);
+  std::vector<Expr> all_blobs();  // As they are stored.
   void check_all_blobs_read() const;
 
  private:
@@ -65,5 +67,6 @@ std::span<const LayerKind> shape_layers();
 std::span<const LayerKind> spatial_layers();
 
 Tops prior_box(Layer& layer);
+Tops plugin_layer(Layer& layer);
 
 }  // namespace kiln::caffe

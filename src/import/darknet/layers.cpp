@@ -7,6 +7,7 @@
 #include "compose/products.h"
 #include "compose/rearrange.h"
 #include "compose/reductions.h"
+#include "compose/reorg.h"
 #include "compose/spatial.h"
 
 namespace kiln::darknet {
@@ -22,13 +23,6 @@ Expr value_of(const Result& result) {
     fail(ErrorKind::unsupported, "It reads the result of the detection head '{}', which is not decoded.",
          result.name);
   return result.value;
-}
-
-Dim divide_evenly(Layer& layer, const Dim& size, int64_t parts, std::string_view what) {
-  Dim part = floor_div(size, parts);
-  layer.composer.constraints().require_equal(part * parts, size,
-                                             fmt::format("{}, which must be a multiple of {}", what, parts));
-  return part;
 }
 
 Ints strides_of(const Section& section) {
@@ -79,7 +73,7 @@ Expr convolutional(Layer& layer) {
   const Section& section = layer.section;
   const Expr x = layer.input();
   const int64_t size = section.positive("size", 1), groups = section.positive("groups", 1);
-  const int64_t depth = divide_evenly(layer, x.dim(1), groups, "the input's channels").constant();
+  const int64_t depth = divide_evenly(layer.composer, x.dim(1), groups, "the input's channels").constant();
   const Parameters& parameters = layer.result.parameters =
       convolution_parameters(layer, {section.positive("filters", 1), depth, size, size});
 
@@ -134,7 +128,7 @@ Expr route(Layer& layer) {
   std::vector<Expr> parts;
   for (const int64_t source : sources) {
     const Expr x = layer.output_of(source);
-    const Dim channels = divide_evenly(layer, x.dim(1), groups, "the routed channels");
+    const Dim channels = divide_evenly(layer.composer, x.dim(1), groups, "the routed channels");
     parts.push_back(groups == 1 ? x : slice(x, 1, channels * group, channels));
   }
   return parts.size() == 1 ? parts[0] : concat(parts, 1);
@@ -206,16 +200,7 @@ Expr upsample(Layer& layer) {
   return scale == 1 ? larger : larger * scale;
 }
 
-// YOLOv2 was trained with this shuffle, which takes its input for a larger image of fewer channels.
-Expr reorg(Layer& layer) {
-  const Expr x = layer.input();
-  const int64_t stride = layer.section.positive("stride", 1), area = stride * stride;
-  const Expr misread = reshape(x, {x.dim(0), divide_evenly(layer, x.dim(1), area, "the channels"),
-                                   x.dim(2) * stride, x.dim(3) * stride});
-  return reshape(space_to_depth(misread, stride, BlockOrder::blocks_first),
-                 {x.dim(0), x.dim(1) * area, divide_evenly(layer, x.dim(2), stride, "the height"),
-                  divide_evenly(layer, x.dim(3), stride, "the width")});
-}
+Expr reorg(Layer& layer) { return darknet_reorg(layer.input(), layer.section.positive("stride", 1)); }
 
 Expr reorg3d(Layer& layer) {
   return space_to_depth(layer.input(), layer.section.positive("stride", 1), BlockOrder::blocks_first);

@@ -4,6 +4,8 @@
 
 #include "import/onnx/operators.h"
 #include "import/onnx/order.h"
+#include "import/onnx/plugin_nodes.h"
+#include "import/plugins/plugin_layer.h"
 
 namespace kiln::onnx {
 namespace {
@@ -21,6 +23,16 @@ const FunctionProto* find_function(const ModelProto& model, const NodeProto& nod
            function.overload == node.overload;
   });
   return found == model.functions.end() ? nullptr : &*found;
+}
+
+bool is_plugin(const NodeProto& node) {
+  return is_plugin_layer(plugin_identity(node), find_operator(operator_name(node)) != nullptr);
+}
+
+std::string why_unknown(const NodeProto& node) {
+  const plugin::Identity identity = plugin_identity(node);
+  const bool names_plugin = identity != plugin::Identity{identity.name};
+  return names_plugin ? plugin::advice_on_missing(identity) : why_unsupported(operator_name(node));
 }
 
 }  // namespace
@@ -94,13 +106,15 @@ void Frame::lower(const NodeProto& node) {
 Items Frame::dispatch(const NodeProto& node) {
   const FunctionProto* function = find_function(translation_.model, node);
   const Operator* op = function ? nullptr : find_operator(operator_name(node));
-  if (!function && !op) throw Error(ErrorKind::unsupported, why_unsupported(operator_name(node)));
+  const bool has_plugin = is_plugin(node);
+  if (!function && !op && !has_plugin) throw Error(ErrorKind::unsupported, why_unknown(node));
 
   Items inputs;
   for (const std::string_view name : node.inputs) inputs.push_back(read(name));
-  if (function) return run_function(*function, node, std::move(inputs));
+  if (function && !has_plugin) return run_function(*function, node, std::move(inputs));
 
   translation_.composer.set_layer(prefix_ + std::string(display_name(node)));
+  if (has_plugin) return lower_plugin(node, inputs, resolve_attributes(node), translation_);
   Call call(*this, node, std::move(inputs), resolve_attributes(node));
   if (opset_ < 7)
     call.ignore({"broadcast", "consumed_inputs", "is_test"});  // What these allow is now the rule.
@@ -171,13 +185,14 @@ void Frame::survey(const NodeProto& node) {
   };
   for (size_t i = 0; i < pending.size(); ++i) {
     const NodeProto& next = *pending[i];
+    if (is_plugin(next)) continue;
     for (const AttributeProto& attribute : next.attributes) {
       if (attribute.graph) enter(*attribute.graph);
     }
     if (const FunctionProto* function = find_function(translation_.model, next)) {
       enter(function->body);
     } else if (const std::string name = operator_name(next); !find_operator(name)) {
-      translation_.refusals.add(name, display_name(next), why_unsupported(name));
+      translation_.refusals.add(name, display_name(next), why_unknown(next));
     }
   }
 }

@@ -44,7 +44,7 @@ std::string why_unsupported(std::string_view name) {
   if (name.starts_with("ai.onnx.ml.")) return "Classical machine learning operators are not supported.";
   if (name.find(".training.") != std::string_view::npos) return "Training is not supported.";
   if (!name.starts_with("ai.onnx.") && name.find('.') != std::string_view::npos) {
-    return "It is a custom operator. Export the model with standard ONNX operators instead.";
+    return "It is a custom operator. Load its plugin with --plugin, or export standard operators instead.";
   }
   return "The operator is not supported.";
 }

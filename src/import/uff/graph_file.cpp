@@ -12,8 +12,11 @@ namespace {
 // The members of the Data message, of which one is set.
 enum Member : uint32_t {
   kText = 1,
+  kTexts = 2,
   kReal = 3,
+  kReals = 4,
   kFlag = 5,
+  kFlags = 6,
   kInteger = 7,
   kIntegers = 8,
   kBlob = 9,
@@ -52,6 +55,15 @@ Ints parse_integers(std::string_view list) {
   return values;
 }
 
+Tensor parse_reals(std::string_view list) {
+  std::string bytes;
+  for (WireReader reader(list); reader.next();) {
+    if (reader.field() == 1) bytes += reader.fixed_values(sizeof(double));
+  }
+  const Ints shape = {std::ssize(bytes) / size_of(DType::f64)};
+  return Tensor(DType::f64, shape, Bytes::copy_of(bytes.data(), bytes.size())).converted(DType::f32);
+}
+
 WireReader member(std::string_view name, std::string_view data, Member wanted, std::string_view kind) {
   WireReader reader(data);
   if (!reader.next() || reader.field() != wanted)
@@ -81,12 +93,16 @@ void Fields::ignore(std::string_view name) const {
   if (has(name)) fields_.at(name).was_read = true;
 }
 
+std::vector<std::string_view> Fields::names() const {
+  std::vector<std::string_view> all;
+  for (const auto& entry : fields_) all.push_back(entry.first);
+  return all;
+}
+
 std::vector<std::string_view> Fields::unread() const {
-  std::vector<std::string_view> names;
-  for (const auto& [name, field] : fields_) {
-    if (!field.was_read) names.push_back(name);
-  }
-  return names;
+  std::vector<std::string_view> rest = names();
+  std::erase_if(rest, [&](std::string_view name) { return fields_.at(name).was_read; });
+  return rest;
 }
 
 std::string_view Fields::text(std::string_view name, std::optional<std::string_view> fallback) const {
@@ -117,6 +133,31 @@ Ints Fields::integers(std::string_view name) const {
 
 std::string_view Fields::blob(std::string_view name) const {
   return member(name, data(name), kBlob, "bytes").bytes();
+}
+
+std::vector<std::string_view> Fields::any_texts(std::string_view name) const {
+  const std::vector<std::string_view> one = submessages(data(name), kText);
+  return one.empty() ? submessages(submessage(data(name), kTexts), 1) : one;
+}
+
+std::optional<Tensor> Fields::any_numbers(std::string_view name) const {
+  WireReader reader(data(name));
+  switch (reader.next() ? reader.field() : 0) {
+    case kReal: return Tensor::of_floats({1}, {static_cast<float>(real(name))});
+    case kReals: return parse_reals(reader.bytes());
+    case kFlag:
+    case kInteger: return Tensor::of_ints({1}, {reader.integer()});
+    case kFlags:
+    case kIntegers: {
+      const Ints values = parse_integers(reader.bytes());
+      return Tensor::of_ints({std::ssize(values)}, values);
+    }
+    case kBlob: {
+      const std::string_view bytes = reader.bytes();
+      return Tensor(DType::u8, {std::ssize(bytes)}, Bytes::copy_of(bytes.data(), bytes.size()));
+    }
+    default: return std::nullopt;
+  }
 }
 
 DType Fields::dtype(std::string_view name) const {

@@ -26,6 +26,11 @@ class Fields {
   // For that input of that rank, each stored axis's place in channel-first order.
   Ints order(size_t input, int rank) const;
 
+  std::vector<std::string_view> names() const;
+  // For a field of any type: its one or several strings, and its numbers as i64, f32 or bytes.
+  std::vector<std::string_view> any_texts(std::string_view name) const;
+  std::optional<Tensor> any_numbers(std::string_view name) const;
+
   // Marks a field as one that does not affect the result.
   void ignore(std::string_view name) const;
   // The fields that nothing has asked for.

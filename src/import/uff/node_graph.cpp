@@ -2,7 +2,13 @@
 
 #include <set>
 
+#include "core/text.h"
+
 namespace kiln::uff {
+
+std::optional<size_t> output_index(const NodeRecord& source, std::string_view id) {
+  return id == source.id ? std::nullopt : parse_integer(id.substr(source.id.size() + 1));
+}
 
 NodeGraph::NodeGraph(std::string_view content) : nodes_(parse_uff(content)) {
   for (const NodeRecord& node : nodes_) {
@@ -18,7 +24,9 @@ Nodes NodeGraph::all() const {
 }
 
 const NodeRecord* NodeGraph::source(const NodeRecord& reader, std::string_view id) const {
-  if (!by_id_.contains(id) && id.ends_with(":0")) id.remove_suffix(2);
+  const size_t colon = id.rfind(':');
+  if (!by_id_.contains(id) && colon != id.npos && parse_integer(id.substr(colon + 1)))
+    id = id.substr(0, colon);
   const auto found = by_id_.find(id);
   if (found == by_id_.end())
     fail(ErrorKind::invalid_model, "Node '{}' reads '{}', which is no node's name.", reader.id, id);

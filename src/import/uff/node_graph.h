@@ -6,6 +6,9 @@ namespace kiln::uff {
 
 using Nodes = std::vector<const NodeRecord*>;
 
+// The k of a reference "node:k", which names one of a plugin's outputs.
+std::optional<size_t> output_index(const NodeRecord& source, std::string_view id);
+
 // How a file's nodes connect. They are stored in no particular order.
 class NodeGraph {
  public:

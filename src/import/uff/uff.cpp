@@ -5,6 +5,7 @@
 #include "import/refusals.h"
 #include "import/uff/node_graph.h"
 #include "import/uff/operations.h"
+#include "import/uff/plugin_nodes.h"
 
 namespace kiln::uff {
 namespace {
@@ -14,8 +15,11 @@ bool is_input(const NodeRecord* node) { return node->operation == "Input"; }
 void refuse_unknown(const Nodes& nodes) {
   Refusals refusals;
   for (const NodeRecord* node : nodes) {
-    if (is_input(node) || node->operation == "Const" || find_operation(node->operation)) continue;
-    refusals.add(std::string(node->operation), node->id, "This operation is not implemented.");
+    if (is_input(node) || node->operation == "Const" || find_operation(node->operation) ||
+        is_plugin_node(*node))
+      continue;
+    refusals.add(std::string(node->operation), node->id,
+                 "This operation is not implemented, and no plugin of that name is loaded.");
   }
   refusals.throw_if_any("docs/uff.md");
 }
@@ -53,8 +57,23 @@ std::string describe(const NodeRecord& node) {
   return fmt::format("node '{}' ({})", node.id, node.operation);
 }
 
-Result convert(const NodeRecord& node, const Call& call, const Bytes& content, compose::Composer& composer) {
-  if (node.operation == "Const") return composer.weights(constant_of(node, content), std::string(node.id));
+using Results = std::vector<Result>;  // Of one node. Only a plugin has several.
+
+// Adds what the node's input `id` names of its source's results. Without an index, a concatenation takes them
+// all, as SSD's does with its anchors.
+void add_input(Call& call, const NodeRecord& node, std::string_view id, const NodeRecord& source,
+               const Results& given) {
+  const std::optional<size_t> index = output_index(source, id);
+  if (index.value_or(0) >= given.size())
+    fail(ErrorKind::invalid_model, "It reads '{}', but that node has {} outputs.", id, given.size());
+  const auto first = given.begin() + static_cast<ptrdiff_t>(index.value_or(0));
+  call.inputs.insert(call.inputs.end(), first,
+                     !index && node.operation == "Concat" ? given.end() : first + 1);
+}
+
+Results convert(const NodeRecord& node, const Call& call, const Bytes& content, compose::Composer& composer) {
+  if (node.operation == "Const") return {composer.weights(constant_of(node, content), std::string(node.id))};
+  if (is_plugin_node(node)) return convert_plugin(node, call, composer);
   const Operation& operation = *find_operation(node.operation);
   if (operation.input_count < 0 ? node.inputs.empty() : node.inputs.size() != operation.input_count) {
     fail(ErrorKind::unsupported, "With {} inputs, its meaning is not known.", node.inputs.size());
@@ -65,7 +84,7 @@ Result convert(const NodeRecord& node, const Call& call, const Bytes& content, c
   if (const auto unread = node.fields.unread(); !unread.empty()) {
     fail(ErrorKind::unsupported, "The meaning of its field '{}' is not known.", unread[0]);
   }
-  return result;
+  return {result};
 }
 
 struct OpenFile {
@@ -80,10 +99,10 @@ struct OpenFile {
 
 // Tensors come and go in the model's order of axes, and it remembers how each is stored.
 struct LayerAdder {
-  Result operand(const NodeRecord* source, Expr value) const {
-    if (is_input(source)) return {value, takes_nchw(file->options, value.rank())};
+  Results results_of(const NodeRecord* source, Expr value) const {
+    if (is_input(source)) return {Result(value, takes_nchw(file->options, value.rank()))};
     const auto found = stored.find(value.id());
-    return found == stored.end() ? value : found->second;
+    return found == stored.end() ? Results{value} : found->second;
   }
 
   std::vector<Expr> operator()(size_t layer, const std::vector<Expr>& inputs) {
@@ -93,18 +112,20 @@ struct LayerAdder {
     composer.set_layer(std::string(node.id));
     return with_context(describe(node), [&] {
       Call call{node.fields};
-      for (size_t i = 0; i < inputs.size(); ++i)
-        call.inputs.push_back(operand(file->graph.source(node, node.inputs[i]), inputs[i]));
-      const Result result = convert(node, call, file->content, composer);
-      const Expr plain = result.plain();
-      stored[plain.id()] = result;
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const NodeRecord* source = file->graph.source(node, node.inputs[i]);
+        add_input(call, node, node.inputs[i], *source, results_of(source, inputs[i]));
+      }
+      const Results results = convert(node, call, file->content, composer);
+      const Expr plain = results[0].plain();
+      stored[plain.id()] = results;
       return std::vector{plain};
     });
   }
 
   std::shared_ptr<const OpenFile> file;
   compose::Composer& composer;
-  std::map<ValueId, Result> stored;
+  std::map<ValueId, Results> stored;
 };
 
 }  // namespace
@@ -143,24 +164,28 @@ void import_uff(const Bytes& content, const ImportOptions& options, compose::Com
   const std::vector<Expr> inputs = compose::add_inputs(composer, declare_inputs(nodes, options),
                                                        options.shapes, compose::FixedDims::overridable);
 
-  std::map<const NodeRecord*, Result> results;
+  std::map<const NodeRecord*, Results> results;
   auto next_input = inputs.begin();
   for (const NodeRecord* node : nodes) {
     composer.set_layer(std::string(node->id));
-    results[node] = with_context(describe(*node), [&]() -> Result {
+    results[node] = with_context(describe(*node), [&]() -> Results {
       if (is_input(node)) {
         const Expr input = *next_input++;
-        return {input, takes_nchw(options, input.rank())};
+        return {Result(input, takes_nchw(options, input.rank()))};
       }
       Call call{node->fields};
-      for (const std::string_view id : node->inputs)
-        call.inputs.push_back(results.at(graph.source(*node, id)));
+      for (const std::string_view id : node->inputs) {
+        const NodeRecord* source = graph.source(*node, id);
+        add_input(call, *node, id, *source, results.at(source));
+      }
       return convert(*node, call, content, composer);
     });
   }
   for (const NodeRecord* node : outputs) {
     composer.set_layer(std::string(node->id));
-    composer.output(std::string(node->id), results.at(node).plain());
+    const Results& given = results.at(node);
+    for (size_t i = 0; i < given.size(); ++i)
+      composer.output(i == 0 ? std::string(node->id) : fmt::format("{}_{}", node->id, i), given[i].plain());
   }
 }
 

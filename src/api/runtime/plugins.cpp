@@ -1,0 +1,67 @@
+#include <kiln/plugin.h>
+
+#include <filesystem>
+#include <mutex>
+#include <set>
+
+#include "api/runtime/boundary.h"
+#include "core/shared_library.h"
+#include "plugin/type.h"
+
+using namespace kiln;
+using namespace kiln::api;
+
+namespace {
+
+constexpr int32_t kMostTypesInLibrary = 1 << 16;
+
+// Shows whether a library registers something as it loads.
+thread_local int64_t registrations = 0;
+
+void register_table(const kiln_plugin_type* table) {
+  plugin::register_type(read_options(required(table, "type")));
+  ++registrations;
+}
+
+// The loader does not look for a bare name in the current folder, but users do.
+std::string resolved(const std::string& name) {
+  std::error_code absent;
+  const std::filesystem::path file = std::filesystem::canonical(name, absent);
+  return absent ? name : file.string();
+}
+
+void load_library(const std::string& path) {
+  static std::recursive_mutex mutex;  // A library may load another.
+  static std::set<std::string> loaded;
+  const std::lock_guard lock(mutex);
+  if (loaded.contains(path)) return;
+  const int64_t before = registrations;
+  std::string why_not;
+  const std::optional<SharedLibrary> library = SharedLibrary::open(path, why_not);
+  if (!library) fail(ErrorKind::io, "The library cannot be loaded: {}.", why_not);
+  decltype(&kiln_plugin_library) list = nullptr;
+  library->find("kiln_plugin_library", list);
+  for (int32_t index = 0; list; ++index) {
+    const kiln_plugin_type* table = list(index);
+    if (!table) break;
+    if (index == kMostTypesInLibrary) fail(ErrorKind::invalid_argument, "Its list of plugins does not end.");
+    register_table(table);
+  }
+  if (registrations == before) {
+    fail(ErrorKind::invalid_argument,
+         "The library has no plugins for Kiln. It must export kiln_plugin_library, or register them as it "
+         "loads. "
+         "One that was compiled for TensorRT must be compiled again.");
+  }
+  loaded.insert(path);
+}
+
+}  // namespace
+
+kiln_status kiln_plugin_register(const kiln_plugin_type* type, kiln_error** error) {
+  return guarded(error, [&] { register_table(type); });
+}
+
+kiln_status kiln_plugin_load_library(const char* path, kiln_error** error) {
+  return guarded(error, [&] { with_context(required(path, "path"), [&] { load_library(resolved(path)); }); });
+}

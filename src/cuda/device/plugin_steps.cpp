@@ -1,0 +1,89 @@
+#include "cuda/device/plugin_steps.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "cuda/device/driver.h"
+
+namespace kiln::cuda {
+namespace {
+
+void* at_least(Bytes& memory, int64_t bytes) {
+  if (std::ssize(memory) < bytes) memory = Bytes::zeros(bytes);
+  return memory.mutable_data();
+}
+
+// `memory` is kept for the next run: a piece for each port, and one for the workspace.
+void run_through_copies(PluginRunner& runner, const plugin::Arguments& on_gpu, void* stream,
+                        std::vector<Bytes>& memory) {
+  int capturing = 0;
+  check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
+  if (capturing) {
+    fail(ErrorKind::invalid_argument,
+         "The plugin {} runs on the CPU, so the stream cannot be capturing a graph.",
+         to_string(runner.type().identity));
+  }
+  const auto& [ports, input_count, on_cuda] = runner.setup();
+  const auto bytes = [&, &ports = ports](size_t port) { return ports[port].bytes(on_gpu.shapes[port]); };
+  memory.resize(std::max(memory.size(), ports.size() + 1));
+  plugin::Arguments on_host = on_gpu;
+  on_host.workspace = at_least(memory[ports.size()], on_gpu.workspace_bytes);
+  for (size_t i = 0; i < ports.size(); ++i) {
+    on_host.addresses[i] = at_least(memory[i], bytes(i));
+    if (i < input_count && bytes(i) > 0)
+      check(driver().download(on_host.addresses[i], on_gpu.addresses[i], bytes(i), stream),
+            "Copying from the GPU");
+  }
+  check(driver().stream_synchronize(stream), "Running on the GPU");
+  runner.run(on_host);
+  // These return once they have read the memory, since it is not pinned.
+  for (size_t i = input_count; i < ports.size(); ++i) {
+    if (bytes(i) > 0)
+      check(driver().upload(on_gpu.addresses[i], on_host.addresses[i], bytes(i), stream),
+            "Copying to the GPU");
+  }
+}
+
+}  // namespace
+
+PluginSteps::PluginSteps(void* context, const Plan& plan) : context_(context) {
+  const ContextScope scope(context_);
+  runners_ = make_plugin_runners(plan);
+}
+
+PluginSteps::~PluginSteps() {
+  if (runners_.empty()) return;
+  try {
+    const ContextScope scope(context_);
+    runners_.clear();
+  } catch (const Error&) {
+    // The driver has shut down, and the instances go without it.
+  }
+}
+
+bool PluginSteps::is_capturable(size_t step) const {
+  if (!has(step)) return true;
+  const PluginRunner& runner = runners_.at(step);
+  return captures_ && runner.setup().on_cuda && runner.type().is_capturable;
+}
+
+bool PluginSteps::stop_capturing() {
+  const bool had_any =
+      std::ranges::any_of(runners_, [&](const auto& entry) { return is_capturable(entry.first); });
+  captures_ = false;
+  return had_any;
+}
+
+void PluginSteps::run(size_t step, const Binding& binding, void* stream) {
+  PluginRunner& runner = runners_.at(step);
+  plugin::Arguments arguments = runner.arguments(binding);
+  if (runner.setup().on_cuda) {
+    arguments.stream = stream;
+    runner.run(arguments);
+  } else {
+    run_through_copies(runner, arguments, stream, host_memory_);
+  }
+  has_run_ = true;
+}
+
+}  // namespace kiln::cuda

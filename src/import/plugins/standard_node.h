@@ -1,0 +1,58 @@
+#pragma once
+
+#include <set>
+#include <span>
+
+#include "compose/composer.h"
+#include "plugin/attributes.h"
+
+// TensorRT's standard plugins. Every tensor has its batch axis. docs/plugins.md lists where they differ.
+namespace kiln::standard {
+
+using compose::Expr;
+using Outputs = std::vector<Expr>;
+
+class Call;
+
+struct Kind {
+  std::string_view name;
+  Outputs (*lower)(Call&);
+  size_t least_inputs = 1, most_inputs = 1;
+};
+
+// One node, as its kind's function sees it. It refers to its arguments.
+class Call {
+ public:
+  Call(compose::Composer& composer, const plugin::Attributes& attributes, const std::vector<Expr>& inputs)
+      : composer(composer), inputs(inputs), attributes_(attributes) {}
+
+  // Warns of each attribute that the function did not ask for: TensorRT ignores those too.
+  Outputs lower(const Kind& kind);
+
+  Expr input(size_t index, int rank) const;  // Throws unless it has that rank.
+
+  // Without a fallback, an attribute is required.
+  std::vector<double> numbers(std::string_view name, const std::optional<std::vector<double>>& fallback = {});
+  double number(std::string_view name, std::optional<double> fallback = {});
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = {});
+  int64_t positive(std::string_view name, std::optional<int64_t> fallback = {});
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback) != 0; }
+  Expr weights(std::string_view name, DType dtype);  // As a vector.
+  bool has(std::string_view name) { return find(name) != nullptr; }
+  void ignore(std::initializer_list<std::string_view> names);  // Those that cannot change the result.
+
+  compose::Composer& composer;
+  const std::vector<Expr>& inputs;
+
+ private:
+  const plugin::Attribute* find(std::string_view name);
+
+  const plugin::Attributes& attributes_;
+  std::set<std::string_view> asked_;
+};
+
+std::span<const Kind> image_nodes();
+std::span<const Kind> ssd_nodes();
+std::span<const Kind> suppression_nodes();
+
+}  // namespace kiln::standard

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/layout.h"
+#include "core/tensor.h"
+
+// Lists here have an entry for each input of a plugin, and then one for each output.
+namespace kiln::plugin {
+
+// As the model has it.
+struct Operand {
+  DType dtype = DType::f32;
+  Shape shape;
+};
+
+struct Storage {
+  DType dtype = DType::f32;
+  Format format = Format::linear;
+
+  bool operator==(const Storage&) const = default;
+};
+using Combination = std::vector<Storage>;
+
+std::string to_string(const Combination& combination, int input_count);  // "f16:nhwc,f32->f16:nhwc"
+
+// True for the types that a plugin may choose between.
+bool is_adjustable(DType model_type);
+
+struct Port {
+  Storage storage;
+  float scale = 1;
+  Ints min, typical, max;
+
+  static Port of(const Shape& shape, Storage storage, float scale = 1);
+  Layout layout(const Shape& shape) const { return dense_layout(storage.dtype, shape, storage.format); }
+  int64_t bytes(const Ints& shape) const;  // With the gap after the last pixel.
+  bool operator==(const Port&) const = default;
+};
+
+// What an instance is configured with.
+struct Setup {
+  std::vector<Port> ports;
+  int input_count = 0;
+  bool on_cuda = false;
+
+  bool operator==(const Setup&) const = default;
+};
+
+// The scale at which i8 holds these floats.
+float scale_for(const Tensor& values);
+
+// The values as the port stores them, in a vector of its type; and the way back, to the type `dtype`.
+Tensor pack(const Tensor& values, const Port& port);
+Tensor unpack(const Tensor& stored, const Port& port, DType dtype, const Ints& shape);
+
+}  // namespace kiln::plugin

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <compare>
+#include <memory>
+#include <string>
+
+struct kiln_plugin_type;
+
+// The users' plugins behind C++ classes. Only this layer's source files see the C interface.
+namespace kiln::plugin {
+
+struct Identity {
+  std::string name, version = "1", name_space;
+
+  // Null stands for the default.
+  static Identity of(const char* name, const char* version, const char* name_space);
+  auto operator<=>(const Identity&) const = default;
+};
+
+std::string to_string(const Identity& identity);  // "'Swish'", "'Swish' (version 2, namespace 'acme')"
+
+// A registered type of plugin, which lasts for ever.
+struct Type {
+  Identity identity;
+  bool has_cpu = false, has_cuda = false, serializes = false;
+  bool is_capturable = false, replaces_built_in = false;
+  std::shared_ptr<const kiln_plugin_type> table;
+
+  // Differs between two builds of the library or program that holds its code.
+  std::string code_digest() const;
+};
+
+// Throws `invalid_argument` for a table that lacks something, or whose identity another one has.
+void register_type(const kiln_plugin_type& table);
+
+const Type* find_type(const Identity& identity);  // Null if there is none.
+
+// A sentence that tells how to get the type, and what is registered under its name instead.
+std::string advice_on_missing(const Identity& identity);
+
+}  // namespace kiln::plugin

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+
+#include "plan/plugin_step.h"
+#include "runtime/device.h"
+
+namespace kiln {
+
+// One context's own instance of a plugin's step, which must outlive it.
+class PluginRunner {
+ public:
+  explicit PluginRunner(const Step& step);
+
+  const plugin::Type& type() const { return instance_.type(); }
+  const plugin::Setup& setup() const { return setup_; }
+
+  plugin::Arguments arguments(const Binding& binding) const;
+  // Does nothing if every output is empty.
+  void run(const plugin::Arguments& arguments);
+
+ private:
+  PluginRunner(const Step& step, const PluginStep& content);
+
+  const Step& step_;
+  plugin::Setup setup_;
+  plugin::Instance instance_;
+};
+
+using PluginRunners = std::map<size_t, PluginRunner>;  // By the index of the step.
+PluginRunners make_plugin_runners(const Plan& plan);
+
+// Throws `invalid_engine`, naming each plugin of the plan that is not registered.
+void require_plugins(const Plan& plan);
+
+}  // namespace kiln
