@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 # The folders are fixed, because programs find their libraries at $ORIGIN/../lib.
 install(TARGETS product_kiln product_runtime EXPORT Kiln LIBRARY DESTINATION lib INCLUDES DESTINATION include)
-install(TARGETS kiln RUNTIME DESTINATION bin)
+install(TARGETS kiln kilnexec RUNTIME DESTINATION bin)
 install(DIRECTORY include/kiln DESTINATION include)
 
 install(EXPORT Kiln NAMESPACE Kiln:: FILE KilnConfig.cmake DESTINATION lib/cmake/Kiln)

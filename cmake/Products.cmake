@@ -36,12 +36,13 @@ set_target_properties(kiln-nvrtc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIB
 add_dependencies(product_kiln kiln-nvrtc)
 
 add_subdirectory(apps/kiln)
+add_subdirectory(apps/kilnexec)
 add_subdirectory(examples)
 include(cmake/Install.cmake)
 
 # Everything but the tests.
 add_custom_target(products)
-add_dependencies(products kiln classify_digit find_edges convert_caffe run_caffe find_faces prelu)
+add_dependencies(products kiln kilnexec classify_digit find_edges convert_caffe run_caffe find_faces prelu)
 foreach(bundle bundle_fmt__fmt bundle_hwy__hwy)
   if(TARGET ${bundle})
     add_dependencies(product_runtime ${bundle})

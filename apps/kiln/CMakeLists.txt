@@ -4,10 +4,15 @@ find_path(KILN_STB_FOLDER stb_image.h PATH_SUFFIXES stb REQUIRED)
 find_library(KILN_STB_LIBRARY NAMES libstb.a stb REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
-add_executable(kiln ${sources})
-target_include_directories(kiln SYSTEM PRIVATE ${KILN_STB_FOLDER})
-target_link_libraries(kiln PRIVATE Kiln::kiln CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB
-                                   ${KILN_STB_LIBRARY})
+list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+# kilnexec shares these.
+add_library(commands STATIC ${sources})
+target_include_directories(commands INTERFACE .)
+target_include_directories(commands SYSTEM PRIVATE ${KILN_STB_FOLDER})
+target_link_libraries(commands PUBLIC Kiln::kiln fmt::fmt nlohmann_json::nlohmann_json
+                               PRIVATE ZLIB::ZLIB ${KILN_STB_LIBRARY})
+add_executable(kiln main.cpp)
+target_link_libraries(kiln PRIVATE commands CLI11::CLI11)
 # These spend their time in the compiler, not at run time.
 set_source_files_properties(findings.cpp main.cpp profile.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 include(page/Page.cmake)

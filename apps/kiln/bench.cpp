@@ -1,9 +1,8 @@
 #include <chrono>
-#include <cmath>
-#include <random>
 
 #include "failure.h"
 #include "files.h"
+#include "random_array.h"
 #include "report.h"
 #include "source.h"
 #include "values.h"
@@ -12,16 +11,6 @@ namespace kiln::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-// Zeros would flatter the hardware. Integers may be indices, so they stay below 2, but for pixels.
-Array random_array(DType dtype, const Shape& shape, std::mt19937& random) {
-  std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype)    ? 1
-                                                                          : dtype == KILN_U8 ? 256
-                                                                                             : 2);
-  std::vector<float> values(byte_size(KILN_U8, shape));
-  for (float& value : values) value = is_float(dtype) ? uniform(random) : std::floor(uniform(random));
-  return Array::of_floats(shape, values).converted(dtype);
-}
 
 std::vector<Array> random_inputs(const Engine& engine, const Arguments& arguments) {
   std::vector<TensorInfo> infos = engine.inputs();
@@ -36,10 +25,9 @@ std::vector<Array> random_inputs(const Engine& engine, const Arguments& argument
     }
     info.shapes = input.shapes;
   }
-  std::mt19937 random;
   std::vector<Array> inputs;
   for (const TensorInfo& info : infos)
-    inputs.push_back(random_array(info.dtype, info.shapes.typical, random));
+    inputs.push_back(random_array(info.dtype, info.shapes.typical, inputs.size()));
   return inputs;
 }
 

@@ -95,6 +95,11 @@ std::vector<std::string> files_in(const std::string& folder, bool (*is_wanted)(c
   return paths;
 }
 
+bool exists(const std::string& path) {
+  std::error_code ignored;
+  return fs::exists(path, ignored);
+}
+
 bool is_regular_file(const std::string& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);

@@ -25,6 +25,7 @@ inline constexpr size_t kTellingBytes = 1 << 20;
 std::vector<std::string> files_in(const std::string& folder, bool (*is_wanted)(const std::string&),
                                   std::string_view kind);
 
+bool exists(const std::string& path);
 bool is_regular_file(const std::string& path);
 
 }  // namespace kiln::cli

@@ -20,12 +20,6 @@ InputFile parse_input_file(const std::string& value) {
   return {value.substr(0, equals), value.substr(equals + 1)};
 }
 
-std::vector<double> to_doubles(const Array& array) {
-  std::vector<double> values(array.size());
-  kiln_convert(array.data.data(), array.dtype, values.data(), KILN_F64, values.size(), nullptr);
-  return values;
-}
-
 class InputReader {
  public:
   InputReader(const std::vector<DeclaredInput>& inputs, const ImageOptions& images, Remarks remarks)
@@ -88,6 +82,12 @@ class InputReader {
 };
 
 }  // namespace
+
+std::vector<double> to_doubles(const Array& array) {
+  std::vector<double> values(array.size());
+  kiln_convert(array.data.data(), array.dtype, values.data(), KILN_F64, values.size(), nullptr);
+  return values;
+}
 
 Array with_type(Array array, const DeclaredInput& input, Remarks remarks) {
   if (array.dtype == input.dtype) return array;

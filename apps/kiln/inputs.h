@@ -8,6 +8,8 @@
 
 namespace kiln::cli {
 
+std::vector<double> to_doubles(const Array& array);
+
 // The values of --input: "FILE" or "NAME=FILE", where both parts may hold a '=' of their own.
 struct InputFile {
   std::string name, path;

@@ -12,6 +12,33 @@
 namespace kiln::cli {
 namespace {
 
+std::string lower_case(std::string_view text) {
+  std::string result;
+  for (unsigned char character : text) result += static_cast<char>(std::tolower(character));
+  return result;
+}
+
+// Of an enumeration of the C interface, in order.
+template <class Enum>
+std::vector<std::string_view> names_from(const char* (*name_of)(Enum)) {
+  std::vector<std::string_view> names;
+  for (std::string_view name; (name = name_of(static_cast<Enum>(names.size()))) != "unknown";)
+    names.push_back(name);
+  return names;
+}
+
+Array parse_value_list(std::string_view text) {
+  std::vector<double> numbers;
+  for (std::string_view part : split(text, ",")) numbers.push_back(real_number(part));
+  if (std::ranges::any_of(numbers, [](double number) { return std::isnan(number); }))
+    fail<UsageError>("'{}' is not a list of values; write one as in 2,-1,4.", text);
+  Array array(KILN_F64, {std::ssize(numbers)});
+  std::memcpy(array.data.data(), numbers.data(), array.data.size());
+  return array;
+}
+
+}  // namespace
+
 std::vector<std::string_view> split(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> parts;
   for (size_t end = 0; end != text.npos; text.remove_prefix(end + 1)) {
@@ -38,13 +65,6 @@ Shape parse_shape(std::string_view text) {
   return shape;
 }
 
-std::string lower_case(std::string_view text) {
-  std::string result;
-  for (unsigned char character : text) result += static_cast<char>(std::tolower(character));
-  return result;
-}
-
-// NaN unless the whole text is a number.
 double real_number(std::string_view text) {
   while (text.starts_with(' ')) text.remove_prefix(1);
   double value = NAN;
@@ -52,16 +72,6 @@ double real_number(std::string_view text) {
   return std::from_chars(text.data(), end, value).ptr == end ? value : NAN;
 }
 
-// Of an enumeration of the C interface, in order.
-template <class Enum>
-std::vector<std::string_view> names_from(const char* (*name_of)(Enum)) {
-  std::vector<std::string_view> names;
-  for (std::string_view name; (name = name_of(static_cast<Enum>(names.size()))) != "unknown";)
-    names.push_back(name);
-  return names;
-}
-
-// The place of the text among the names.
 int parse_name(std::string_view text, std::string_view what, const std::vector<std::string_view>& names) {
   const auto found = std::ranges::find(names, lower_case(text));
   if (found != names.end()) return static_cast<int>(found - names.begin());
@@ -70,18 +80,6 @@ int parse_name(std::string_view text, std::string_view what, const std::vector<s
     list += fmt::format("{} {}", i + 1 < names.size() ? "," : " or", names[i]);
   fail<UsageError>("'{}' is not {}; use {}.", text, what, list);
 }
-
-Array parse_value_list(std::string_view text) {
-  std::vector<double> numbers;
-  for (std::string_view part : split(text, ",")) numbers.push_back(real_number(part));
-  if (std::ranges::any_of(numbers, [](double number) { return std::isnan(number); }))
-    fail<UsageError>("'{}' is not a list of values; write one as in 2,-1,4.", text);
-  Array array(KILN_F64, {std::ssize(numbers)});
-  std::memcpy(array.data.data(), numbers.data(), array.data.size());
-  return array;
-}
-
-}  // namespace
 
 InputShapes parse_shapes(std::string_view text) {
   const size_t equals = text.rfind('=');

@@ -10,6 +10,13 @@
 // The text forms of flags' values. Parsing throws UsageError.
 namespace kiln::cli {
 
+std::vector<std::string_view> split(std::string_view text, std::string_view separators);
+std::optional<int64_t> whole_number(std::string_view text);  // Not negative.
+double real_number(std::string_view text);                   // NaN unless the whole text is a number.
+// The place of the text among the names, which are in lower case.
+int parse_name(std::string_view text, std::string_view what, const std::vector<std::string_view>& names);
+
+Shape parse_shape(std::string_view text);  // "1x3x224x224"
 // "[NAME=]1x3x224x224" or "[NAME=]MIN:OPT:MAX". The name may hold any character.
 InputShapes parse_shapes(std::string_view text);
 // Such shapes, separated by commas.

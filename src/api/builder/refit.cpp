@@ -92,6 +92,16 @@ void require_same_shapes(const WeightList& old, const WeightList& fresh) {
   }
 }
 
+// This comes before the build, whose options go by these names.
+void require_same_names(const std::vector<Port>& old, const std::vector<Terminal>& fresh,
+                        std::string_view kind) {
+  for (const Port& port : old) {
+    if (std::ranges::count(fresh, port.name, &Terminal::name) > 0) continue;
+    fail(ErrorKind::invalid_argument,
+         "A refit keeps the engine's {}, but the new network has none named '{}'.", kind, port.name);
+  }
+}
+
 std::string describe_port(const std::string& name, DType dtype, const Shape& shape) {
   return fmt::format(
       "'{}' {}{}", name, to_string(dtype),
@@ -176,6 +186,8 @@ kiln_status kiln_refit(const kiln_engine* engine, const kiln_refit_options* opti
     recipe->options.log = caller.log;
     recipe->options.repeats = recipe->choices;
     const ImportedModel model = refitted_model(*recipe, given);
+    require_same_names(engine->plan().inputs, model.graph.inputs, "inputs");
+    require_same_names(engine->plan().outputs, model.graph.outputs, "outputs");
     recipe->options.profiles = model.profiles;
     const Backend backend = backend_like(engine->plan().target, caller.cache_folder);
     std::unique_ptr<kiln_engine> result(build_with_recipe(model.graph, std::move(*recipe), backend, backend));

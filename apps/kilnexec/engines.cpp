@@ -1,0 +1,166 @@
+#include "engines.h"
+
+#include <chrono>
+#include <numeric>
+
+#include "calibration.h"
+#include "failure.h"
+#include "files.h"
+#include "log.h"
+#include "model.h"
+#include "random_array.h"
+#include "report.h"
+
+namespace kiln::exec {
+namespace {
+
+using cli::fail;
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+double mebibytes(const Engine& engine) {
+  size_t bytes = 0;
+  kiln_engine_save_memory(engine.get(), nullptr, 0, &bytes, nullptr);
+  return static_cast<double>(bytes) / 0x1p20;
+}
+
+kiln_precision precision_of(const BuildSettings& build) {
+  if (build.int8 || build.best) return KILN_PRECISION_INT8;
+  if (build.fp8) return KILN_PRECISION_FP8;
+  if (build.fp16) return KILN_PRECISION_FP16;
+  if (build.bf16) return KILN_PRECISION_BF16;
+  return build.no_tf32 || kiln_gpu_count() == 0 ? KILN_PRECISION_FP32 : KILN_PRECISION_TF32;
+}
+
+std::vector<TensorFormat> with_names(std::string_view flag, std::vector<TensorFormat> formats,
+                                     const std::vector<DeclaredInput>& tensors) {
+  if (formats.size() <= 1) return formats;
+  if (formats.size() != tensors.size())
+    fail("{} has {} items, but needs one for all or one for each of {}.", flag, formats.size(),
+         tensors.size());
+  for (size_t i = 0; i < formats.size(); ++i) formats[i].name = tensors[i].name;
+  return formats;
+}
+
+BuildOptions build_options(const Settings& settings, const Network& network, const ImportOptions& model) {
+  const BuildSettings& build = settings.build;
+  BuildOptions options = build.options;
+  options.device = device_name(settings.run);
+  options.precision = precision_of(build);
+  options.log = log_library;
+  std::vector<LayerPrecision>& layers = options.layer_precisions;
+  layers.insert(layers.begin(), build.layer_output_types.begin(), build.layer_output_types.end());
+  if (build.ignores_layer_precisions) layers.clear();
+  options.input_formats = with_names("--inputIOFormats", build.input_formats,
+                                     list_model_inputs(model_path(settings.model), model));
+  options.output_formats = with_names("--outputIOFormats", build.output_formats, network.outputs());
+  if (build.forbids_timing) {
+    options.cache_folder = "";
+    options.progress = [](std::string_view phase, int64_t, int64_t) {
+      if (phase == "timing candidates")
+        fail("The timing cache lacks a timing, and --errorOnTimingCacheMiss forbids that.");
+      return true;
+    };
+  }
+  if (cli::exists(build.calibration)) {
+    cli::add_calibration(
+        options, {.source = model_path(settings.model), .model = model, .calibration = {build.calibration}});
+  } else if (!build.calibration.empty()) {
+    warn("There is no calibration file '{}'.", build.calibration);
+  }
+  return options;
+}
+
+BuildOptions with_random_scales(BuildOptions options, const BuildSettings& build) {
+  options.sample_count = 1;
+  options.sample = [](int64_t, const TensorInfo& input) {
+    return cli::random_array(input.dtype, input.shapes.typical, 0);
+  };
+  options.calibration_method = KILN_CALIBRATION_MINMAX;
+  if (build.best) {
+    options.precision = KILN_PRECISION_BEST;
+    options.max_error = std::numeric_limits<float>::max();
+  }
+  return options;
+}
+
+// A quantized model brings its own scales, and only the library can tell. It refuses a build that lacks some
+// before any tuning. A refusal for another reason simply comes again.
+Engine build_even_without_scales(const Network& network, const BuildOptions& options,
+                                 const BuildSettings& build) {
+  try {
+    return network.build(options);
+  } catch (const Error& error) {
+    const bool has_calibration = options.sample_count > 0 || !options.calibration_cache.empty();
+    if (error.status() != KILN_INVALID_ARGUMENT || has_calibration) throw;
+  }
+  Engine engine = network.build(with_random_scales(options, build));
+  warn(
+      "No scales were given with --calib, so they come from random inputs. This engine is good for timing "
+      "only: "
+      "its results are not accurate.");
+  return engine;
+}
+
+Engine build_engine(const Settings& settings) {
+  const ImportOptions model = import_options(settings);
+  const Network network = Network::import_file(model_path(settings.model), model);
+  const Clock::time_point start = Clock::now();
+  Engine engine = build_even_without_scales(network, build_options(settings, network, model), settings.build);
+  info("Engine built in {:g} sec.", seconds_since(start));
+  info("Created engine with size: {:g} MiB", mebibytes(engine));
+  return engine;
+}
+
+Engine load_engine(const Settings& settings) {
+  if (!model_path(settings.model).empty()) warn("The model is not read, since --loadEngine is given.");
+  const Clock::time_point start = Clock::now();
+  Engine engine = Engine::load(settings.engine_to_load);
+  info("Engine loaded in {:g} sec.", seconds_since(start));
+  info("Loaded engine size: {:g} MiB", mebibytes(engine));
+  return engine;
+}
+
+Engine timed_refit(const Engine& engine, const std::string& model, const BuildOptions& options) {
+  const Clock::time_point start = Clock::now();
+  Engine refitted = refit(engine, {.model = model, .cache_folder = options.cache_folder, .log = log_library});
+  info("Engine refitted in {:g} ms.", 1e3 * seconds_since(start));
+  return refitted;
+}
+
+}  // namespace
+
+std::string device_name(const RunSettings& run) {
+  return run.device == 0 ? "auto" : fmt::format("cuda:{}", run.device);
+}
+
+Engine obtain_engine(const Settings& settings) {
+  Engine engine = settings.engine_to_load.empty() ? build_engine(settings) : load_engine(settings);
+  if (!settings.refit_model.empty())
+    engine = timed_refit(engine, settings.refit_model, settings.build.options);
+  if (!settings.engine_to_save.empty()) engine.save(settings.engine_to_save);
+  info("The engine has {}.", cli::summarize(engine));
+  return engine;
+}
+
+void time_loading(const Engine& engine, const RunSettings& run) {
+  constexpr int kLoads = 20;
+  const std::vector<std::byte> file = engine.save_memory();
+  std::vector<double> times;
+  for (int i = 0; i <= kLoads; ++i) {
+    const Clock::time_point start = Clock::now();
+    const Context context(Engine::load_memory(file.data(), file.size()), {device_name(run)});
+    times.push_back(1e3 * seconds_since(start));
+  }
+  const double total = std::accumulate(times.begin() + 1, times.end(), 0.0);
+  info("First deserialization time = {:g} milliseconds", times.front());
+  info("Total deserialization time = {:g} milliseconds in {} iterations, average time = {:g} milliseconds.",
+       total, kLoads, total / kLoads);
+}
+
+void time_refit(const Engine& engine, const BuildOptions& options) { timed_refit(engine, "", options); }
+
+}  // namespace kiln::exec

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "settings.h"
+
+namespace kiln::exec {
+
+// "auto" or "cuda:N".
+std::string device_name(const RunSettings& run);
+
+// Builds or loads the engine, then refits and saves it if the settings say so.
+Engine obtain_engine(const Settings& settings);
+
+void time_loading(const Engine& engine, const RunSettings& run);
+void time_refit(const Engine& engine, const BuildOptions& options);
+
+}  // namespace kiln::exec

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "trace.h"
+
+// Each prints and writes what the settings ask for, in trtexec's forms.
+namespace kiln::exec {
+
+void report_engine(const Engine& engine, const ReportSettings& report);
+void report_times(const Trace& trace, const ReportSettings& report);
+void report_outputs(const std::vector<TensorInfo>& tensors, const std::vector<Array>& outputs,
+                    const ReportSettings& report);
+void report_profile(Context& context, const Settings& settings);
+
+}  // namespace kiln::exec

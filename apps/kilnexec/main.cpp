@@ -1,0 +1,130 @@
+#include <fmt/ranges.h>
+#include <kiln/plugin.h>
+
+#include <chrono>
+#include <cstdio>
+
+#include "engines.h"
+#include "exports.h"
+#include "failure.h"
+#include "files.h"
+#include "flags.h"
+#include "log.h"
+#include "model.h"
+#include "report.h"
+#include "tensors.h"
+#include "values.h"
+
+namespace kiln::exec {
+namespace {
+
+// Before any long work.
+void check_output_paths(const Settings& settings) {
+  std::vector<std::string> sources = {model_path(settings.model), settings.model.weights,
+                                      settings.build.calibration, settings.refit_model};
+  for (const auto* files : {&settings.run.input_files, &settings.accuracy.reference_files}) {
+    for (const auto& [name, path] : *files) sources.push_back(path);
+  }
+  if (!settings.engine_to_save.empty()) cli::check_output_path(settings.engine_to_save, sources);
+  sources.push_back(settings.engine_to_load);
+  const ReportSettings& report = settings.report;
+  for (const std::string& path : {report.times_file, report.output_file, report.profile_file,
+                                  report.layers_file, settings.build.options.save_calibration_cache}) {
+    if (!path.empty()) cli::check_output_path(path, sources);
+  }
+}
+
+std::vector<Context> open_contexts(const Engine& engine, const RunSettings& run) {
+  const auto start = std::chrono::steady_clock::now();
+  std::vector<Context> contexts;
+  for (int i = 0; i < run.streams; ++i) {
+    contexts.emplace_back(engine, ContextOptions{device_name(run)}).set_profile(run.profile);
+    if (i > 0) continue;
+    info("Engine deserialized in {:g} sec.",
+         std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+  }
+  return contexts;
+}
+
+void run_engine(const Engine& engine, const Settings& settings) {
+  const RunSettings& run = settings.run;
+  if (!cli::is_for_gpu(engine))
+    warn("This engine runs on the CPU, so the times that are labelled GPU are the CPU's.");
+  std::vector<Context> contexts = open_contexts(engine, run);
+  const std::vector<Array> inputs = make_inputs(engine, run);
+  for (Context& context : contexts) context.write_inputs(inputs);
+
+  const std::vector<TensorInfo> tensors = engine.outputs();
+  const std::vector<Array> outputs = contexts.front().run(inputs);
+  for (size_t i = 0; i < outputs.size(); ++i)
+    info("Output binding for {} with dimensions {} is created.", tensors[i].name,
+         cli::format_shape(outputs[i].shape));
+
+  info("Starting inference");
+  const Trace trace = measure(contexts, run);
+  const bool has_batch =
+      run.batch > 0 && !inputs.empty() && !inputs[0].shape.empty() && inputs[0].shape[0] == run.batch;
+  print_summary(trace, settings, has_batch ? run.batch : 1);
+  report_times(trace, settings.report);
+  report_outputs(tensors, outputs, settings.report);
+  if (settings.report.dumps_raw) {
+    write_raw_files("input", engine.inputs(), inputs);
+    write_raw_files("output", tensors, outputs);
+  }
+  report_profile(contexts.front(), settings);
+  check_accuracy(tensors, outputs, settings.accuracy);
+}
+
+void carry_out(Settings settings) {
+  if (settings.verbose) show_verbose_lines();
+  // As in trtexec, --maxBatch alone builds for that batch and runs a batch of 1.
+  if (settings.model.max_batch > 0 && settings.model.onnx.empty())
+    settings.run.batch = std::max(settings.run.batch, 1);
+  check_output_paths(settings);
+  for (const std::string& library : settings.plugins) detail::call(kiln_plugin_load_library, library.c_str());
+  const Engine engine = obtain_engine(settings);
+  report_engine(engine, settings.report);
+  if (settings.times_refit) time_refit(engine, settings.build.options);
+  if (settings.times_loading) time_loading(engine, settings.run);
+  if (settings.skips_inference) return info("Skipped inference phase since --skipInference is added.");
+  run_engine(engine, settings);
+}
+
+// Returns whether it passed.
+bool attempt(std::span<const std::string_view> words) {
+  try {
+    const Settings settings = parse_command_line(words);
+    if (settings.wants_help) {
+      std::fputs(help_text().c_str(), stdout);
+    } else {
+      carry_out(settings);
+    }
+    return true;
+  } catch (const cli::UsageError& error) {
+    log_lines(Level::error, fmt::format("{}\nRun 'kilnexec --help' for the usage.", error.what()));
+  } catch (const std::bad_alloc&) {
+    log_lines(Level::error, "The host ran out of memory.");
+  } catch (const std::exception& error) {
+    log_lines(Level::error, error.what());
+  }
+  return false;
+}
+
+void print_status(std::string_view status, std::span<const std::string_view> words) {
+  std::puts(
+      fmt::format("&&&& {} Kiln.kilnexec [Kiln v{}] # {}", status, kiln_version(), fmt::join(words, " "))
+          .c_str());
+  std::fflush(stdout);
+}
+
+}  // namespace
+}  // namespace kiln::exec
+
+int main(int argc, char** argv) {
+  using namespace kiln::exec;
+  const std::vector<std::string_view> words(argv, argv + argc);
+  print_status("RUNNING", words);
+  const bool passed = attempt(std::span(words).subspan(1));
+  print_status(passed ? "PASSED" : "FAILED", words);
+  return passed && !std::ferror(stdout) ? 0 : 1;
+}

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "settings.h"
+
+// Arrays are row-major here, whatever format the engine and the raw files hold them in.
+namespace kiln::exec {
+
+// One for each input: from its file, or random.
+std::vector<Array> make_inputs(const Engine& engine, const RunSettings& run);
+
+Array read_raw(const std::string& path, const TensorInfo& tensor, const Shape& shape);
+// `role` is "input" or "output".
+void write_raw_files(std::string_view role, const std::vector<TensorInfo>& tensors,
+                     const std::vector<Array>& arrays);
+
+// Throws if an output is further from its reference than the threshold.
+void check_accuracy(const std::vector<TensorInfo>& tensors, const std::vector<Array>& outputs,
+                    const AccuracySettings& accuracy);
+
+}  // namespace kiln::exec
