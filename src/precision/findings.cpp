@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/plugin_codes.h"
 #include "passes/weights.h"
 
 namespace kiln::precision {
@@ -37,9 +38,14 @@ bool has_path(const Backend& backend, Precision precision) {
 }
 
 bool can_quantize(const Graph& graph, const Node& node, const PrecisionPlan& plan, Precision precision) {
-  const auto grid = plan.grids.find(node.inputs[0]);
-  return passes::Weights::of(graph, node) && grid != plan.grids.end() &&
-         grid->second.dtype == (precision == Precision::fp8 ? DType::f8 : DType::i8);
+  const auto has_grid = [&](ValueId value) {
+    const auto grid = plan.grids.find(value);
+    return grid != plan.grids.end() &&
+           grid->second.dtype == (precision == Precision::fp8 ? DType::f8 : DType::i8);
+  };
+  const std::vector<ValueId> of_plugin = passes::coded_values(graph, node);
+  if (!of_plugin.empty()) return std::ranges::all_of(of_plugin, has_grid);
+  return passes::Weights::of(graph, node) && has_grid(node.inputs[0]);
 }
 
 }  // namespace
