@@ -10,7 +10,7 @@ namespace {
 
 // A cost model ranks the tiles of its own family better than it compares families, so each has its own quota.
 constexpr int kScoutsPerFamily = 2, kShortlistPerFamily = 12;
-constexpr double kShortlistRatio = 1.4;
+constexpr double kShortlistRatio = 1.4, kCloseCallRatio = 1.2;
 // A family whose scouts lose by more than this is not worth compiling further.
 constexpr double kLostRatio = 1.2;
 
@@ -30,12 +30,22 @@ const Contender* Contest::winner() const {
 
 Contender* Contest::winner() { return const_cast<Contender*>(std::as_const(*this).winner()); }
 
+std::optional<double> Contest::trusted_estimate() const {
+  const auto first = std::ranges::find(contenders, std::string(), &Contender::failure);
+  if (first == contenders.end()) return std::nullopt;
+  const Candidate& candidate = first->candidate;
+  const bool is_on_cpu = candidate.unit == Unit::cpu_scalar || candidate.unit == Unit::cpu_vector;
+  return is_on_cpu ? std::optional(candidate.estimated_microseconds) : std::nullopt;
+}
+
 std::vector<Contender*> Contest::shortlist(Stage goal) {
   const int quota = goal == Stage::settled ? kShortlistPerFamily : kScoutsPerFamily;
   const Contender* best = winner();
   if (!best) return {};
+  const std::optional<double> trusted = trusted_estimate();
   const double limit =
-      kShortlistRatio * std::max(best->microseconds(), best->candidate.estimated_microseconds);
+      trusted ? kCloseCallRatio * *trusted
+              : kShortlistRatio * std::max(best->microseconds(), best->candidate.estimated_microseconds);
   std::set<const Tactic*> timed, close;
   for (const Contender& contender : contenders) {
     if (!contender.timing || !contender.failure.empty()) continue;

@@ -35,6 +35,11 @@ struct Contest {
   const Contender* winner() const;
   Contender* winner();
 
+  // On a CPU the least estimate of those that are left, else nothing. Other processes disturb a CPU's timings
+  // by more than the cost model errs, so there the model chooses formats, and timing only settles close
+  // calls.
+  std::optional<double> trusted_estimate() const;
+
   // Those that must be timed to reach a stage: the best of each family whose estimates give them a chance.
   std::vector<Contender*> shortlist(Stage goal);
 };

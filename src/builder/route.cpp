@@ -132,6 +132,7 @@ class RouteSearch {
   double cost(const Contest& contest) const {
     const Contender* winner = contest.winner();
     if (!winner) return std::numeric_limits<double>::infinity();
+    if (const std::optional<double> trusted = contest.trusted_estimate()) return contest.handicap * *trusted;
     return contest.handicap * winner->microseconds() *
            (hopeful_ ? kHopeful : kWary)[static_cast<int>(contest.stage)];
   }

@@ -35,7 +35,6 @@ struct Tuning : Building {
 
   std::string formats_for_three_convolutions(double reformat_microseconds) {
     output(conv(conv(conv(input({1, 4, 5, 5}), 4, 3), 4, 3), 4, 3));
-    backend.device = nullptr;
     keep_general([=](const Problem& problem, Candidate& candidate) {
       const std::string format = format_change(problem);
       const double convolving = format == "nhwc" ? 1 : format == "nchw" ? 3 : 100;
