@@ -102,6 +102,7 @@ TEST_P(Tactics, Conv3x3) {
   check(conv_case({{2, 24, 10, 7}, 5, {3, 3}, Tail::masked}));
   check(conv_case({{1, 72, 8, 9}, 24, {3, 3}, Tail::none, {}, {}, {0, 0}, {0, 0}}));
   check(conv_case({{2, 8, 17, 3}, 16, {3, 3}, Tail::image_scale}));
+  check(conv_case({{1, 12, 9, 27}, 70, {3, 3}, Tail::relu_residual, {}, {}, {2, 0}, {1, 3}}));
 }
 
 TEST_P(Tactics, ConvOfFewChannels) {
@@ -147,6 +148,8 @@ TEST_P(Tactics, DepthwiseConv) {
   depthwise({{3, 3, 11, 9}, 3, {3, 3}, Tail::none, {2, 2}, {}, {0, 0}, {1, 1}});
   depthwise({{1, 256, 3, 21}, 256, {1, 7}, Tail::bias});
   depthwise({{2, 8, 9, 7}, 24, {3, 3}, Tail::relu});
+  depthwise({{1, 6, 4, 133}, 6, {5, 5}, Tail::leaky});
+  depthwise({{1, 40, 9, 12}, 40, {3, 3}, Tail::relu, {1, 2}, {1, 2}});
   depthwise({{1, 16, 5, 4, 7}, 16, {3, 3, 3}, Tail::leaky});
 }
 

@@ -1,5 +1,7 @@
 #include "cpu/device/thread_pool.h"
 
+#include <hwy/cache_control.h>
+
 #include <chrono>
 #include <system_error>
 
@@ -10,6 +12,22 @@ namespace {
 
 // Waking a sleeping thread takes longer than many steps do, so workers stay awake this long between loops.
 constexpr auto kWakefulness = std::chrono::microseconds(300);
+// Yielding a core that another process wants costs a whole time slice, so a short wait keeps it.
+constexpr auto kImpatience = std::chrono::microseconds(100);
+
+using Clock = std::chrono::steady_clock;
+
+template <class Condition>
+void spin_until(const Condition& is_met, Clock::duration limit = Clock::duration::max()) {
+  const Clock::time_point start = Clock::now();
+  for (Clock::duration waited{}; !is_met() && waited < limit; waited = Clock::now() - start) {
+    if (waited < kImpatience) {
+      hwy::Pause();
+    } else {
+      std::this_thread::yield();
+    }
+  }
+}
 
 }  // namespace
 
@@ -47,7 +65,7 @@ void ThreadPool::run(int64_t count, const Loop& loop) {
   work_on(loop, 0);
   // Every task has been taken. A worker that comes later finds no loop, and is not waited for.
   loop_ = nullptr;
-  while (helping_ != 0) std::this_thread::yield();
+  spin_until([&] { return helping_ == 0; });
 }
 
 void ThreadPool::work_on(const Loop& loop, int worker) {
@@ -62,8 +80,7 @@ void ThreadPool::work_on(const Loop& loop, int worker) {
 
 void ThreadPool::serve(int worker) {
   for (uint32_t seen = 0; !stopping_;) {
-    const auto bedtime = std::chrono::steady_clock::now() + kWakefulness;
-    while (announcements_ == seen && std::chrono::steady_clock::now() < bedtime) std::this_thread::yield();
+    spin_until([&] { return announcements_ != seen; }, kWakefulness);
     announcements_.wait(seen);
     seen = announcements_;
     ++helping_;

@@ -2,14 +2,13 @@
 
 #include "cpu/kernels/evaluator.h"
 #include "cpu/kernels/kernel.h"
-#include "cpu/kernels/lines.h"
 #include "cpu/kernels/panels.h"
 
 namespace kiln::cpu {
 namespace {
 
 constexpr int kFactors = 3;
-constexpr int64_t kMostQueries = 16 * kTileRows;
+constexpr int64_t kLeastQueries = 4 * kTileRows, kMostQueries = 24 * kTileRows;
 
 // [batch, heads, queries, keys]
 Ints scores_shape(const Call& call) {
@@ -19,6 +18,12 @@ Ints scores_shape(const Call& call) {
               call.output().shape == Ints{q[0], q[1], q[2], v[3]},
           "queries, keys, values and an output whose sizes match");
   return {q[0], q[2], q[1], k[1]};
+}
+
+// Of each head. Every block packs the keys and values again, so there are no more than the threads need.
+int64_t blocks_of(const Ints& scores, int threads) {
+  const int64_t wanted = std::min(ceil_div(3 * threads, scores[0] * scores[1]), scores[2] / kLeastQueries);
+  return ceil_div(scores[2], ceil_div(scores[2], std::max(wanted, ceil_div(scores[2], kMostQueries))));
 }
 
 // Runs the call's program on the scores of one query.
@@ -90,14 +95,13 @@ class Attention final : public Job {
         scale_(static_cast<float>(call.reals("scale", 1)[0])),
         blank_(static_cast<Blank>(call.integer("blank", 0, static_cast<int64_t>(Blank::flagged)))),
         program_(call, shape_),
-        blocks_(ceil_div(shape_[2], kMostQueries)),
+        blocks_(blocks_of(shape_, call.threads())),
         block_queries_(ceil_div(shape_[2], blocks_)),
         rows_(call.reserve<float>(block_queries_ * std::max(size_, value_size_))),
         scores_(call.reserve<float>(block_queries_ * keys_)),
-        shifted_(call.reserve<float>(keys_)),
         sums_(call.reserve<double>(block_queries_)),
         panel_(call.reserve<float>(std::max(size_, keys_) * routines_.panel_width)),
-        pieces_(call.reserve<const float*>(block_queries_)) {
+        pieces_(call.reserve<const void*>(block_queries_)) {
     require(blank_ != Blank::flagged || program_.operand_count() > 0, "an input with flags");
     divide(shape_[0] * shape_[1] * blocks_, block_queries_ * keys_ * 8);
   }
@@ -112,18 +116,16 @@ class Attention final : public Job {
     for (int64_t column = 0; column < right.columns(); column += product.panel_width) {
       product.columns = std::min(product.panel_width, right.columns() - column);
       right.pack_panel(group, column, product.panel_width, panel_.of(worker));
-      routines_.multiply(product, {results + column, right.columns()});
+      routines_.multiply(product, Destination::of_sums(results + column, right.columns()));
     }
   }
 
   // Turns one query's products into weights, and returns their sum.
   double weigh(int64_t batch, int64_t head, int64_t query, float* scores, const Worker& worker) const {
-    float* shifted = shifted_.of(worker);
-    for (int64_t key = 0; key < keys_; ++key) shifted[key] = scores[key] * scale_;
-    program_.apply(batch, head, query, shifted, worker);
-    subtract_largest(shifted, keys_);
-    exponentiate_(shifted, shifted, shifted, scores, keys_);
-    return sum_of(scores, keys_);
+    const float scale = scale_;
+    for (float& score : std::span(scores, keys_)) score *= scale;
+    program_.apply(batch, head, query, scores, worker);
+    return exponentiate_(scores, scores, keys_);
   }
 
   bool is_blank(int64_t batch, int64_t head, int64_t query, double sum) const {
@@ -162,7 +164,7 @@ class Attention final : public Job {
   }
 
   const TileRoutines& routines_ = tile_routines();
-  MapRoutine exponentiate_ = element_routines().map(ScalarOp::exp);
+  decltype(LineRoutines::exponentiate) exponentiate_ = line_routines().exponentiate;
   Ints shape_;
   const Array &q_, &y_;
   int64_t groups_, keys_, size_, value_size_;
@@ -171,10 +173,10 @@ class Attention final : public Job {
   Blank blank_;
   ScoreProgram program_;
   int64_t blocks_, block_queries_;
-  Scratch<float> rows_, scores_, shifted_;
+  Scratch<float> rows_, scores_;
   Scratch<double> sums_;
   Scratch<float> panel_;
-  Scratch<const float*> pieces_;
+  Scratch<const void*> pieces_;
 };
 
 }  // namespace

@@ -49,13 +49,26 @@ void move_words(Block from, Block to, int64_t rows, int64_t columns) {
   }
 }
 
+// Returns false if no vector routine suits the blocks.
+bool transpose_floats(Block from, Block to, int64_t rows, int64_t columns) {
+  const auto* source = reinterpret_cast<const float*>(from.data);
+  auto* target = reinterpret_cast<float*>(to.data);
+  const bool gathers = from.row_stride == 1 && from.column_stride > 1 && to.column_stride == 1;
+  if (rows <= 4 && from.column_stride == 1 && to.row_stride == 1 && to.column_stride == rows) {
+    element_routines().interleave(source, from.row_stride, target, columns, rows);
+  } else if (gathers && rows <= 4 && from.column_stride == rows) {
+    element_routines().deinterleave(source, target, to.row_stride, rows, columns);
+  } else if (gathers && rows >= 4 && columns >= 4) {
+    element_routines().transpose(source, from.column_stride, target, to.row_stride, rows, columns);
+  } else {
+    return false;
+  }
+  return true;
+}
+
 // The blocks have one type.
 void move_block(Block from, Block to, int64_t rows, int64_t columns) {
-  if (from.dtype == DType::f32 && from.row_stride == 1 && to.column_stride == 1 && from.column_stride > 1 &&
-      rows >= 4 && columns >= 4) {
-    return element_routines().transpose(reinterpret_cast<const float*>(from.data), from.column_stride,
-                                        reinterpret_cast<float*>(to.data), to.row_stride, rows, columns);
-  }
+  if (from.dtype == DType::f32 && rows > 1 && transpose_floats(from, to, rows, columns)) return;
   visit_width(from.dtype, [&]<class Word>(Word) { move_words<Word>(from, to, rows, columns); });
 }
 

@@ -29,6 +29,9 @@ struct Array {
   bool has_float_lines(int axis) const {
     return dtype == DType::f32 && (strides[axis] == 1 || shape[axis] == 1);
   }
+  bool has_byte_lines(int axis) const {
+    return dtype == DType::i8 && (strides[axis] == 1 || shape[axis] == 1);
+  }
 };
 
 // One of the threads that share a step, and the memory that is its own while the step lasts.

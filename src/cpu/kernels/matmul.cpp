@@ -15,46 +15,49 @@ class MatMul final : public Product {
       : Product(call, shape, std::move(factor)),
         left_(call.input(0)),
         rows_(rows_of(left_, call.output())),
-        in_place_(left_.has_float_lines(left_.rank() - 1)),
-        copies_(call.reserve<float>(in_place_ ? 0 : patch_rows() * shape.depth)) {}
+        row_size_(shape.form.size_of(shape.depth)),
+        copies_(call.reserve<std::byte>(shape.in_place ? 0 : patch_rows() * row_size_)) {}
 
  private:
-  void locate_rows(int64_t group, int64_t first, int64_t count, const float** pieces,
+  void locate_rows(int64_t group, int64_t first, int64_t count, const void** pieces,
                    const Worker& worker) const override {
-    const int64_t depth = shape().depth, step = rows_.step(0);
+    const int64_t step = shape().in_place ? rows_.step(0) * size_of(left_.dtype) : row_size_;
     for (int64_t done = 0; done < count;) {
       const int64_t row = group * shape().rows + first + done, offset = rows_.offset(0, row);
       const int64_t run = std::min(rows_.run(row), count - done);
-      float* start = in_place_ ? left_.as<float>() + offset : copies_.of(worker) + done * depth;
-      if (!in_place_)
-        copy_block(left_.block(offset, step, left_.strides.back()), block_of(start, depth), run, depth);
-      for (int64_t i = 0; i < run; ++i) pieces[done++] = start + i * (in_place_ ? step : depth);
+      const Block rows = left_.block(offset, rows_.step(0), left_.strides.back());
+      std::byte* start = shape().in_place ? rows.data : copies_.of(worker) + done * row_size_;
+      if (!shape().in_place) shape().form.copy(rows, start, run, left_.shape.back());
+      for (int64_t i = 0; i < run; ++i) pieces[done++] = start + i * step;
     }
   }
 
   const Array& left_;
   Axes rows_;
-  bool in_place_;
-  Scratch<float> copies_;
+  int64_t row_size_;
+  Scratch<std::byte> copies_;
 };
 
 // One product of all the rows, as when every matrix of the batch has the same right-hand side.
-ProductShape as_one_product(const Call& call) {
+ProductShape as_one_product(const Call& call, bool is_packed) {
   const Array &left = call.input(0), &output = call.output();
   require(output.rank() >= 2 && left.rank() == output.rank(), "matrices of one rank");
-  return {.groups = 1,
+  const RowForm form(call, is_packed);
+  return {.form = form,
+          .groups = 1,
           .rows = element_count(output.shape) / output.shape.back(),
           .columns = output.shape.back(),
           .piece_count = 1,
-          .depth = left.shape.back(),
+          .depth = form.depth_of(left.shape.back()),
           .column_axis = output.rank() - 1,
-          .side_by_side = false};
+          .side_by_side = false,
+          .in_place = form.reads_in_place(left, left.rank() - 1)};
 }
 
 }  // namespace
 
 std::unique_ptr<Job> prepare_matmul(Call& call) {
-  ProductShape shape = as_one_product(call);
+  ProductShape shape = as_one_product(call, false);
   const Array &right = call.input(1), &output = call.output();
   require(right.rank() == output.rank(), "matrices of one rank");
   Ints batch(right.shape.begin(), right.shape.end() - 2);
@@ -67,7 +70,7 @@ std::unique_ptr<Job> prepare_matmul(Call& call) {
 }
 
 std::unique_ptr<Job> prepare_packed_matmul(Call& call) {
-  return std::make_unique<MatMul>(call, as_one_product(call), std::nullopt);
+  return std::make_unique<MatMul>(call, as_one_product(call, true), std::nullopt);
 }
 
 }  // namespace kiln::cpu

@@ -2,6 +2,7 @@
 
 #include "cpu/kernels/kernel.h"
 #include "cpu/kernels/lines.h"
+#include "cpu/kernels/vector/routines.h"
 
 namespace kiln::cpu {
 namespace {
@@ -16,20 +17,19 @@ class Normalize final : public Job {
         lines_(call),
         length_(lines_.length()),
         values_(call.reserve<float>(lines_.block_lines() * length_)),
-        vectors_(call.reserve<float>(3 * length_)) {
+        vectors_(call.reserve<float>(2 * length_)) {
     require(scale_.shape == Ints{length_} && shift_.shape == scale_.shape,
             "a scale and a shift for each element of a line");
     divide(lines_.count(), length_);
   }
 
  private:
-  double mean_of(const float* line) const { return sum_of(line, length_) / static_cast<double>(length_); }
-
-  void normalize(float* line, const float* scale, const float* shift, float* squares) const {
-    const auto mean = static_cast<float>(centers_ ? mean_of(line) : 0);
-    for (int64_t i = 0; i < length_; ++i) squares[i] = (line[i] - mean) * (line[i] - mean);
-    const auto factor = static_cast<float>(1 / std::sqrt(mean_of(squares) + epsilon_));
-    for (int64_t i = 0; i < length_; ++i) line[i] = (line[i] - mean) * factor * scale[i] + shift[i];
+  void normalize(float* line, const float* scale, const float* shift) const {
+    const auto length = static_cast<double>(length_);
+    const auto mean = static_cast<float>(centers_ ? routines_.sum(line, length_) / length : 0);
+    const double variance = routines_.sum_of_squares(line, mean, length_) / length;
+    routines_.standardize(line, mean, static_cast<float>(1 / std::sqrt(variance + epsilon_)), scale, shift,
+                          length_);
   }
 
   void run(int64_t first, int64_t end, const Worker& worker) const override {
@@ -37,10 +37,11 @@ class Normalize final : public Job {
     copy_line(scale_.line(0, scale_.strides[0]), block_of(scale), length_);
     copy_line(shift_.line(0, shift_.strides[0]), block_of(shift), length_);
     lines_.for_each_block(first, end, values, values, [&](int64_t lines) {
-      for (int64_t i = 0; i < lines; ++i) normalize(values + i * length_, scale, shift, shift + length_);
+      for (int64_t i = 0; i < lines; ++i) normalize(values + i * length_, scale, shift);
     });
   }
 
+  const LineRoutines& routines_ = line_routines();
   const Array &scale_, &shift_;
   bool centers_;
   double epsilon_;

@@ -2,7 +2,17 @@
 
 #include <algorithm>
 
+#include "cpu/kernels/vector/routines.h"
+
 namespace kiln::cpu {
+namespace {
+
+void require_dense(const Array& panels, const Ints& shape) {
+  require(panels.shape == shape && (shape[2] == 0 || panels.strides == row_major_strides(shape)),
+          "dense panels that match its other operands");
+}
+
+}  // namespace
 
 Factor::Factor(const Array& array, Axes groups, Axes taps, int64_t columns, int column_axis, int depth_axis)
     : array_(array),
@@ -63,6 +73,39 @@ Tensor Factor::packed(int64_t width) const {
                result.mutable_values<float>().data() + i * rows * width);
   }
   return result;
+}
+
+Tensor Factor::packed_bytes() const {
+  const int64_t panels = ceil_div(columns_, kPanelStep), quads = ceil_div(depth_, kQuad);
+  Tensor result(DType::i8, {groups_.count(), panels, taps_.count() * quads, kPanelStep, kQuad});
+  int8_t* to = result.mutable_values<int8_t>().data();
+  const int64_t depth = depth_, depth_stride = depth_stride_;
+  for (int64_t i = 0; i < groups_.count() * panels; ++i) {
+    const int64_t first = i % panels * kPanelStep, columns = std::min<int64_t>(kPanelStep, columns_ - first);
+    for (int64_t tap = 0; tap < taps_.count(); ++tap, to += quads * kPanelStep * kQuad) {
+      for (int64_t column = 0; column < columns; ++column) {
+        const int8_t* from = array_.as<int8_t>() + groups_.offset(0, i / panels) + taps_.offset(0, tap) +
+                             (first + column) * column_stride_;
+        for (int64_t k = 0; k < depth; ++k)
+          to[(k / kQuad * kPanelStep + column) * kQuad + k % kQuad] = from[k * depth_stride];
+      }
+    }
+  }
+  return result;
+}
+
+int64_t panel_width_of(const Array& panels, int64_t groups, int64_t columns, int64_t length) {
+  require(panels.dtype == DType::f32 && panels.rank() == 4, "weights packed in f32 panels");
+  const int64_t width = panels.shape[3];
+  require(width > 0 && width <= kWidestPanel && width % kPanelStep == 0,
+          "panels of a width that it can read");
+  require_dense(panels, {groups, ceil_div(columns, width), length, width});
+  return width;
+}
+
+void check_integer_panels(const Array& panels, DType dtype, int64_t groups, int64_t columns, int64_t length) {
+  require(panels.dtype == dtype, fmt::format("weights packed in {} panels", to_string(dtype)));
+  require_dense(panels, {groups, ceil_div(columns, kPanelStep), length, kPanelStep, kQuad / size_of(dtype)});
 }
 
 }  // namespace kiln::cpu

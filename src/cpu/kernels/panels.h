@@ -24,6 +24,9 @@ class Factor {
   void pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const;
   // f32 [groups, panels, taps * depth, width]
   Tensor packed(int64_t width) const;
+  // Of i8: [groups, panels, taps * quads, kPanelStep, kQuad], where each tap's depth is padded to whole
+  // quads.
+  Tensor packed_bytes() const;
 
  private:
   Factor(const Array& array, Axes groups, Axes taps, int64_t columns, int column_axis, int depth_axis);
@@ -32,5 +35,10 @@ class Factor {
   Axes groups_, taps_;
   int64_t columns_, column_stride_, depth_, depth_stride_;
 };
+
+// These check a step's packed operand against a product whose rows have `length` floats or quads.
+int64_t panel_width_of(const Array& panels, int64_t groups, int64_t columns, int64_t length);
+// Of i8 in quads, or of i16 in pairs.
+void check_integer_panels(const Array& panels, DType dtype, int64_t groups, int64_t columns, int64_t length);
 
 }  // namespace kiln::cpu

@@ -42,45 +42,31 @@ class Pool : public Job {
   bool counts_pads_;
 };
 
-// For f32 with adjacent channels.
+// For adjacent channels of f32, or for the maximum of i8.
 class VectorPool final : public Pool {
  public:
   VectorPool(Call& call, bool is_max)
       : Pool(call, is_max),
-        routine_(is_max ? tile_routines().maximum : tile_routines().average),
+        routine_(!is_max                     ? window_routines().average
+                 : input_.dtype == DType::i8 ? window_routines().maximum_of_bytes
+                                             : window_routines().maximum),
         offsets_(call.reserve<int64_t>(sliding_.most_inside_taps())) {}
 
  private:
   void pool(const Sliding::Run& run, int64_t divisor, const Worker& worker) const override {
     int64_t* offsets = offsets_.of(worker);
-    WindowRow row{input_.as<float>(), sliding_.pixel_step(), offsets, 0, run.pixels, output_.shape[1]};
+    WindowRow row{input_.data, sliding_.pixel_step(), offsets, 0, run.pixels, output_.shape[1]};
     row.divisor = static_cast<float>(divisor);
     sliding_.for_each_tap(run, [&](int64_t, int64_t offset) { offsets[row.taps++] = offset; });
-    routine_(row, {output_.as<float>() + pixels_.offset(0, run.pixel), output_.strides.back()});
+    const Destination whole = output_.dtype == DType::i8 ? Destination{.bytes = output_.as<int8_t>()}
+                                                         : Destination{.data = output_.as<float>()};
+    Destination to = whole.at(0, pixels_.offset(0, run.pixel));
+    to.stride = output_.strides.back();
+    routine_(row, to);
   }
 
-  decltype(TileRoutines::maximum) routine_;
+  decltype(WindowRoutines::maximum) routine_;
   Scratch<int64_t> offsets_;
-};
-
-// The maximum of i8 with adjacent channels.
-class BytePool final : public Pool {
- public:
-  explicit BytePool(Call& call) : Pool(call, true) {}
-
- private:
-  void pool(const Sliding::Run& run, int64_t, const Worker&) const override {
-    const int64_t channels = output_.shape[1];
-    for (int64_t pixel = 0; pixel < run.pixels; ++pixel) {
-      int8_t* largest = output_.as<int8_t>() + pixels_.offset(0, run.pixel) + pixel * output_.strides.back();
-      std::fill_n(largest, channels, INT8_MIN);
-      sliding_.for_each_tap(run, [&](int64_t, int64_t offset) {
-        const int8_t* values = input_.as<int8_t>() + offset + pixel * sliding_.pixel_step();
-        std::transform(values, values + channels, largest, largest,
-                       [](int8_t a, int8_t b) { return std::max(a, b); });
-      });
-    }
-  }
 };
 
 // Copies each tap of a few pixels and channels to a block of T, and combines the blocks.
@@ -123,12 +109,10 @@ class GeneralPool final : public Pool {
 std::unique_ptr<Job> prepare_pool(Call& call, bool is_max) {
   const Array &input = call.input(0), &output = call.output();
   require(input.rank() >= 2 && output.rank() >= 2, "operands with channels");
-  if (input.has_float_lines(1) && output.has_float_lines(1))
+  if ((input.has_float_lines(1) && output.has_float_lines(1)) ||
+      (is_max && input.has_byte_lines(1) && output.has_byte_lines(1))) {
     return std::make_unique<VectorPool>(call, is_max);
-  const auto has_byte_lines = [](const Array& array) {
-    return array.dtype == DType::i8 && array.strides[1] == 1;
-  };
-  if (is_max && has_byte_lines(input) && has_byte_lines(output)) return std::make_unique<BytePool>(call);
+  }
   if (input.dtype == DType::f64) return std::make_unique<GeneralPool<double>>(call, is_max);
   return std::make_unique<GeneralPool<float>>(call, is_max);
 }

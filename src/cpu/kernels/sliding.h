@@ -36,30 +36,35 @@ class Sliding {
   int64_t taps() const { return taps_; }
   int64_t most_inside_taps() const { return most_inside_taps_; }
   int64_t pixels() const { return pixels_; }
-  int64_t stride() const { return stride_; }  // On the last axis.
-  int64_t pixel_step() const {
-    return stride_ * axes_[2].input_stride;
-  }  // In the input, between a run's pixels.
+  int64_t stride() const { return stride_; }              // On the last axis.
+  int64_t dilation() const { return axes_[2].dilation; }  // Likewise.
+  // In the input, between a run's pixels.
+  int64_t pixel_step() const { return stride_ * axes_[2].input_stride; }
   // True if, on the last axis, the taps of a run leave out no element between the first and the last.
   bool has_gapless_lines() const { return axes_[2].dilation == 1 && stride_ <= axes_[2].size; }
 
   // The longest run that starts at `pixel` and stops before `end`.
   Run run_at(int64_t pixel, int64_t end) const;
 
+  // Calls body(tap, offset) for each line of the window whose line of the input exists, with its first tap
+  // and the offset at which that input line starts.
+  template <class Body>
+  void for_each_line(const Run& run, const Body& body) const {
+    for (int64_t z = run.at[0]->first_tap; z < run.at[0]->end_tap; ++z) {
+      for (int64_t y = run.at[1]->first_tap; y < run.at[1]->end_tap; ++y) {
+        body((z * axes_[1].size + y) * axes_[2].size,
+             run.image * image_stride_ + offset_on(run, 0, z) + offset_on(run, 1, y));
+      }
+    }
+  }
+
   // Calls body(tap, offset) for each tap inside the input, with the offset of channel 0 for the first pixel.
   template <class Body>
   void for_each_tap(const Run& run, const Body& body) const {
-    const auto offset_on = [&](int axis, int64_t tap) {
-      return (run.at[axis]->start + tap * axes_[axis].dilation) * axes_[axis].input_stride;
-    };
-    for (int64_t z = run.at[0]->first_tap; z < run.at[0]->end_tap; ++z) {
-      for (int64_t y = run.at[1]->first_tap; y < run.at[1]->end_tap; ++y) {
-        const int64_t line = run.image * image_stride_ + offset_on(0, z) + offset_on(1, y);
-        for (int64_t x = run.at[2]->first_tap; x < run.at[2]->end_tap; ++x) {
-          body((z * axes_[1].size + y) * axes_[2].size + x, line + offset_on(2, x));
-        }
-      }
-    }
+    for_each_line(run, [&](int64_t tap, int64_t line) {
+      for (int64_t x = run.at[2]->first_tap; x < run.at[2]->end_tap; ++x)
+        body(tap + x, line + offset_on(run, 2, x));
+    });
   }
 
  private:
@@ -67,6 +72,10 @@ class Sliding {
     int64_t size = 1, dilation = 1, input_stride = 0;
     std::vector<Position> positions;
   };
+
+  int64_t offset_on(const Run& run, int axis, int64_t tap) const {
+    return (run.at[axis]->start + tap * axes_[axis].dilation) * axes_[axis].input_stride;
+  }
 
   Ints size_;
   std::array<Axis, 3> axes_;  // An image has a first one of size 1.

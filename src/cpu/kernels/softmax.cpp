@@ -7,6 +7,32 @@
 namespace kiln::cpu {
 namespace {
 
+// Folds a line in several interleaved parts, so that a step need not wait for the one before.
+template <class Total, class T, class Combine>
+Total fold(const T* line, int64_t count, Total start, const Combine& combine) {
+  constexpr int kParts = 8;
+  Total parts[kParts];
+  std::fill_n(parts, kParts, start);
+  int64_t i = 0;
+  for (; i + kParts <= count; i += kParts) {
+    for (int part = 0; part < kParts; ++part) parts[part] = combine(parts[part], line[i + part]);
+  }
+  for (; i < count; ++i) start = combine(start, line[i]);
+  for (int part = 0; count >= kParts && part < kParts; ++part) start = combine(start, parts[part]);
+  return start;
+}
+
+template <class T>
+double sum_of(const T* line, int64_t count) {
+  return fold(line, count, 0.0, [](double a, double b) { return a + b; });
+}
+
+template <class T>
+void subtract_largest(T* line, int64_t count) {
+  const T largest = fold(line, count, line[0], [](T a, T b) { return std::max(a, b); });
+  for (int64_t i = 0; i < count; ++i) line[i] -= largest;
+}
+
 void exponentiate(const float* x, float* result, int64_t count) {
   element_routines().map(ScalarOp::exp)(x, x, x, result, count);
 }

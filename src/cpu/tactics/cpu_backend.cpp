@@ -6,7 +6,7 @@
 namespace kiln::cpu {
 
 // Raise it when a kernel's speed changes, so that cached timings are taken again.
-constexpr int kKernelRevision = 2;
+constexpr int kKernelRevision = 3;
 
 Backend make_backend(int threads) {
   Backend backend{.device = open_device(threads), .precisions = {Precision::fp32}};
@@ -21,6 +21,7 @@ Backend make_backend(int threads) {
   add("general", general_candidates, true);
   add("packed", packed_candidates, false);
   add("depthwise", depthwise_candidates, false);
+  add("winograd", winograd_candidates, false);
   backend.timing_identity =
       fmt::format("{}, {} threads, kernels {}", backend.target.device_name, processors, kKernelRevision);
   backend.peak = [=](Unit unit, const std::string&) { return nominal_peak(unit, processors); };

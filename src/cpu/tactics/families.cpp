@@ -12,7 +12,7 @@ constexpr double kCyclesPerMicrosecond = 3000;
 constexpr double kStepMicroseconds = 0.3;
 constexpr double kCyclesPerThread = 20000;  // Less work than this is not shared.
 constexpr double kBytesPerCycle = 12;
-constexpr double kStridedElementCycles = 1.2, kAdjacentByteCycles = 0.2;
+constexpr double kStridedElementCycles = 1.2, kTransposedFloatCycles = 0.4, kAdjacentByteCycles = 0.2;
 
 std::string arithmetic_of(const Problem& problem) {
   const bool has_input = !problem.node().inputs.empty();
@@ -28,7 +28,37 @@ int adjacent_axis(const Layout& layout) {
   return -1;
 }
 
+// `speed` is that of the multiplications, over FP32's.
+double cycles_at(const Problem& problem, int64_t panel_width, double speed) {
+  const Layout &left = problem.input_layout(0), &output = problem.output_layout();
+  const auto* conv = problem.only<ops::Conv>();
+  const int axis = conv ? 1 : output.rank() - 1;
+  const int64_t groups = conv ? conv->groups : 1, lanes = tile_routines().lanes;
+  const int64_t columns = std::max<int64_t>(output.shape[axis].typical() / groups, 1);
+  const int64_t depth = left.shape[axis].typical() / groups * (conv ? element_count(conv->window.size) : 1);
+  const double left_elements =
+      elements_of(output) / static_cast<double>(columns) * static_cast<double>(depth);
+
+  // Two multiply-adds a cycle, unless the tile is so narrow that loading its rows takes longer.
+  const double vectors = static_cast<double>(ceil_div(columns, lanes));
+  const double passes = static_cast<double>(ceil_div(columns, panel_width));
+  const bool has_short_taps = conv && left.shape[axis].typical() / groups < lanes;
+  const double copy_cycles =
+      has_short_taps ? kTransposedFloatCycles * elements_of(left) : crossing_cycles(left, axis);
+  // The pixels of a row share a copy of each line of their windows.
+  const double copies = left_elements / std::max(elements_of(left), 1.0) /
+                        static_cast<double>(conv ? conv->window.size.back() : 1);
+  return left_elements * (0.5 * vectors + 0.1 * passes) / speed + streaming_cycles(problem) +
+         copies * copy_cycles + crossing_cycles(output, axis);
+}
+
 }  // namespace
+
+const Tensor* constant_weights(const Problem& problem) { return problem.graph.constant(problem.input(1)); }
+
+Array array_of(Tensor tensor) {
+  return {tensor.dtype(), tensor.shape(), row_major_strides(tensor.shape()), tensor.mutable_data()};
+}
 
 Candidate describe_candidate(const Problem& problem, Unit unit, std::string_view tile,
                              std::string_view format, double cycles, int threads) {
@@ -82,9 +112,11 @@ bool has_byte_lines(const Layout& layout, int axis) {
 
 double elements_of(const Layout& layout) { return static_cast<double>(element_count(typical(layout.shape))); }
 
+double streaming_cycles(const Problem& problem) { return problem.traffic_bytes() / kBytesPerCycle; }
+
 double moving_cycles(const Problem& problem) {
   const Layout& output = problem.output_layout();
-  double cycles = problem.traffic_bytes() / kBytesPerCycle;
+  double cycles = streaming_cycles(problem);
   for (const Terminal& input : problem.graph.inputs) {
     const Layout& layout = problem.layouts[input.value];
     if (adjacent_axis(layout) != adjacent_axis(output)) cycles += kStridedElementCycles * elements_of(layout);
@@ -92,31 +124,22 @@ double moving_cycles(const Problem& problem) {
   return cycles;
 }
 
+double crossing_cycles(const Layout& layout, int axis) {
+  if (has_float_lines(layout, axis)) return 0;
+  if (has_byte_lines(layout, axis)) return kAdjacentByteCycles * elements_of(layout);
+  return (layout.dtype == DType::f32 ? kTransposedFloatCycles : kStridedElementCycles) * elements_of(layout);
+}
+
 double product_cycles(const Problem& problem, int64_t panel_width) {
-  const Layout &left = problem.input_layout(0), &output = problem.output_layout();
-  const auto* conv = problem.only<ops::Conv>();
-  const int axis = conv ? 1 : output.rank() - 1;
-  const int64_t groups = conv ? conv->groups : 1, lanes = tile_routines().lanes;
-  const int64_t columns = std::max<int64_t>(output.shape[axis].typical() / groups, 1);
-  const int64_t channels = left.shape[axis].typical() / groups;
-  const int64_t depth = channels * (conv ? element_count(conv->window.size) : 1);
-  const double left_elements =
-      elements_of(output) / static_cast<double>(columns) * static_cast<double>(depth);
+  return cycles_at(problem, panel_width, 1);
+}
 
-  // Two multiply-adds a cycle, unless the tile is so narrow that loading its rows takes longer.
-  const double vectors = static_cast<double>(ceil_div(columns, lanes));
-  const double passes = static_cast<double>(ceil_div(columns, panel_width));
-  double cycles = left_elements * (0.55 * vectors + 0.1 * passes) + problem.traffic_bytes() / kBytesPerCycle;
+// Only with AVX2 do the additions run beside the multiplications.
+double pair_speed() { return tile_routines().lanes == 8 ? 1.6 : 1; }
 
-  if (!has_float_lines(left, axis) || (conv && channels < lanes)) {
-    const int64_t sharing_a_copy = conv ? conv->window.size.back() : 1;
-    cycles += (has_byte_lines(left, axis) ? kAdjacentByteCycles : kStridedElementCycles) * left_elements /
-              static_cast<double>(sharing_a_copy);
-  }
-  if (!has_float_lines(output, axis))
-    cycles +=
-        (has_byte_lines(output, axis) ? kAdjacentByteCycles : kStridedElementCycles) * elements_of(output);
-  return cycles;
+double byte_product_cycles(const Problem& problem) {
+  const ByteRoutines& routines = byte_routines();
+  return cycles_at(problem, routines.panel_width, routines.quad_size == kQuad ? 3 : 0.9 * pair_speed());
 }
 
 }  // namespace kiln::cpu

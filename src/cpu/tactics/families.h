@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "builder/tactic.h"
+#include "cpu/kernels/call.h"
 #include "ops/window.h"
 
 namespace kiln::cpu {
@@ -12,8 +13,17 @@ namespace kiln::cpu {
 std::vector<Candidate> general_candidates(const Problem& problem, int threads);
 std::vector<Candidate> packed_candidates(const Problem& problem, int threads);
 std::vector<Candidate> depthwise_candidates(const Problem& problem, int threads);
+std::vector<Candidate> winograd_candidates(const Problem& problem, int threads);
 
 // What the families share.
+
+// The second operand of a Conv or MatMul, or null if it is not constant.
+const Tensor* constant_weights(const Problem& problem);
+Array array_of(Tensor tensor);  // The tensor's memory must have another owner.
+
+// Emits such a product with its weights in f32 panels of that width, or in panels of bytes.
+inline constexpr int64_t kPanelsOfBytes = 0;
+void emit_packed(Emitter& emitter, int64_t width);
 
 // A candidate without `emit`, for a kernel that takes `cycles` on one core. An empty tile is left out of its
 // name.
@@ -38,7 +48,12 @@ Peak nominal_peak(Unit unit, int threads);
 
 // The cost model: cycles of one core, at the typical shapes.
 double elements_of(const Layout& layout);
-double moving_cycles(const Problem& problem);                        // To stream every operand once.
+double streaming_cycles(const Problem& problem);                     // To stream every operand once.
+double moving_cycles(const Problem& problem);                        // The same in the order of the output.
 double product_cycles(const Problem& problem, int64_t panel_width);  // Of a Conv or MatMul, its panels ready.
+double pair_speed();                                                 // Of multiplying i16, over FP32.
+double byte_product_cycles(const Problem& problem);
+// To read or write an operand whose elements are adjacent along another axis.
+double crossing_cycles(const Layout& layout, int axis);
 
 }  // namespace kiln::cpu

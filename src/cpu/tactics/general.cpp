@@ -45,7 +45,7 @@ double cycles_with(const Problem& problem, double per_output) {
 // Each patch of about a hundred rows packs the right-hand side again. Constant weights have tactics that do
 // the same work without that, so for them the estimate is set too high to be worth timing.
 double unpacked_product_cycles(const Problem& problem) {
-  const double penalty = problem.graph.constant(problem.input(1)) ? 3 : 1.3;
+  const double penalty = problem.graph.constant(problem.input(1)) ? 10 : 1.3;
   return penalty * product_cycles(problem, tile_routines().panel_width) +
          2 * elements_of(problem.input_layout(1));
 }

@@ -9,49 +9,12 @@
 namespace kiln::cpu {
 namespace {
 
-const Tensor* constant_weights(const Problem& problem) { return problem.graph.constant(problem.input(1)); }
-
-Array array_of(Tensor tensor) {
-  return {tensor.dtype(), tensor.shape(), row_major_strides(tensor.shape()), tensor.mutable_data()};
-}
-
 Ints batch_of(const Tensor& matrices) { return {matrices.shape().begin(), matrices.shape().end() - 2}; }
 
-void emit_packed_conv(Emitter& emitter, int64_t width) {
-  const Problem& problem = emitter.problem();
-  const auto& conv = *problem.only<ops::Conv>();
-  const BufferView panels = emitter.derived(
-      problem.input(1), fmt::format("cpu filters {} {}", conv.groups, width),
-      [&] { return Factor::of_filters(array_of(*constant_weights(problem)), conv.groups).packed(width); });
-  Step step = step_of(emitter, "packed_conv", conv_attributes(problem), &panels);
-  step.program = conv.epilogue;
-  emitter.add(std::move(step));
-}
-
-void emit_packed_matmul(Emitter& emitter, int64_t width) {
-  const Problem& problem = emitter.problem();
-  const auto& product = *problem.only<ops::MatMul>();
-  const Tensor& matrix = *constant_weights(problem);
-  const BufferView panels =
-      emitter.derived(problem.input(1), fmt::format("cpu matrix {} {}", product.transpose_b, width), [&] {
-        return Factor::of_matrices(array_of(matrix), product.transpose_b, batch_of(matrix)).packed(width);
-      });
-  Step step = step_of(emitter, "packed_matmul", {}, &panels);
-  step.program = product.epilogue;
-  emitter.add(std::move(step));
-}
-
-// The depthwise kernel reads floats, so bytes are widened by a step before it.
-Layout widened(const Layout& bytes) { return dense_layout(DType::f32, bytes.shape, Format::channels_last); }
-
-BufferView emit_widening(Emitter& emitter, const BufferView& bytes) {
-  const Layout layout = widened(bytes.layout);
-  BufferView floats{emitter.scratch(DType::f32, {ceil_div(extent_bytes(layout), sizeof(float))}).buffer,
-                    layout};
-  Program program = Program::identity(DType::i8);
-  program.cast(0, DType::f32);
-  emitter.add({.kernel = "pointwise", .reads = {bytes}, .writes = {floats}, .program = program});
-  return floats;
+Factor factor_of(const Problem& problem, const Array& weights) {
+  if (const auto* conv = problem.only<ops::Conv>()) return Factor::of_filters(weights, conv->groups);
+  return Factor::of_matrices(weights, problem.only<ops::MatMul>()->transpose_b,
+                             batch_of(*constant_weights(problem)));
 }
 
 void emit_depthwise(Emitter& emitter) {
@@ -65,7 +28,6 @@ void emit_depthwise(Emitter& emitter) {
     return transposed;
   });
   Step step = step_of(emitter, "depthwise_conv", window_attributes(conv.window), &lines);
-  if (conv.precision == Precision::int8) step.reads[0] = emit_widening(emitter, step.reads[0]);
   step.program = conv.epilogue;
   emitter.add(std::move(step));
 }
@@ -80,6 +42,23 @@ bool is_depthwise(const Problem& problem) {
 
 }  // namespace
 
+void emit_packed(Emitter& emitter, int64_t width) {
+  const Problem& problem = emitter.problem();
+  const auto* conv = problem.only<ops::Conv>();
+  const auto* product = problem.only<ops::MatMul>();
+  const std::string packing = conv ? fmt::format("cpu filters {} {}", conv->groups, width)
+                                   : fmt::format("cpu matrix {} {}", product->transpose_b, width);
+  const BufferView panels = emitter.derived(problem.input(1), packing, [&] {
+    const Array weights = array_of(*constant_weights(problem));
+    const Factor factor = factor_of(problem, weights);
+    return width == kPanelsOfBytes ? factor.packed_bytes() : factor.packed(width);
+  });
+  Step step = conv ? step_of(emitter, "packed_conv", conv_attributes(problem), &panels)
+                   : step_of(emitter, "packed_matmul", {}, &panels);
+  step.program = conv ? conv->epilogue : product->epilogue;
+  emitter.add(std::move(step));
+}
+
 std::vector<Candidate> packed_candidates(const Problem& problem, int threads) {
   const auto* conv = problem.only<ops::Conv>();
   if (!conv && !problem.only<ops::MatMul>()) return {};
@@ -89,14 +68,17 @@ std::vector<Candidate> packed_candidates(const Problem& problem, int threads) {
   const int64_t columns =
       conv ? weights->shape()[0] / conv->groups : problem.output_layout().shape.back().typical();
   std::vector<Candidate> candidates;
+  const auto add = [&](const std::string& tile, double cycles, int64_t width) {
+    candidates.push_back(describe_candidate(problem, Unit::cpu_vector, tile, "any", cycles, threads));
+    candidates.back().emit = [width](Emitter& emitter) { emit_packed(emitter, width); };
+  };
+  if (weights->dtype() == DType::i8 && problem.input_layout(0).dtype == DType::i8) {
+    add(fmt::format("m{}k{}", kTileRows, kQuad), byte_product_cycles(problem), kPanelsOfBytes);
+    // Floats can only win where much of each quad would be padding.
+    if (!conv || weights->shape()[1] >= kQuad) return candidates;
+  }
   for (int64_t width = kPanelStep; width <= tile_routines().panel_width; width *= 2) {
-    Candidate candidate =
-        describe_candidate(problem, Unit::cpu_vector, fmt::format("m{}n{}", kTileRows, width), "any",
-                           product_cycles(problem, width), threads);
-    candidate.emit = [width, emit = conv ? emit_packed_conv : emit_packed_matmul](Emitter& emitter) {
-      emit(emitter, width);
-    };
-    candidates.push_back(std::move(candidate));
+    add(fmt::format("m{}n{}", kTileRows, width), product_cycles(problem, width), width);
     if (width >= columns) break;
   }
   return candidates;
@@ -109,8 +91,6 @@ std::vector<Candidate> depthwise_candidates(const Problem& problem, int threads)
   Candidate candidate =
       describe_candidate(problem, Unit::cpu_vector, "depthwise", "nhwc",
                          moving_cycles(problem) + multiplies / tile_routines().lanes, threads);
-  if (problem.input_layout(0).dtype == DType::i8)
-    candidate.workspace_bytes = extent_bytes(widened(problem.input_layout(0))).upper();
   candidate.emit = emit_depthwise;
   return {candidate};
 }

@@ -3,56 +3,26 @@
 #include <algorithm>
 
 #include "core/scalar_functions.h"
-#include "cpu/kernels/vector/routines.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/kernels/vector/elements.cpp"
 #include <hwy/foreach_target.h>
 // Highway needs this order.
 #include <hwy/contrib/math/math-inl.h>
-#include <hwy/highway.h>
+
+#include "cpu/kernels/vector/exponential-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace kiln::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
-using Floats = hn::ScalableTag<float>;
-using V = hn::Vec<Floats>;
-constexpr int kLanes = hn::MaxLanes(Floats());
-
-HWY_INLINE V splat(float value) { return hn::Set(Floats(), value); }
 HWY_INLINE V truth(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, splat(1)); }
-HWY_INLINE V keep_nan(V x, V otherwise) { return hn::IfThenElse(hn::IsNaN(x), x, otherwise); }
 HWY_INLINE V least(V a, V b) { return keep_nan(a, hn::IfThenElse(hn::Lt(a, b), a, b)); }
 HWY_INLINE V greatest(V a, V b) { return keep_nan(a, hn::IfThenElse(hn::Gt(a, b), a, b)); }
 
 // Beyond these bounds the result is 0 or infinite, and Highway's Exp is not defined.
 HWY_INLINE V exponential(V x) {
   return keep_nan(x, hn::Exp(Floats(), hn::Clamp(x, splat(-110), splat(100))));
-}
-
-template <size_t kCount>
-HWY_INLINE V polynomial(V x, const float (&highest_first)[kCount]) {
-  V sum = splat(highest_first[0]);
-  KILN_UNROLL for (size_t i = 1; i < kCount; ++i) sum = hn::MulAdd(sum, x, splat(highest_first[i]));
-  return sum;
-}
-
-// A cheaper exp, for where it is added to 1: it gives no result below 1e-38, overflows from 88.4
-// instead of 88.7, and does not keep a NaN.
-HWY_INLINE V quick_exponential(V x) {
-  constexpr float kSeries[] = {1.f / 720, 1.f / 120, 1.f / 24, 1.f / 6, 1.f / 2, 1, 1};
-  constexpr float kLog2E = 1.44269504f, kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
-  // Adding this rounds to an integer, and leaves it in the low bits with the bias of a float's exponent.
-  constexpr float kRounder = (3 << 22) + 127;
-  x = hn::Clamp(x, splat(-87), splat(89));
-  const V biased = hn::MulAdd(x, splat(kLog2E), splat(kRounder)), power = hn::Sub(biased, splat(kRounder));
-  const V rest = hn::NegMulAdd(power, splat(kLn2Low), hn::NegMulAdd(power, splat(kLn2High), x));
-  const V scale =
-      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), biased)));
-  return hn::Mul(polynomial(rest, kSeries), scale);
 }
 
 // The Maclaurin series near zero, and elsewhere formula 7.1.26 of Abramowitz and Stegun.
@@ -164,15 +134,43 @@ void transpose(const float* from, int64_t from_stride, float* to, int64_t to_str
   }
 }
 
+void interleave(const float* from, int64_t from_stride, float* to, int64_t rows, int64_t columns) {
+  const Floats d;
+  int64_t row = 0;
+  for (; row + kLanes <= rows; row += kLanes) {
+    const V a = hn::LoadU(d, from + row), b = hn::LoadU(d, from + from_stride + row);
+    const V last = hn::LoadU(d, from + (columns - 1) * from_stride + row);
+    if (columns == 2) hn::StoreInterleaved2(a, b, d, to + 2 * row);
+    if (columns == 3) hn::StoreInterleaved3(a, b, last, d, to + 3 * row);
+    if (columns == 4)
+      hn::StoreInterleaved4(a, b, hn::LoadU(d, from + 2 * from_stride + row), last, d, to + 4 * row);
+  }
+  for (; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i) to[row * columns + i] = from[i * from_stride + row];
+  }
+}
+
+void deinterleave(const float* from, float* to, int64_t to_stride, int64_t rows, int64_t columns) {
+  const Floats d;
+  int64_t column = 0;
+  for (; column + kLanes <= columns; column += kLanes) {
+    V lines[4];
+    if (rows == 2) hn::LoadInterleaved2(d, from + 2 * column, lines[0], lines[1]);
+    if (rows == 3) hn::LoadInterleaved3(d, from + 3 * column, lines[0], lines[1], lines[2]);
+    if (rows == 4) hn::LoadInterleaved4(d, from + 4 * column, lines[0], lines[1], lines[2], lines[3]);
+    for (int64_t i = 0; i < rows; ++i) hn::StoreU(lines[i], d, to + i * to_stride + column);
+  }
+  for (; column < columns; ++column) {
+    for (int64_t i = 0; i < rows; ++i) to[i * to_stride + column] = from[column * rows + i];
+  }
+}
+
 using Bytes = hn::Rebind<int8_t, Floats>;
 using Integers = hn::RebindToSigned<Floats>;
 
 void widen_bytes(const int8_t* from, float* to, int64_t count) {
   int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    hn::StoreU(hn::ConvertTo(Floats(), hn::PromoteTo(Integers(), hn::LoadU(Bytes(), from + i))), Floats(),
-               to + i);
-  }
+  for (; i + kLanes <= count; i += kLanes) hn::StoreU(load_floats(Floats(), from + i), Floats(), to + i);
   for (; i < count; ++i) to[i] = from[i];
 }
 
@@ -189,7 +187,8 @@ void narrow_to_bytes(const float* from, int8_t* to, int64_t count) {
 }  // namespace
 
 const ElementRoutines* element_routines_here() {
-  static constexpr ElementRoutines kRoutines{&find_map, &transpose, &widen_bytes, &narrow_to_bytes};
+  static constexpr ElementRoutines kRoutines{&find_map,     &transpose,   &interleave,
+                                             &deinterleave, &widen_bytes, &narrow_to_bytes};
   return &kRoutines;
 }
 

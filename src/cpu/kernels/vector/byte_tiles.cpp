@@ -1,0 +1,251 @@
+#include "cpu/kernels/vector/targets.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "cpu/kernels/vector/strips.h"
+
+#if defined(__linux__) && defined(__aarch64__)
+#include <sys/auxv.h>
+#endif
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/vector/byte_tiles.cpp"
+#include <hwy/foreach_target.h>
+// Highway needs this order.
+#include <hwy/cache_control.h>
+
+#include "cpu/kernels/vector/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+// A lane holds one column's sum, or one quad of its weights.
+using Words = hn::RebindToSigned<Floats>;
+using V = hn::Vec<Words>;
+
+HWY_INLINE V broadcast_word(const void* row, int64_t index) {
+  int32_t word = 0;
+  std::memcpy(&word, static_cast<const std::byte*>(row) + index * sizeof(word), sizeof(word));
+  return hn::Set(Words(), word);
+}
+
+struct Sum {
+  V first, second;  // Only the pairs on NEON use both.
+};
+
+// A method gives the form of the rows, in which a quad is kSteps words, and how each word is multiplied.
+
+// Rows and weights are pairs of i16 already, and the sums stay integers.
+struct Pairs {
+  static constexpr int kSteps = 1, kOffset = 0, kVectors = 2;
+
+  static HWY_INLINE V factor(V pairs, int) { return pairs; }
+  static HWY_INLINE V total(const Sum& sum) { return hn::RearrangeToOddPlusEven(sum.first, sum.second); }
+#if HWY_TARGET == HWY_SCALAR
+  static HWY_INLINE void add(Sum& sum, V left, V right) {
+    const int32_t a = hn::GetLane(left), b = hn::GetLane(right);
+    sum.first = hn::Add(sum.first, hn::Set(Words(), static_cast<int16_t>(a) * static_cast<int16_t>(b)));
+    sum.first = hn::Add(sum.first, hn::Set(Words(), (a >> 16) * (b >> 16)));
+  }
+#else
+  using Halves = hn::Repartition<int16_t, Words>;
+
+  static HWY_INLINE void add(Sum& sum, V left, V right) {
+    sum.first = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(Halves(), left),
+                                              hn::BitCast(Halves(), right), sum.first, sum.second);
+#if HWY_COMPILER_GCC && HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
+    asm("" : "+v"(sum.first.raw));  // Else the compiler reorders the additions, and runs out of registers.
+#endif
+  }
+#endif
+};
+
+// Takes a quad as two pairs: first its even bytes, then the odd ones.
+struct SplitQuads : Pairs {
+  using Element = int16_t;
+  static constexpr int kSteps = 2;
+  static constexpr int kOrder[kQuad] = {0, 2, 1, 3};
+
+  static HWY_INLINE V factor(V quads, int step) {
+#if HWY_TARGET == HWY_SCALAR
+    const int32_t bytes = hn::GetLane(quads) >> 8 * step;
+    return hn::Set(Words(), static_cast<int8_t>(bytes >> 16) * 65536 +
+                                static_cast<uint16_t>(static_cast<int8_t>(bytes)));
+#else
+    const auto halves = hn::BitCast(Halves(), quads);
+    return hn::BitCast(Words(), hn::ShiftRight<8>(step == 0 ? hn::ShiftLeft<8>(halves) : halves));
+#endif
+  }
+};
+
+// Highway 1.0 has neither VNNI nor Arm's dot product, which multiply whole quads.
+#undef KILN_HAS_QUADS
+#if HWY_COMPILER_GCC && (HWY_TARGET == HWY_AVX3 || (HWY_TARGET == HWY_NEON && defined(HWCAP_ASIMDDP)))
+#define KILN_HAS_QUADS
+struct Quads {
+  using Element = uint8_t;
+  // VNNI takes the rows unsigned.
+  static constexpr int kSteps = 1, kOffset = HWY_ARCH_X86 ? 128 : 0, kVectors = 4;
+  static constexpr int kOrder[kQuad] = {0, 1, 2, 3};
+
+#if HWY_ARCH_X86
+  static bool is_supported() { return __builtin_cpu_supports("avx512vnni"); }
+  static HWY_INLINE void add(Sum& sum, V left, V right) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.first.raw) : "v"(left.raw), "v"(right.raw));
+  }
+#else
+  static bool is_supported() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
+  static HWY_INLINE void add(Sum& sum, V left, V right) {
+    asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b"
+        : "+w"(sum.first.raw)
+        : "w"(left.raw), "w"(right.raw));
+  }
+#endif
+  static HWY_INLINE V factor(V quads, int) { return quads; }
+  static HWY_INLINE V total(const Sum& sum) { return sum.first; }
+};
+#endif
+
+template <class Method>
+HWY_INLINE void recode_line(const int8_t* HWY_RESTRICT from, typename Method::Element* HWY_RESTRICT to,
+                            int64_t count) {
+  int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR
+  const hn::FixedTag<int8_t, 16 / Method::kSteps> d;
+  constexpr int8_t kShuffle[16] = {0, 2, 1, 3, 4, 6, 5, 7};
+  for (; done + hn::MaxLanes(d) <= count; done += hn::MaxLanes(d)) {
+    const auto bytes = hn::LoadU(d, from + done);
+    if constexpr (Method::kSteps == 1) {
+      hn::StoreU(hn::Xor(bytes, hn::Set(d, -Method::kOffset)), d, reinterpret_cast<int8_t*>(to + done));
+    } else {
+      const hn::FixedTag<int16_t, 8> wide;
+      hn::StoreU(hn::PromoteTo(wide, hn::TableLookupBytes(bytes, hn::LoadU(d, kShuffle))), wide, to + done);
+    }
+  }
+#endif
+  for (; done < count; done += kQuad) {
+    KILN_UNROLL for (int i = 0; i < kQuad; ++i) {
+      const int64_t source = done + Method::kOrder[i];
+      to[done + i] = (source < count ? from[source] : 0) + Method::kOffset;
+    }
+  }
+}
+
+template <class Method>
+void recode(const int8_t* from, int64_t stride, std::byte* to, int64_t rows, int64_t columns) {
+  const int64_t padded = (columns + kQuad - 1) / kQuad * kQuad;
+  if (stride == padded && columns == padded) columns *= std::exchange(rows, 1);
+  for (int64_t row = 0; row < rows; ++row) {
+    recode_line<Method>(from + row * stride, reinterpret_cast<typename Method::Element*>(to) + row * padded,
+                        columns);
+  }
+}
+
+// Where each vector of a strip has its weights: in panels of kPanelStep columns.
+template <int kVectors>
+struct Columns {
+  HWY_INLINE Columns(const PanelProduct& product, const Strip& strip)
+      : panel_size(product.piece_count * product.depth * kPanelStep),
+        first(static_cast<const int32_t*>(product.panel) + strip.column / kPanelStep * panel_size +
+              strip.column % kPanelStep) {}
+
+  HWY_INLINE V load(int v) const {
+    return hn::LoadU(Words(), first + v * kLanes / kPanelStep * panel_size + v * kLanes % kPanelStep);
+  }
+
+  int64_t panel_size;
+  const int32_t* first;
+};
+
+// What each sum starts from, so that the rows' offset cancels.
+template <class Method, int kVectors>
+HWY_INLINE void find_starts(Columns<kVectors> columns, Sum (&starts)[kVectors]) {
+  KILN_UNROLL for (int v = 0; v < kVectors; ++v) starts[v].first = starts[v].second = hn::Zero(Words());
+  if constexpr (Method::kOffset != 0) {
+    const V offsets = hn::BitCast(Words(), hn::Set(hn::Repartition<uint8_t, Words>(), Method::kOffset));
+    for (int64_t done = 0; done < columns.panel_size; done += kPanelStep, columns.first += kPanelStep) {
+      KILN_UNROLL for (int v = 0; v < kVectors; ++v) Method::add(starts[v], offsets, columns.load(v));
+    }
+    KILN_UNROLL for (int v = 0; v < kVectors; ++v) starts[v].first = hn::Neg(starts[v].first);
+  }
+}
+
+template <class Method, int kRows, int kVectors>
+void multiply_strip(const PanelProduct& product, const Strip& strip, const Destination& to) {
+  const Floats floats;
+  const float* prefetch = strip.prefetch;
+  const int64_t depth = product.depth, prefetch_step = strip.prefetch_step, stride = to.stride;
+  Sum starts[kVectors];
+  find_starts<Method>(Columns<kVectors>(product, strip), starts);
+  for (int64_t row = strip.row; row < strip.row + strip.tiles * kRows; row += kRows) {
+    Sum sums[kRows][kVectors];
+    KILN_FOR_TILE(r, v) sums[r][v] = starts[v];
+    Columns<kVectors> columns(product, strip);
+    for (int64_t piece = 0; piece < product.piece_count; ++piece) {
+      const void* rows[kRows];
+      KILN_UNROLL for (int r = 0; r < kRows; ++r) rows[r] =
+          product.pieces[(row + r) * product.piece_count + piece];
+      for (int64_t k = 0; k < depth; ++k, columns.first += kPanelStep, prefetch += prefetch_step) {
+        hwy::Prefetch(prefetch);
+        KILN_UNROLL for (int step = 0; step < Method::kSteps; ++step) {
+          V right[kVectors];
+          KILN_UNROLL for (int v = 0; v < kVectors; ++v) right[v] = Method::factor(columns.load(v), step);
+          KILN_FOR_TILE(r, v)
+          Method::add(sums[r][v], broadcast_word(rows[r], k * Method::kSteps + step), right[v]);
+        }
+      }
+    }
+    float* results = to.data + row * stride + strip.column;
+    KILN_FOR_TILE(r, v) {
+      const V total = Method::total(sums[r][v]);
+      hn::StoreU(std::is_same_v<Method, Pairs> ? hn::BitCast(floats, total) : hn::ConvertTo(floats, total),
+                 floats, results + r * stride + v * kLanes);
+    }
+  }
+}
+
+template <class Method, int... kIndex>
+constexpr auto strip_table(std::integer_sequence<int, kIndex...>) {
+  return std::array{&multiply_strip<Method, kIndex / Method::kVectors + 1, kIndex % Method::kVectors + 1>...};
+}
+
+template <class Method>
+void multiply(const PanelProduct& product, const Destination& to) {
+  static constexpr auto kStrips =
+      strip_table<Method>(std::make_integer_sequence<int, kTileRows * Method::kVectors>());
+  multiply_in_strips(product, to, kStrips, kLanes);
+}
+
+template <class Method>
+constexpr ByteRoutines kRoutines{std::max(Method::kVectors * kLanes, kPanelStep),
+                                 Method::kSteps* kQuad,
+                                 std::byte{Method::kOffset},
+                                 &recode<Method>,
+                                 &multiply<Method>,
+                                 &multiply<Pairs>};
+
+}  // namespace
+
+const ByteRoutines* byte_routines_here() {
+#ifdef KILN_HAS_QUADS
+  if (Quads::is_supported()) return &kRoutines<Quads>;
+#endif
+  return &kRoutines<SplitQuads>;
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(byte_routines_here);
+
+const ByteRoutines& byte_routines() { return *HWY_DYNAMIC_DISPATCH(byte_routines_here)(); }
+
+}  // namespace kiln::cpu
+#endif

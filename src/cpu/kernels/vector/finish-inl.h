@@ -1,0 +1,98 @@
+// Takes a tile of sums from registers to a Destination. Highway includes this once for each instruction set.
+#if defined(KILN_FINISH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef KILN_FINISH_INL_H
+#undef KILN_FINISH_INL_H
+#else
+#define KILN_FINISH_INL_H
+#endif
+
+#include "cpu/kernels/vector/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+
+// Keeps a NaN. Only on x86 do Min and Max promise that, of their second operand.
+template <class V>
+HWY_INLINE V clamped(V x, V lower, V upper) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  return hn::Min(upper, hn::Max(lower, x));
+#else
+  x = hn::IfThenElse(hn::Lt(x, lower), lower, x);
+  return hn::IfThenElse(hn::Gt(x, upper), upper, x);
+#endif
+}
+
+template <class D>
+HWY_INLINE void store_rounded(D d, hn::Vec<D> x, int8_t* to) {
+#if HWY_TARGET == HWY_AVX2
+  if constexpr (hn::MaxLanes(D()) == 8) {
+    // The conversion makes 0x80000000 of a NaN. Each half of the vector then gathers its low bytes.
+    const __m256i low_bytes = _mm256_setr_epi32(0x0C080400, -1, -1, -1, -1, 0x0C080400, -1, -1);
+    const __m256i halves = _mm256_shuffle_epi8(_mm256_cvtps_epi32(x.raw), low_bytes);
+    const __m128i joined = _mm_or_si128(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    return _mm_storel_epi64(reinterpret_cast<__m128i*>(to), joined);
+  }
+#endif
+  // Adding this rounds to an integer, ties to even, and leaves it in the low bits.
+  const auto rounded = hn::IfThenZeroElse(hn::IsNaN(x), hn::Add(x, hn::Set(d, 3 << 22)));
+  const hn::Rebind<uint8_t, D> bytes;
+  hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(hn::RebindToUnsigned<D>(), rounded)), bytes,
+             reinterpret_cast<uint8_t*>(to));
+}
+
+template <class D, int kRows, int kVectors>
+HWY_INLINE void add_byte_residual(D d, hn::Vec<D> (&sums)[kRows][kVectors], const Destination& to,
+                                  int64_t row, int64_t column) {
+  constexpr int kStep = hn::MaxLanes(D());
+  const int8_t* bytes = to.byte_residual + row * to.residual_stride + column;
+  KILN_FOR_TILE(r, v) {
+    auto term =
+        hn::Mul(load_floats(d, bytes + r * to.residual_stride + v * kStep), hn::Set(d, to.residual_scale));
+    if (to.residual_bias) term = hn::Add(term, hn::LoadU(d, to.residual_bias + column + v * kStep));
+    sums[r][v] = hn::Add(sums[r][v], term);
+  }
+}
+
+// The tile lies at `row` and `column` of the destination.
+template <bool kIsPlain, class D, int kRows, int kVectors>
+HWY_INLINE void finish_tile(D d, hn::Vec<D> (&sums)[kRows][kVectors], const Destination& to, int64_t row,
+                            int64_t column) {
+  constexpr int kStep = hn::MaxLanes(D());
+  if (!kIsPlain && to.scale) {
+    KILN_FOR_TILE(r, v) sums[r][v] = hn::Mul(sums[r][v], hn::LoadU(d, to.scale + column + v * kStep));
+  }
+  if (to.bias) {
+    KILN_FOR_TILE(r, v) sums[r][v] = hn::Add(sums[r][v], hn::LoadU(d, to.bias + column + v * kStep));
+  }
+  if (to.residual) {
+    const float* residual = to.residual + row * to.residual_stride + column;
+    KILN_FOR_TILE(r, v) {
+      sums[r][v] = hn::Add(sums[r][v], hn::LoadU(d, residual + r * to.residual_stride + v * kStep));
+    }
+  }
+  if constexpr (!kIsPlain) {
+    if (to.byte_residual) add_byte_residual(d, sums, to, row, column);
+  }
+  if (to.slope) {
+    KILN_FOR_TILE(r, v) {
+      const auto sloped = hn::Mul(sums[r][v], hn::LoadU(d, to.slope + column + v * kStep));
+      sums[r][v] = hn::IfThenElse(hn::Lt(sums[r][v], hn::Zero(d)), sloped, sums[r][v]);
+    }
+  }
+  const auto lower = hn::Set(d, to.lower), upper = hn::Set(d, to.upper);
+  const int64_t stride = to.stride, start = row * stride + column;
+  if constexpr (!kIsPlain) {
+    if (int8_t* bytes = to.bytes) {
+      KILN_FOR_TILE(r, v)
+      store_rounded(d, clamped(sums[r][v], lower, upper), bytes + start + r * stride + v * kStep);
+      return;
+    }
+  }
+  float* data = to.data + start;
+  KILN_FOR_TILE(r, v) hn::StoreU(clamped(sums[r][v], lower, upper), d, data + r * stride + v * kStep);
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

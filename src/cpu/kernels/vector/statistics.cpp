@@ -1,0 +1,92 @@
+#include "cpu/kernels/vector/targets.h"
+
+#include <algorithm>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/vector/statistics.cpp"
+#include <hwy/foreach_target.h>
+// Highway needs this order.
+#include "cpu/kernels/vector/exponential-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+// The end of a line, as a whole vector.
+HWY_INLINE V load_padded(const float* x, int64_t count, float filler) {
+  float padded[kLanes];
+  for (int i = 0; i < kLanes; ++i) padded[i] = i < count ? x[i] : filler;
+  return hn::LoadU(Floats(), padded);
+}
+
+// Short runs are added as floats, and their sums as doubles, so that a long line loses no precision.
+template <bool kSquares>
+double sum_around(const float* x, float mean, int64_t count) {
+  constexpr int64_t kRun = 16 * kLanes;
+  double total = 0;
+  for (int64_t start = 0; start < count; start += kRun) {
+    V sum = splat(0);
+    for (int64_t i = start; i < std::min(count, start + kRun); i += kLanes) {
+      const V term =
+          hn::Sub(i + kLanes <= count ? hn::LoadU(Floats(), x + i) : load_padded(x + i, count - i, mean),
+                  splat(mean));
+      sum = kSquares ? hn::MulAdd(term, term, sum) : hn::Add(sum, term);
+    }
+    total += hn::GetLane(hn::SumOfLanes(Floats(), sum));
+  }
+  return total;
+}
+
+double sum(const float* x, int64_t count) { return sum_around<false>(x, 0, count); }
+
+// Of what is not positive. A masked score gives exactly 0.
+HWY_INLINE V weight_of(V x) {
+  return keep_nan(x, hn::IfThenZeroElse(hn::Lt(x, splat(-87)), quick_exponential(x)));
+}
+
+double exponentiate(const float* x, float* result, int64_t count) {
+  const Floats d;
+  const int64_t whole = count / kLanes * kLanes;
+  const V rest = whole < count ? load_padded(x + whole, count - whole, -kInfinity) : splat(-kInfinity);
+  V largest = rest;
+  for (int64_t i = 0; i < whole; i += kLanes) largest = hn::Max(largest, hn::LoadU(d, x + i));
+  largest = hn::MaxOfLanes(d, largest);
+  for (int64_t i = 0; i < whole; i += kLanes)
+    hn::StoreU(weight_of(hn::Sub(hn::LoadU(d, x + i), largest)), d, result + i);
+  float last[kLanes];
+  hn::StoreU(weight_of(hn::Sub(rest, largest)), d, last);
+  std::copy_n(last, count - whole, result + whole);
+  return sum(result, count);
+}
+
+void standardize(float* x, float mean, float factor, const float* scale, const float* shift, int64_t count) {
+  const Floats d;
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    const V standard = hn::Mul(hn::Sub(hn::LoadU(d, x + i), splat(mean)), splat(factor));
+    hn::StoreU(hn::Add(hn::Mul(standard, hn::LoadU(d, scale + i)), hn::LoadU(d, shift + i)), d, x + i);
+  }
+  for (; i < count; ++i) x[i] = (x[i] - mean) * factor * scale[i] + shift[i];
+}
+
+}  // namespace
+
+const LineRoutines* line_routines_here() {
+  static constexpr LineRoutines kRoutines{&exponentiate, &sum, &sum_around<true>, &standardize};
+  return &kRoutines;
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(line_routines_here);
+
+const LineRoutines& line_routines() { return *HWY_DYNAMIC_DISPATCH(line_routines_here)(); }
+
+}  // namespace kiln::cpu
+#endif

@@ -1,0 +1,200 @@
+#include "cpu/kernels/vector/targets.h"
+
+#include <algorithm>
+
+#include "cpu/kernels/winograd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/vector/winograd_transforms.cpp"
+#include <hwy/foreach_target.h>
+// Highway needs this order.
+#include <hwy/cache_control.h>
+
+#include "cpu/kernels/vector/floats-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace kiln::cpu::HWY_NAMESPACE {
+namespace {
+
+// The two arithmetics: what an input's points, and their products, are computed in.
+struct Real {
+  using Input = float;
+  using Point = float;
+  using Product = float;
+  static constexpr float kNear = kNearPoint, kFar = kFarPoint, kInfinityScale = 1;
+};
+
+struct Whole {
+  using Input = int8_t;
+  using Point = int16_t;
+  using Product = int32_t;
+  static constexpr int kNear = 1, kFar = 2, kInfinityScale = whole_scale(4);
+};
+
+template <class V, class Number>
+HWY_INLINE V times(Number factor, V x) {
+  return hn::Mul(hn::Set(hn::DFromV<V>(), factor), x);
+}
+
+template <class V>
+HWY_INLINE V plus_times(V sum, float factor, V x) {
+  return hn::MulAdd(hn::Set(hn::DFromV<V>(), factor), x, sum);
+}
+
+template <class V>
+HWY_INLINE V plus_times(V sum, int factor, V x) {
+  return hn::Add(sum, times(factor, x));
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_input(D d, const float* from) {
+  return hn::LoadU(d, from);
+}
+
+template <class D>
+HWY_INLINE hn::Vec<D> load_input(D d, const int8_t* from) {
+  return hn::PromoteTo(d, hn::LoadU(hn::Rebind<int8_t, D>(), from));
+}
+
+template <int kSide>
+HWY_INLINE hn::Vec<Floats> to_sum(hn::Vec<Floats> x) {
+  return x;
+}
+
+// Divides by whole_scale(kSide)^2, which is 4 or 9 * 64. An odd factor is undone even after wrapping.
+template <int kSide>
+HWY_INLINE hn::Vec<Floats> to_sum(hn::Vec<hn::RebindToSigned<Floats>> x) {
+  constexpr int32_t kNinth = 0x38E38E39;  // Modulo 2^32.
+  return hn::ConvertTo(Floats(), kSide == 2 ? hn::ShiftRight<2>(x) : hn::ShiftRight<6>(times(kNinth, x)));
+}
+
+// In place. The coefficients for a point are those of the polynomial whose roots are the other finite points.
+template <class Kind, class V>
+HWY_INLINE void to_points(V (&x)[4]) {
+  const V zero = hn::Sub(x[2], x[0]), one = hn::Add(x[2], x[1]);
+  x[3] = hn::Sub(x[3], x[1]);
+  x[2] = hn::Sub(x[2], x[1]);
+  x[1] = one;
+  x[0] = zero;
+}
+
+template <class Kind, class V>
+HWY_INLINE void to_points(V (&x)[6]) {
+  constexpr auto kNear = Kind::kNear, kFar = Kind::kFar, kNear2 = kNear * kNear, kFar2 = kFar * kFar;
+  const V near_even = plus_times(x[4], -kFar2, x[2]), near_odd = plus_times(x[3], -kFar2, x[1]);
+  const V far_even = plus_times(x[4], -kNear2, x[2]), far_odd = plus_times(x[3], -kNear2, x[1]);
+  x[0] = plus_times(plus_times(x[4], -kNear2 - kFar2, x[2]), kNear2 * kFar2, x[0]);
+  x[5] = plus_times(plus_times(x[5], -kNear2 - kFar2, x[3]), kNear2 * kFar2, x[1]);
+  x[1] = plus_times(near_even, kNear, near_odd);
+  x[2] = plus_times(near_even, -kNear, near_odd);
+  x[3] = plus_times(far_even, kFar, far_odd);
+  x[4] = plus_times(far_even, -kFar, far_odd);
+}
+
+// In place. Pixel i is the sum of each point's value times its i-th power.
+template <class Kind, class V>
+HWY_INLINE void to_pixels(V (&x)[4]) {
+  x[0] = hn::Add(x[0], hn::Add(x[1], x[2]));
+  x[1] = hn::Add(x[3], hn::Sub(x[1], x[2]));
+}
+
+template <class Kind, class V>
+HWY_INLINE void to_pixels(V (&x)[6]) {
+  constexpr auto kNear = Kind::kNear, kFar = Kind::kFar, kNear2 = kNear * kNear, kFar2 = kFar * kFar;
+  const V near_even = hn::Add(x[1], x[2]), near_odd = hn::Sub(x[1], x[2]);
+  const V far_even = hn::Add(x[3], x[4]), far_odd = hn::Sub(x[3], x[4]);
+  x[0] = hn::Add(x[0], hn::Add(near_even, far_even));
+  x[1] = plus_times(times(kNear, near_odd), kFar, far_odd);
+  x[2] = plus_times(times(kNear2, near_even), kFar2, far_even);
+  x[3] = plus_times(plus_times(times(Kind::kInfinityScale, x[5]), kNear2 * kNear, near_odd), kFar2 * kFar,
+                    far_odd);
+}
+
+// The last vector of ragged channels overlaps the one before.
+template <class Kind, int kSide, int kMostLanes = kPanelStep>
+void transform_input(const void* const* pixels, int64_t ahead, int64_t channels, float* points,
+                     int64_t point_stride) {
+  using Input = typename Kind::Input;
+  using Point = typename Kind::Point;
+  const hn::CappedTag<Point, kMostLanes> d;
+  constexpr int64_t kPoints = kSide + 2, kStep = hn::MaxLanes(d), kCacheLine = 64 / sizeof(Input);
+  if constexpr (kStep > kFewestWinogradChannels) {
+    if (channels < kStep)
+      return transform_input<Kind, kSide, kFewestWinogradChannels>(pixels, ahead, channels, points,
+                                                                   point_stride);
+  }
+  for (int64_t next = 0; next < channels; next += kStep) {
+    const int64_t channel = std::min(next, channels - kStep);
+    hn::Vec<decltype(d)> rows[kPoints][kPoints], column[kPoints];
+    if (next % kCacheLine == 0) {
+      KILN_UNROLL for (int y = 0; y < kPoints; ++y) {
+        KILN_UNROLL for (int x = 2; x < kPoints; ++x)
+            hwy::Prefetch(static_cast<const Input*>(pixels[y * kPoints + x]) + ahead + next);
+      }
+    }
+    KILN_UNROLL for (int y = 0; y < kPoints; ++y) {
+      KILN_UNROLL for (int x = 0; x < kPoints; ++x) rows[y][x] =
+          load_input(d, static_cast<const Input*>(pixels[y * kPoints + x]) + channel);
+      to_points<Kind>(rows[y]);
+    }
+    float* point = points;
+    KILN_UNROLL for (int x = 0; x < kPoints; ++x) {
+      KILN_UNROLL for (int y = 0; y < kPoints; ++y) column[y] = rows[y][x];
+      to_points<Kind>(column);
+      KILN_UNROLL for (int y = 0; y < kPoints; ++y, point += point_stride) {
+        hn::StoreU(column[y], d, reinterpret_cast<Point*>(point) + channel);
+      }
+    }
+  }
+}
+
+template <class Kind, int kSide>
+void transform_output(const float* points, int64_t point_stride, int64_t tiles, int64_t columns,
+                      float* pixels) {
+  constexpr int kPoints = kSide + 2;
+  const hn::Rebind<typename Kind::Product, Floats> d;
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      hn::Vec<decltype(d)> folded[kPoints][kPoints], row[kPoints];
+      const float* point = points + tile * columns + i;
+      KILN_UNROLL for (int x = 0; x < kPoints; ++x) {
+        KILN_UNROLL for (int y = 0; y < kPoints; ++y, point += point_stride) {
+          folded[x][y] = hn::BitCast(d, hn::LoadU(Floats(), point));
+        }
+        to_pixels<Kind>(folded[x]);
+      }
+      KILN_UNROLL for (int y = 0; y < kSide; ++y) {
+        KILN_UNROLL for (int x = 0; x < kPoints; ++x) row[x] = folded[x][y];
+        to_pixels<Kind>(row);
+        float* first = pixels + (y * tiles + tile) * kSide * columns + i;
+        KILN_UNROLL for (int x = 0; x < kSide; ++x)
+            hn::StoreU(to_sum<kSide>(row[x]), Floats(), first + x * columns);
+      }
+    }
+  }
+}
+
+template <class Kind, int kSide>
+constexpr WinogradRoutines kRoutines{&transform_input<Kind, kSide>, &transform_output<Kind, kSide>};
+
+}  // namespace
+
+const WinogradRoutines* winograd_routines_here(int64_t side, bool reads_bytes) {
+  if (reads_bytes) return side == 2 ? &kRoutines<Whole, 2> : &kRoutines<Whole, 4>;
+  return side == 2 ? &kRoutines<Real, 2> : &kRoutines<Real, 4>;
+}
+
+}  // namespace kiln::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace kiln::cpu {
+
+HWY_EXPORT(winograd_routines_here);
+
+const WinogradRoutines& winograd_routines(int64_t side, bool reads_bytes) {
+  return *HWY_DYNAMIC_DISPATCH(winograd_routines_here)(side, reads_bytes);
+}
+
+}  // namespace kiln::cpu
+#endif
