@@ -44,6 +44,8 @@ class Result:
     kiln: Measurement | None = None
     cold_build_s: float | None = None
     warm_build_s: float | None = None
+    enqueue_us: float | None = None
+    arena_per_live: float | None = None  # The activations' memory over the most that is live at once.
     peers: dict[str, Measurement] = field(default_factory=dict)
     fastest_peer: str | None = None
     ratio: float | None = None  # The fastest peer's time over Kiln's.
@@ -122,6 +124,9 @@ class Comparison:
             error = job.error_of(list(outputs.values()))
         timing = json.loads(self.kiln("bench", engine, "--json", "--runs", self.options.runs))
         result.device = timing["target"]["name"]
+        result.enqueue_us = timing.get("enqueue_us")
+        memory = json.loads(self.kiln("inspect", engine, "--json", on_device=False))
+        result.arena_per_live = memory["arena_bytes"] / max(memory["live_bytes"], 1)
         result.kiln = Measurement(timing["median_ms"], error)
         return result.kiln
 
@@ -130,8 +135,9 @@ class Comparison:
         self.kiln(*arguments, cache=cache)
         return time.perf_counter() - start
 
-    def kiln(self, *arguments: object, cache: Path | None = None) -> str:
-        command = [str(part) for part in (self.options.kiln, *arguments, "--device", self.job.device)]
+    def kiln(self, *arguments: object, cache: Path | None = None, on_device: bool = True) -> str:
+        device = ["--device", self.job.device] if on_device else []
+        command = [str(part) for part in (self.options.kiln, *arguments, *device)]
         # The driver keeps a cache of NVRTC's results too, which would warm a cold build.
         environment = os.environ | (
             {"KILN_CACHE_DIR": str(cache), "CUDA_CACHE_DISABLE": "1"} if cache else {}
@@ -144,7 +150,19 @@ class Comparison:
         return done.stdout
 
 
-HEADINGS = ["case", "Kiln ms", "error", "torch.compile", "by hand", "peer error", "ratio", "cold s", "warm s"]
+HEADINGS = [
+    "case",
+    "Kiln ms",
+    "error",
+    "torch.compile",
+    "by hand",
+    "peer error",
+    "ratio",
+    "cold s",
+    "warm s",
+    "enqueue us",
+    "arena/live",
+]
 
 
 def print_row(cells: list[str]) -> None:
@@ -165,6 +183,8 @@ def print_result(result: Result) -> None:
         (result.ratio, "{:.2f}x"),
         (result.cold_build_s, "{:.1f}"),
         (result.warm_build_s, "{:.1f}"),
+        (result.enqueue_us, "{:.1f}"),
+        (result.arena_per_live, "{:.2f}"),
     ]
     print_row(
         [f"{result.case} {result.precision}"]

@@ -129,10 +129,18 @@ def settle_batch_norms(model: nn.Module, size: int) -> None:
             model.train()(random_images(8, size))
 
 
+def fill_empty_layers(model: nn.Module) -> None:
+    """Some libraries start a classifier at zero, whose outputs would check nothing."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear) and not layer.weight.any():
+            layer.reset_parameters()
+
+
 def make(case: Case) -> tuple[nn.Module, Tensor]:
     """The network in FP32 on the CPU, ready for inference, and its input."""
     torch.manual_seed(0)
     model = define(case)
+    fill_empty_layers(model)
     settle_batch_norms(model, case.size)
     model.eval().requires_grad_(False)
     if case.network == "bert-base":
