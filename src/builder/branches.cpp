@@ -5,6 +5,7 @@
 
 #include "builder/arena.h"
 #include "plan/lanes.h"
+#include "plan/lives.h"
 #include "plan/plugin_step.h"
 
 namespace kiln {
@@ -12,7 +13,7 @@ namespace {
 
 constexpr int64_t kMostSteps = 2000;           // Each pair of steps is compared.
 constexpr double kCrossingMicroseconds = 1.5;  // What waiting for another lane costs.
-constexpr double kLeastGain = 0.01, kMostArenaGrowth = 1.2;
+constexpr double kLeastGain = 0.01, kMostArenaPerLive = 1.2;
 
 // Puts each step on the lane where it can start first, as if the device had room for all of them.
 // Returns when the last one would end.
@@ -49,7 +50,8 @@ std::optional<Plan> with_concurrent_branches(const Plan& serial) {
   if (assign_lanes(plan) >= total * (1 - kLeastGain)) return std::nullopt;
   lay_out_arena(plan);
   // Within the serial arena, some branches wait for memory that another still uses.
-  if (static_cast<double>(plan.arena_bytes) > kMostArenaGrowth * static_cast<double>(serial.arena_bytes)) {
+  if (static_cast<double>(plan.arena_bytes) >
+      kMostArenaPerLive * static_cast<double>(most_live_bytes(serial))) {
     plan.buffers = serial.buffers;
     plan.arena_bytes = serial.arena_bytes;
   }
