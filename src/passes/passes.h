@@ -15,6 +15,10 @@ void fold_constants(Graph& graph);
 // Computes once what several nodes compute alike.
 void merge_common_subexpressions(Graph& graph);
 
+// Where a concatenation starts with all the parts of an earlier one, as in a DenseNet, it takes that one's
+// result instead. Each part then has one place, which its producer writes, and none is copied.
+void nest_concatenations(Graph& graph);
+
 // Makes one View with the fewest steps from a chain of them, and drops those that change nothing.
 void merge_views(Graph& graph);
 

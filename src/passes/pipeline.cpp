@@ -26,6 +26,7 @@ std::vector<Pass> simplifying_passes() {
       {"sink_views", passes::sink_views},
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"simplify_algebra", passes::simplify_algebra},
+      {"nest_concatenations", passes::nest_concatenations},
       {"fold_pads", passes::fold_pads},
       {"fold_scales", passes::fold_scales},
       {"merge_sums", passes::merge_sums},

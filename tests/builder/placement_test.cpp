@@ -17,6 +17,17 @@ TEST_F(Placement, ProducersWriteIntoNestedConcatenations) {
   EXPECT_EQ(plan->arena_bytes, 0);
 }
 
+TEST_F(Placement, AGrowingListOfFeaturesIsNeverCopied) {
+  std::vector<ValueId> features = {dense(input({2, 8}), 8)};
+  ValueId joined = features[0];
+  for (int layer = 0; layer < 3; ++layer) {
+    features.push_back(dense(joined, 8));
+    joined = add_node(ops::Concat{1}, features);
+  }
+  output(dense(joined, 3));
+  EXPECT_EQ(built(), "matmul matmul matmul matmul matmul");
+}
+
 TEST_F(Placement, InputsConstantsRepeatsAndUnalignedPartsAreCopied) {
   const ValueId x = input({2, 4}), twice = dense(x, 4);
   output(add_node(ops::Concat{1}, {x, random_constant({2, 4}), twice, twice, dense(x, 3), dense(x, 4)}));
