@@ -135,7 +135,7 @@ typedef struct kiln_tensor_info {
 
 /* ---- Engines ----
  * An engine is a network tuned for one kind of device. It never changes, so threads may share it. Only its
- * contexts need the device: any machine can load, describe and save any engine. */
+ * contexts need the device: any machine can load, describe and save any engine, given its plugins. */
 
 typedef struct kiln_engine kiln_engine;
 

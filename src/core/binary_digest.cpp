@@ -33,10 +33,11 @@ std::string digest_of_file(const std::string& path) {
 
 }  // namespace
 
-std::string binary_digest(const void* code) {
+std::string binary_digest(const void* code) { return binary_digest(file_holding(code)); }
+
+std::string binary_digest(const std::string& path) {
   static std::mutex mutex;
   static std::map<std::string, std::string> known;
-  const std::string path = file_holding(code);
   const std::lock_guard lock(mutex);
   std::string& value = known[path];
   if (value.empty()) value = digest_of_file(path);

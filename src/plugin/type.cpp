@@ -57,10 +57,11 @@ std::string to_string(const Identity& identity) {
 }
 
 std::string Type::code_digest() const {
-  return binary_digest(reinterpret_cast<const void*>(has_cuda ? table->run_cuda : table->run_cpu));
+  return binary_digest(reinterpret_cast<const void*>(has_cuda ? table->run_cuda : table->run_cpu)) +
+         (library.empty() ? "" : binary_digest(library));
 }
 
-void register_type(const kiln_plugin_type& table) {
+void register_type(const kiln_plugin_type& table, const std::string& library) {
   const Identity identity = Identity::of(table.name, table.version, table.name_space);
   if (const std::string fault = fault_of(table); !fault.empty())
     fail(ErrorKind::invalid_argument, "The plugin {} {}.", to_string(identity), fault);
@@ -70,6 +71,8 @@ void register_type(const kiln_plugin_type& table) {
                   .serializes = table.serialize != nullptr,
                   .is_capturable = (table.flags & KILN_PLUGIN_CAPTURABLE) != 0,
                   .replaces_built_in = (table.flags & KILN_PLUGIN_REPLACES_BUILT_IN) != 0,
+                  .is_meant_for_gpu = !table.run_cpu || table.run_cpu == table.run_cuda,
+                  .library = library,
                   .table = std::make_shared<kiln_plugin_type>(table)};
   const std::lock_guard lock(registry().mutex);
   const Type& registered = registry().types.try_emplace(identity, type).first->second;

@@ -24,14 +24,17 @@ struct Type {
   Identity identity;
   bool has_cpu = false, has_cuda = false, serializes = false;
   bool is_capturable = false, replaces_built_in = false;
+  // It has no run_cpu of its own. One function for both, as a wrapper has, may hold code for a GPU alone.
+  bool is_meant_for_gpu = false;
+  std::string library;  // The one that was being loaded as it was registered, if any.
   std::shared_ptr<const kiln_plugin_type> table;
 
-  // Differs between two builds of the library or program that holds its code.
+  // Differs between two builds of its library, or of the binary that holds its run function.
   std::string code_digest() const;
 };
 
 // Throws `invalid_argument` for a table that lacks something, or whose identity another one has.
-void register_type(const kiln_plugin_type& table);
+void register_type(const kiln_plugin_type& table, const std::string& library);
 
 const Type* find_type(const Identity& identity);  // Null if there is none.
 

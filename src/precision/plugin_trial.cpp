@@ -130,7 +130,8 @@ std::vector<Tensor> rounded_as(std::span<const plugin::Storage> storages, std::s
 
 std::vector<Tensor> reference_outputs(const plugin::Prototype& prototype, Device& device,
                                       std::span<const Tensor> inputs, std::span<const Tensor> like) {
-  return PluginTrial(prototype, widest_combination(prototype), !prototype.type().has_cpu, inputs, like)
+  const bool on_cuda = device.target().kind == DeviceKind::cuda && prototype.type().is_meant_for_gpu;
+  return PluginTrial(prototype, widest_combination(prototype), on_cuda, inputs, like)
       .run(device, PluginTrial::Origin::created);
 }
 

@@ -30,7 +30,7 @@ class PluginTrial {
 // What is left of each tensor after it has been held in its storage.
 std::vector<Tensor> rounded_as(std::span<const plugin::Storage> storages, std::span<const Tensor> tensors);
 
-// The results of its widest combination, by run_cpu if it has one. `like` has their shapes.
+// The results of its widest combination, on the CPU unless it is meant for a GPU. `like` has their shapes.
 std::vector<Tensor> reference_outputs(const plugin::Prototype& prototype, Device& device,
                                       std::span<const Tensor> inputs, std::span<const Tensor> like);
 

@@ -36,7 +36,7 @@ class PluginVerifier {
     const plugin::Prototype& prototype = *node.op.as<ops::Plugin>()->prototype;
     const plugin::Type& type = prototype.type();
     for (const bool on_cuda : {false, true}) {
-      if (on_cuda ? !type.has_cuda || !gpu_ : !type.has_cpu) continue;
+      if (on_cuda ? !type.has_cuda || !gpu_ : uses_gpu_alone(type)) continue;
       for (const plugin::Combination& combination : prototype.combinations()) {
         verdicts.push_back({node.layers.empty() ? "" : node.layers[0], type.identity.name,
                             to_string(combination, prototype.input_count()), on_cuda});
@@ -52,6 +52,8 @@ class PluginVerifier {
   std::vector<PluginVerdict> verdicts;
 
  private:
+  bool uses_gpu_alone(const plugin::Type& type) const { return gpu_ && type.is_meant_for_gpu; }
+
   // False if the plugin is to blame for a failure, which the last verdict then tells of.
   template <class Body>
   bool noting_fault(const Body& body) {
@@ -70,8 +72,8 @@ class PluginVerifier {
 
   std::vector<Tensor> reference(const plugin::Prototype& prototype, std::span<const Tensor> inputs,
                                 const Evaluation& evaluation) const {
-    KILN_ASSERT(prototype.type().has_cpu || gpu_);
-    return reference_outputs(prototype, prototype.type().has_cpu ? cpu_ : *gpu_, inputs, evaluation.outputs);
+    return reference_outputs(prototype, uses_gpu_alone(prototype.type()) ? *gpu_ : cpu_, inputs,
+                             evaluation.outputs);
   }
 
   void check_combination(const plugin::Prototype& prototype, const plugin::Combination& combination,

@@ -168,8 +168,9 @@ TEST_P(Verifying, EachFaultIsFoundInItsCombinationAlone) {
   for (const auto& [change, words] : cases) {
     const std::vector<Verdict> verdicts =
         verify(altered(change, {KILN_F32, KILN_F16, KILN_BF16, KILN_I8}), options());
-    EXPECT_EQ(verdicts.size(), on_gpu() ? 16 : 8);
+    EXPECT_EQ(verdicts.size(), 8);
     for (const Verdict& verdict : verdicts) {
+      EXPECT_EQ(verdict.on_cuda, on_gpu());
       const bool is_faulty = verdict.combination.starts_with("f16") && !words.empty();
       EXPECT_TRUE(is_faulty ? verdict.fault.find(words) != std::string::npos : verdict.fault.empty())
           << words << " in " << verdict.combination << ": " << verdict.fault;

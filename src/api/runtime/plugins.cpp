@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <mutex>
 #include <set>
+#include <utility>
 
 #include "api/runtime/boundary.h"
 #include "core/shared_library.h"
@@ -15,13 +16,26 @@ namespace {
 
 constexpr int32_t kMostTypesInLibrary = 1 << 16;
 
-// Shows whether a library registers something as it loads.
-thread_local int64_t registrations = 0;
+// While it lives, what this thread registers comes from that library.
+class Loading {
+ public:
+  explicit Loading(std::string path) : path_(std::move(path)), outer_(std::exchange(current_, this)) {}
+  Loading(const Loading&) = delete;
+  ~Loading() { current_ = outer_; }
 
-void register_table(const kiln_plugin_type* table) {
-  plugin::register_type(read_options(required(table, "type")));
-  ++registrations;
-}
+  static void register_table(const kiln_plugin_type* table) {
+    plugin::register_type(read_options(required(table, "type")), current_ ? current_->path_ : "");
+    for (Loading* loading = current_; loading; loading = loading->outer_) loading->has_plugins_ = true;
+  }
+
+  bool has_plugins() const { return has_plugins_; }
+
+ private:
+  static inline thread_local Loading* current_ = nullptr;
+  std::string path_;
+  Loading* outer_;
+  bool has_plugins_ = false;
+};
 
 // The loader does not look for a bare name in the current folder, but users do.
 std::string resolved(const std::string& name) {
@@ -35,7 +49,7 @@ void load_library(const std::string& path) {
   static std::set<std::string> loaded;
   const std::lock_guard lock(mutex);
   if (loaded.contains(path)) return;
-  const int64_t before = registrations;
+  Loading loading(path);
   std::string why_not;
   const std::optional<SharedLibrary> library = SharedLibrary::open(path, why_not);
   if (!library) fail(ErrorKind::io, "The library cannot be loaded: {}.", why_not);
@@ -45,9 +59,9 @@ void load_library(const std::string& path) {
     const kiln_plugin_type* table = list(index);
     if (!table) break;
     if (index == kMostTypesInLibrary) fail(ErrorKind::invalid_argument, "Its list of plugins does not end.");
-    register_table(table);
+    Loading::register_table(table);
   }
-  if (registrations == before) {
+  if (!loading.has_plugins()) {
     fail(ErrorKind::invalid_argument,
          "The library has no plugins for Kiln. It must export kiln_plugin_library, or register them as it "
          "loads. "
@@ -59,7 +73,7 @@ void load_library(const std::string& path) {
 }  // namespace
 
 kiln_status kiln_plugin_register(const kiln_plugin_type* type, kiln_error** error) {
-  return guarded(error, [&] { register_table(type); });
+  return guarded(error, [&] { Loading::register_table(type); });
 }
 
 kiln_status kiln_plugin_load_library(const char* path, kiln_error** error) {
