@@ -21,11 +21,20 @@ def exported_symbols(library):
     return {name.split("@")[0] for _, kind, name in map(str.split, lines) if kind != "A"}
 
 
-def test_the_libraries_export_the_header_and_nothing_else():
-    header = (ROOT / "include/kiln/kiln.h").read_text()
-    function = re.compile(r"KILN_API [^(\n]*?(kiln_\w+)\(")
-    assert exported_symbols("libkiln.so") == set(function.findall(header))
-    assert exported_symbols("libkiln_runtime.so") == set(function.findall(header.split("---- Importing")[0]))
+def declared_functions(header, until=None):
+    text = (ROOT / "include/kiln" / header).read_text()
+    names = re.findall(r"KILN_API [^(\n]*?(kiln_\w+)\(", text.split(until)[0] if until else text)
+    return set(names) - {"kiln_plugin_library"}  # A library of plugins defines that one.
+
+
+def test_the_libraries_export_the_headers_and_nothing_else():
+    assert exported_symbols("libkiln.so") == set().union(
+        *map(declared_functions, ["kiln.h", "model.h", "plugin.h"])
+    )
+    for_running = declared_functions("kiln.h", "---- Importing") | declared_functions(
+        "plugin.h", "---- Adding"
+    )
+    assert exported_symbols("libkiln_runtime.so") == for_running
 
 
 @pytest.mark.parametrize(
@@ -72,6 +81,7 @@ def test_a_cmake_project_finds_the_installed_library(prefix, tmp_path):
         f"-DCMAKE_PREFIX_PATH={prefix}",
         f"-DCMAKE_C_FLAGS=-std=c99 {strict}",
         f"-DCMAKE_CXX_FLAGS={strict}",
+        "-DCMAKE_CUDA_COMPILER=OFF",  # The examples must build without a toolkit too.
     ]
     output_of("cmake", "-G", "Ninja", "-S", ROOT / "examples", "-B", tmp_path, *settings)
     output_of("cmake", "--build", tmp_path)
