@@ -1,3 +1,4 @@
+#include <cmath>
 #include <cstring>
 
 #include "builder/assembler.h"

@@ -33,32 +33,29 @@ HWY_INLINE V broadcast_word(const void* row, int64_t index) {
   return hn::Set(Words(), word);
 }
 
-struct Sum {
-  V first, second;  // Only the pairs on NEON use both.
-};
-
 // A method gives the form of the rows, in which a quad is kSteps words, and how each word is multiplied.
+// Pairs on NEON keep a part of each sum in a spare vector.
 
 // Rows and weights are pairs of i16 already, and the sums stay integers.
 struct Pairs {
   static constexpr int kSteps = 1, kOffset = 0, kVectors = 2;
 
   static HWY_INLINE V factor(V pairs, int) { return pairs; }
-  static HWY_INLINE V total(const Sum& sum) { return hn::RearrangeToOddPlusEven(sum.first, sum.second); }
+  static HWY_INLINE V total(V sum, V spare) { return hn::RearrangeToOddPlusEven(sum, spare); }
 #if HWY_TARGET == HWY_SCALAR
-  static HWY_INLINE void add(Sum& sum, V left, V right) {
+  static HWY_INLINE void add(V& sum, [[maybe_unused]] V& spare, V left, V right) {
     const int32_t a = hn::GetLane(left), b = hn::GetLane(right);
-    sum.first = hn::Add(sum.first, hn::Set(Words(), static_cast<int16_t>(a) * static_cast<int16_t>(b)));
-    sum.first = hn::Add(sum.first, hn::Set(Words(), (a >> 16) * (b >> 16)));
+    sum = hn::Add(sum, hn::Set(Words(), static_cast<int16_t>(a) * static_cast<int16_t>(b)));
+    sum = hn::Add(sum, hn::Set(Words(), (a >> 16) * (b >> 16)));
   }
 #else
   using Halves = hn::Repartition<int16_t, Words>;
 
-  static HWY_INLINE void add(Sum& sum, V left, V right) {
-    sum.first = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(Halves(), left),
-                                              hn::BitCast(Halves(), right), sum.first, sum.second);
+  static HWY_INLINE void add(V& sum, [[maybe_unused]] V& spare, V left, V right) {
+    sum = hn::ReorderWidenMulAccumulate(Words(), hn::BitCast(Halves(), left), hn::BitCast(Halves(), right),
+                                        sum, spare);
 #if HWY_COMPILER_GCC && HWY_ARCH_X86 && HWY_TARGET != HWY_EMU128
-    asm("" : "+v"(sum.first.raw));  // Else the compiler reorders the additions, and runs out of registers.
+    asm("" : "+v"(sum.raw));  // Else the compiler reorders the additions, and runs out of registers.
 #endif
   }
 #endif
@@ -94,19 +91,19 @@ struct Quads {
 
 #if HWY_ARCH_X86
   static bool is_supported() { return __builtin_cpu_supports("avx512vnni"); }
-  static HWY_INLINE void add(Sum& sum, V left, V right) {
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum.first.raw) : "v"(left.raw), "v"(right.raw));
+  static HWY_INLINE void add(V& sum, [[maybe_unused]] V& spare, V left, V right) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(left.raw), "v"(right.raw));
   }
 #else
   static bool is_supported() { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
-  static HWY_INLINE void add(Sum& sum, V left, V right) {
+  static HWY_INLINE void add(V& sum, [[maybe_unused]] V& spare, V left, V right) {
     asm(".arch armv8.2-a+crypto+dotprod\n sdot %0.4s, %1.16b, %2.16b"
-        : "+w"(sum.first.raw)
+        : "+w"(sum.raw)
         : "w"(left.raw), "w"(right.raw));
   }
 #endif
   static HWY_INLINE V factor(V quads, int) { return quads; }
-  static HWY_INLINE V total(const Sum& sum) { return sum.first; }
+  static HWY_INLINE V total(V sum, V) { return sum; }
 };
 #endif
 
@@ -163,14 +160,15 @@ struct Columns {
 
 // What each sum starts from, so that the rows' offset cancels.
 template <class Method, int kVectors>
-HWY_INLINE void find_starts(Columns<kVectors> columns, Sum (&starts)[kVectors]) {
-  KILN_UNROLL for (int v = 0; v < kVectors; ++v) starts[v].first = starts[v].second = hn::Zero(Words());
+HWY_INLINE void find_starts(Columns<kVectors> columns, V (&starts)[kVectors]) {
+  KILN_UNROLL for (int v = 0; v < kVectors; ++v) starts[v] = hn::Zero(Words());
   if constexpr (Method::kOffset != 0) {
+    V spare = hn::Zero(Words());
     const V offsets = hn::BitCast(Words(), hn::Set(hn::Repartition<uint8_t, Words>(), Method::kOffset));
     for (int64_t done = 0; done < columns.panel_size; done += kPanelStep, columns.first += kPanelStep) {
-      KILN_UNROLL for (int v = 0; v < kVectors; ++v) Method::add(starts[v], offsets, columns.load(v));
+      KILN_UNROLL for (int v = 0; v < kVectors; ++v) Method::add(starts[v], spare, offsets, columns.load(v));
     }
-    KILN_UNROLL for (int v = 0; v < kVectors; ++v) starts[v].first = hn::Neg(starts[v].first);
+    KILN_UNROLL for (int v = 0; v < kVectors; ++v) starts[v] = hn::Neg(starts[v]);
   }
 }
 
@@ -179,11 +177,14 @@ void multiply_strip(const PanelProduct& product, const Strip& strip, const Desti
   const Floats floats;
   const float* prefetch = strip.prefetch;
   const int64_t depth = product.depth, prefetch_step = strip.prefetch_step, stride = to.stride;
-  Sum starts[kVectors];
+  V starts[kVectors];
   find_starts<Method>(Columns<kVectors>(product, strip), starts);
   for (int64_t row = strip.row; row < strip.row + strip.tiles * kRows; row += kRows) {
-    Sum sums[kRows][kVectors];
-    KILN_FOR_TILE(r, v) sums[r][v] = starts[v];
+    V sums[kRows][kVectors], spares[kRows][kVectors];
+    KILN_FOR_TILE(r, v) {
+      sums[r][v] = starts[v];
+      spares[r][v] = hn::Zero(Words());
+    }
     Columns<kVectors> columns(product, strip);
     for (int64_t piece = 0; piece < product.piece_count; ++piece) {
       const void* rows[kRows];
@@ -195,13 +196,13 @@ void multiply_strip(const PanelProduct& product, const Strip& strip, const Desti
           V right[kVectors];
           KILN_UNROLL for (int v = 0; v < kVectors; ++v) right[v] = Method::factor(columns.load(v), step);
           KILN_FOR_TILE(r, v)
-          Method::add(sums[r][v], broadcast_word(rows[r], k * Method::kSteps + step), right[v]);
+          Method::add(sums[r][v], spares[r][v], broadcast_word(rows[r], k * Method::kSteps + step), right[v]);
         }
       }
     }
     float* results = to.data + row * stride + strip.column;
     KILN_FOR_TILE(r, v) {
-      const V total = Method::total(sums[r][v]);
+      const V total = Method::total(sums[r][v], spares[r][v]);
       hn::StoreU(std::is_same_v<Method, Pairs> ? hn::BitCast(floats, total) : hn::ConvertTo(floats, total),
                  floats, results + r * stride + v * kLanes);
     }
