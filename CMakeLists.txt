@@ -35,6 +35,7 @@ kiln_layer(cuda/device USES kiln_runtime kiln_cuda_libraries)
 kiln_layer(cuda/jit USES kiln_builder kiln_cuda_libraries)
 kiln_layer(cuda/tactics USES kiln_cuda_jit kiln_cuda_device)
 include(cmake/EmbedKernels.cmake)
+kiln_layer(doctor USES kiln_cuda_jit kiln_cuda_device nlohmann_json::nlohmann_json)
 
 include(cmake/Products.cmake)
 

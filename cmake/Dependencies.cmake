@@ -1,6 +1,7 @@
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(hwy REQUIRED)
+find_package(nlohmann_json REQUIRED)
 
 # Distributions ship these without a static form, so they travel in lib/ beside Kiln's own.
 function(kiln_bundle target)

@@ -1,13 +1,14 @@
 # What users get: libkiln_runtime runs engines, libkiln also builds them, and the programs sit on top.
-find_package(nlohmann_json REQUIRED)
-
 add_library(public_headers INTERFACE)
 target_include_directories(public_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
 
 kiln_layer(api/runtime USES kiln_cpu_device kiln_cuda_device public_headers nlohmann_json::nlohmann_json)
-kiln_layer(api/builder USES kiln_api_runtime kiln_import kiln_precision kiln_cpu_tactics kiln_cuda_tactics)
+kiln_layer(api/builder USES kiln_api_runtime kiln_import kiln_precision kiln_cpu_tactics kiln_cuda_tactics
+                            kiln_doctor)
 set_source_files_properties(src/api/runtime/boundary.cpp PROPERTIES
                             COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
+# These spend their time in the compiler, not at run time.
+set_source_files_properties(src/api/builder/diagnose.cpp src/doctor/probe.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 # kiln_product(runtime kiln_runtime LAYER...) makes the target Kiln::runtime, a shared library with that file
 # name. It exports the layers' C functions and nothing else.
@@ -28,9 +29,9 @@ endfunction()
 kiln_product(runtime kiln_runtime kiln_api_runtime)
 kiln_product(kiln kiln kiln_api_runtime kiln_api_builder)
 
-# libkiln starts this beside itself to compile on more cores, and does without it if it is missing.
+# libkiln starts this beside itself to compile on more cores, and to examine libraries that may be broken.
 add_executable(kiln-nvrtc src/cuda/worker/main.cpp)
-target_link_libraries(kiln-nvrtc PRIVATE kiln_cuda_jit)
+target_link_libraries(kiln-nvrtc PRIVATE kiln_doctor)
 set_target_properties(kiln-nvrtc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
                       INSTALL_RPATH $ORIGIN)
 add_dependencies(product_kiln kiln-nvrtc)

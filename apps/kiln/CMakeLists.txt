@@ -14,5 +14,5 @@ target_link_libraries(commands PUBLIC Kiln::kiln fmt::fmt nlohmann_json::nlohman
 add_executable(kiln main.cpp)
 target_link_libraries(kiln PRIVATE commands CLI11::CLI11)
 # These spend their time in the compiler, not at run time.
-set_source_files_properties(findings.cpp main.cpp profile.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(doctor.cpp findings.cpp main.cpp profile.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
 include(page/Page.cmake)

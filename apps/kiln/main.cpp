@@ -232,6 +232,8 @@ class CommandLine {
 
     add_detect_command();
     add_refit_command();
+    add("doctor", nullptr, doctor_command, "Check the driver, the GPUs and NVIDIA's libraries")
+        .add_flag("--json", arguments_.json, "Print JSON");
   }
 
   int run(int argc, char** argv) {
@@ -263,6 +265,7 @@ class CommandLine {
 
   CLI::App& add(const char* name, const char* source, Command command, const char* help) {
     CLI::App& app = *app_.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+    if (!source) return app;
     app.add_option(source, arguments_.source)->required()->type_name("");
     app.add_option("--plugin", arguments_.plugins, "A library of plugins to load; repeatable")
         ->allow_extra_args(false)

@@ -527,6 +527,10 @@ typedef struct kiln_refit_options {
 KILN_API kiln_status kiln_refit(const kiln_engine* engine, const kiln_refit_options* options,
                                 kiln_engine** refitted, kiln_error** error);
 
+/* Examines the driver, the GPUs and NVIDIA's libraries, each in a process of its own, and tells what is
+ * wrong, as docs/doctor.md lists it. The text lasts until this thread's next call. */
+KILN_API kiln_status kiln_diagnose(const char** json, kiln_error** error);
+
 /* ---- Defining a network layer by layer ----
  * Images are [N, C, ...] with one to three spatial axes. A negative axis counts from the end. A call that
  * fails leaves the network usable. An imported network takes no more layers. */

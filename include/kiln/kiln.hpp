@@ -317,6 +317,8 @@ inline std::vector<DeclaredInput> list_model_inputs(const std::string& path,
       });
 }
 
+inline std::string diagnose() { return detail::get<const char*>(kiln_diagnose); }
+
 class Network {
  public:
   Network() : Network(detail::get<kiln_network*>(kiln_network_create)) {}

@@ -8,6 +8,18 @@
 namespace kiln::cuda {
 namespace {
 
+int gpu_at(int ordinal) {
+  std::string why_none;
+  const int count = device_count(&why_none);
+  if (count == 0) fail(ErrorKind::device, "{}", why_none);
+  if (ordinal < 0 || ordinal >= count) {
+    fail(ErrorKind::device, "There is no GPU {}: this machine's are numbered 0 to {}.", ordinal, count - 1);
+  }
+  int gpu = 0;
+  check(driver().device_get(&gpu, ordinal), "Opening the GPU");
+  return gpu;
+}
+
 Target describe_gpu(int gpu) {
   const auto attribute = [&](DeviceAttribute which) {
     int value = 0;
@@ -106,17 +118,9 @@ int device_count(std::string* why_none) {
   return count;
 }
 
-std::shared_ptr<Device> open_device(int ordinal) {
-  std::string why_none;
-  const int count = device_count(&why_none);
-  if (count == 0) fail(ErrorKind::device, "{}", why_none);
-  if (ordinal < 0 || ordinal >= count) {
-    fail(ErrorKind::device, "There is no GPU {}: this machine's are numbered 0 to {}.", ordinal, count - 1);
-  }
-  int gpu = 0;
-  check(driver().device_get(&gpu, ordinal), "Opening the GPU");
-  return std::make_shared<CudaDevice>(gpu);
-}
+Target describe_device(int ordinal) { return describe_gpu(gpu_at(ordinal)); }
+
+std::shared_ptr<Device> open_device(int ordinal) { return std::make_shared<CudaDevice>(gpu_at(ordinal)); }
 
 void* context_of(const Device& opened) { return dynamic_cast<const CudaDevice&>(opened).context(); }
 

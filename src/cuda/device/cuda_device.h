@@ -14,6 +14,9 @@ std::string architecture_name(int capability);
 // The GPUs that the driver reports. If there are none, `why_none` receives the reason.
 int device_count(std::string* why_none = nullptr);
 
+// Starts no context, so it takes none of the GPU's memory. Throws as open_device does.
+Target describe_device(int ordinal);
+
 // Uses the GPU's primary context, so its memory and streams mix with those of the CUDA runtime and PyTorch.
 // Throws `device`, with the reason, if there is no such GPU.
 std::shared_ptr<Device> open_device(int ordinal);

@@ -14,7 +14,7 @@ const char* reason(const Driver& api, int status) {
 
 Driver open_driver() {
   std::string why_not;
-  const std::optional<SharedLibrary> library = SharedLibrary::open("libcuda.so.1", why_not);
+  const std::optional<SharedLibrary> library = SharedLibrary::open(kDriverFile, why_not);
   if (!library) fail(ErrorKind::device, "The NVIDIA driver is not installed ({}).", why_not);
   Driver api;
   with_context("Kiln needs an NVIDIA driver for CUDA 12 or later", [&] {

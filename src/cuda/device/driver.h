@@ -84,6 +84,8 @@ struct Driver {
   int version = 0;  // 12030 for CUDA 12.3.
 };
 
+inline constexpr const char* kDriverFile = "libcuda.so.1";
+
 // Opens and starts the driver on first use. Throws `device`, with the reason, if that fails.
 const Driver& driver();
 

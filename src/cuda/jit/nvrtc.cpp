@@ -70,15 +70,29 @@ int reported(const std::string& log, std::string_view phrase) {
 
 int nvrtc_version() { return nvrtc().version; }
 
-void require_nvrtc_support(int capability) {
+std::vector<int> nvrtc_architectures() {
   int count = 0;
   nvrtc().architecture_count(&count);
-  std::vector<int> known(count);
+  std::vector<int> known(std::max(count, 0));
   nvrtc().architectures(known.data());
+  return known;
+}
+
+// Within a major version, cubins load on older drivers too.
+void require_driver_support(int driver_version) {
+  const int driver_major = driver_version / 1000;
+  if (nvrtc_version() / 100 <= driver_major) return;
+  fail(ErrorKind::device,
+       "NVRTC {}.{} is newer than the driver, which runs only CUDA {}.{} and could not load its kernels. {}",
+       nvrtc_version() / 100, nvrtc_version() % 100, driver_major, driver_version % 1000 / 10,
+       fix_for_old_driver(nvrtc_kind(), driver_major));
+}
+
+void require_nvrtc_support(int capability) {
+  const std::vector<int> known = nvrtc_architectures();
   if (std::find(known.begin(), known.end(), capability) != known.end()) return;
-  fail(ErrorKind::unsupported, "NVRTC {}.{} cannot compile for sm_{}. Set KILN_NVRTC to {} one.",
-       nvrtc_version() / 100, nvrtc_version() % 100, capability,
-       capability < known.front() ? "an older" : "a newer");
+  fail(ErrorKind::unsupported, "NVRTC {}.{} cannot compile for sm_{}. {}", nvrtc_version() / 100,
+       nvrtc_version() % 100, capability, fix_for_unknown_gpu(!known.empty() && capability < known.front()));
 }
 
 Module compile_to_cubin(const std::string& source, const std::string& architecture) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "plan/plan.h"
 
@@ -10,6 +11,11 @@ namespace kiln::cuda {
 // CUDA_PATH or /usr/local/cuda. These functions throw `device`, saying how to get it, if it is in none.
 
 int nvrtc_version();  // 1208 for 12.8.
+
+std::vector<int> nvrtc_architectures();  // As capabilities, in rising order.
+
+// Throws `device` if a driver of this version (12030) could not load what this NVRTC compiles.
+void require_driver_support(int driver_version);
 
 // Throws `unsupported` if this NVRTC does not know the architecture.
 void require_nvrtc_support(int capability);

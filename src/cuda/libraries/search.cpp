@@ -7,7 +7,7 @@ namespace kiln::cuda {
 namespace {
 
 std::vector<std::string> search_list(const LibraryKind& kind) {
-  if (const char* chosen = std::getenv(kind.variable.c_str()); chosen && *chosen) return {chosen};
+  if (!kind.named_file().empty()) return {kind.named_file()};
   std::vector<std::string> names;
   for (const int major : kind.majors) names.push_back(kind.file_name(major));
   for (const std::string& folder : toolkit_folders()) {
@@ -17,6 +17,11 @@ std::vector<std::string> search_list(const LibraryKind& kind) {
 }
 
 }  // namespace
+
+std::string LibraryKind::named_file() const {
+  const char* value = std::getenv(variable.c_str());
+  return value ? value : "";
+}
 
 std::string LibraryKind::file_name(int major) const { return fmt::format("{}.{}", stem, major); }
 
@@ -46,6 +51,17 @@ const LibraryKind& cublas_lt_kind() {
 const LibraryKind& cudnn_kind() {
   static const LibraryKind kind{"cuDNN", "libcudnn.so", "KILN_CUDNN", {9}, "nvidia-cudnn-cu13"};
   return kind;
+}
+
+std::string fix_for_old_driver(const LibraryKind& kind, int driver_major) {
+  return fmt::format("Update the driver, or set {} to the {} of CUDA {}.", kind.variable, kind.name,
+                     driver_major);
+}
+
+std::string fix_for_unknown_gpu(bool gpu_is_older) {
+  return fmt::format("Set KILN_NVRTC to {} one, such as that of `pip install {}{}`.",
+                     gpu_is_older ? "an older" : "a newer", nvrtc_kind().package,
+                     gpu_is_older ? "-cu12" : " --upgrade");
 }
 
 std::vector<std::string> toolkit_folders() {

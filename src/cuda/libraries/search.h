@@ -15,6 +15,7 @@ struct LibraryKind {
   std::vector<int> majors;  // The versions that Kiln can use, the preferred one first.
   std::string package;      // NVIDIA's wheel.
 
+  std::string named_file() const;  // By the variable; empty if that is not set.
   std::string file_name(int major) const;
   bool takes(int major) const;
   std::string versions() const;    // "12 or 13"
@@ -24,6 +25,10 @@ struct LibraryKind {
 const LibraryKind& nvrtc_kind();
 const LibraryKind& cublas_lt_kind();
 const LibraryKind& cudnn_kind();
+
+// What to do if the library is made for a newer CUDA than the driver runs, or if NVRTC does not know the GPU.
+std::string fix_for_old_driver(const LibraryKind& kind, int driver_major);
+std::string fix_for_unknown_gpu(bool gpu_is_older);
 
 // Where toolkits keep their libraries: under CUDA_HOME, CUDA_PATH and /usr/local/cuda.
 std::vector<std::string> toolkit_folders();

@@ -1,6 +1,7 @@
 #include "cuda/tactics/cuda_backend.h"
 
 #include "cuda/device/cuda_device.h"
+#include "cuda/device/driver.h"
 #include "cuda/jit/compiler.h"
 #include "cuda/jit/embedded.h"
 #include "cuda/jit/nvrtc.h"
@@ -72,6 +73,7 @@ std::vector<Tactic> all_tactics() { return tactics_for(typical_gpu("sm_90a")); }
 
 Backend make_backend(int ordinal, const std::string& cache_folder) {
   std::shared_ptr<Device> device = open_device(ordinal);
+  require_driver_support(driver().version);
   Backend backend = make_offline_backend(device->target(), cache_folder);
   backend.device = std::move(device);
   return backend;
