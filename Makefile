@@ -1,12 +1,13 @@
 # Each target first installs what is missing, or says the one command that does.
 BUILD_PACKAGES := g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev \
                   libgtest-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
-TEST_PACKAGES := python3 python3-venv binutils pkg-config
+TEST_PACKAGES := python3 python3-venv binutils pkg-config dpkg-dev file
+DEB_PACKAGES := dpkg-dev file
 LINT_PACKAGES := clang-format clang-tidy git
 JOBS ?= $(shell nproc)
 RESULTS := $(CURDIR)/build/test-results
 
-.PHONY: all demo test lint clean configure
+.PHONY: all demo deb test lint clean configure
 .NOTPARALLEL:
 
 all: configure
@@ -15,6 +16,10 @@ all: configure
 demo: all
 	build/bin/kiln build examples/digits/digits.onnx -o build/digits.engine
 	build/bin/classify_digit build/digits.engine examples/digits/samples.txt
+
+deb: all
+	@tools/install-packages $(DEB_PACKAGES)
+	cd build && cpack
 
 test: configure .venv/tests.installed
 	cmake --build build -j $(JOBS)

@@ -40,6 +40,9 @@ add_subdirectory(apps/kiln)
 add_subdirectory(apps/kilnexec)
 add_subdirectory(examples)
 include(cmake/Install.cmake)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/Package.cmake)
+endif()
 
 # Everything but the tests.
 add_custom_target(products)

@@ -53,6 +53,12 @@ class Kiln:
         return self.outputs(source, "--input", "in.npz", *arguments)
 
 
+def output_of(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 def compile_library(path, source):
     """Makes a shared library of C source."""
     path.parent.mkdir(exist_ok=True)

@@ -2,18 +2,11 @@
 
 import os
 import re
-import subprocess
 
 import pytest
-from cli_support import BUILD, ROOT
+from cli_support import BUILD, ROOT, output_of
 
 DIGITS = ROOT / "examples/digits"
-
-
-def output_of(*command, **options):
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
 
 
 def exported_symbols(library):

@@ -2,7 +2,7 @@
 
 // An axis has a `place` from 0 to 1 for each value, and ticks.
 function linearAxis(end, format, stride = 10 ** Math.floor(Math.log10(end))) {
-  if (end / stride < 2.5) stride /= 2;
+  if (end / stride < 2.5) stride /= end / stride < 1.5 ? 5 : 2;
   const ticks = Array.from({ length: Math.floor(end / stride) + 1 }, (_, i) => i * stride);
   return { place: (value) => value / end, ticks, format };
 }
