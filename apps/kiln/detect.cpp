@@ -46,7 +46,7 @@ Engine detector_engine(Arguments arguments, int64_t image_count) {
     if (arguments.detector.batch == 0) arguments.detector.batch = std::min(image_count, kLargestDefaultBatch);
     return build_engine(arguments, arguments.model, EngineCache::use);
   }
-  Engine engine = load_engine(arguments);
+  Engine engine = for_this_device(load_engine(arguments), arguments);
   if (!is_detector(engine)) {
     fail(
         "'{}' gives a model's raw outputs, not boxes. Build it with 'kiln build --detect', or give the model "

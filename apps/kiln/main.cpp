@@ -191,6 +191,8 @@ class CommandLine {
     build.add_option("-o,--output", arguments_.output, "The engine to write")
         ->required()
         ->type_name("ENGINE");
+    build.add_flag("--portable", arguments_.build.portable,
+                   "Keep the model in the engine, to rebuild on other devices");
     build.add_flag("--refittable", arguments_.build.refittable, "Keep what 'kiln refit' needs in the engine");
     add_model_flags(build);
     add_detector_choice(build);

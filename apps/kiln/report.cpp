@@ -103,6 +103,8 @@ void print_description(const Engine& engine, bool as_json) {
              summary(description), format_byte_count(description.at("weight_bytes").get<int64_t>()),
              format_byte_count(description.at("arena_bytes").get<int64_t>()),
              format_byte_count(description.at("live_bytes").get<int64_t>()));
+  if (description.at("portable"))
+    fmt::print("It is portable: on another kind of device, it is built again.\n");
   print_ports("Inputs", description.at("inputs"));
   print_ports("Outputs", description.at("outputs"));
   const Json& profiles = description.at("profiles");

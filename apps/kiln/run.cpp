@@ -17,7 +17,7 @@ struct Job {
 };
 
 Job prepare_engine(const Arguments& arguments, const std::vector<InputFile>& files) {
-  Engine engine = load_engine(arguments);
+  Engine engine = for_this_device(load_engine(arguments), arguments);
   const std::vector<TensorInfo> infos = engine.inputs();
   std::vector<DeclaredInput> declared = declared_inputs(engine);
   for (size_t i = 0; i < infos.size(); ++i) {

@@ -7,6 +7,21 @@
 #include "inputs.h"
 
 namespace kiln::cli {
+namespace {
+
+void show_messages(BuildOptions& options, ProgressBar& bar, bool verbose) {
+  options.log = [&bar, verbose](kiln_severity severity, std::string_view message) {
+    if (severity == KILN_VERBOSE && !verbose) return;
+    bar.clear();
+    tell(severity == KILN_WARNING ? "warning" : severity == KILN_INFO ? "note" : "verbose", message);
+  };
+  options.progress = [&bar](std::string_view phase, int64_t done, int64_t total) {
+    bar.show(phase, done, total);
+    return true;
+  };
+}
+
+}  // namespace
 
 bool is_engine_file(const std::string& path) {
   for (std::string_view extension : {".engine", ".kiln", ".plan", ".trt"}) {
@@ -23,6 +38,13 @@ Engine load_engine(const Arguments& arguments) {
     tell("warning", fmt::format("{} has no effect on an engine that is already built.", flag));
   }
   return engine;
+}
+
+Engine for_this_device(const Engine& engine, const Arguments& arguments) {
+  ProgressBar bar;
+  BuildOptions options{.device = arguments.build.device, .threads = arguments.build.threads};
+  show_messages(options, bar, arguments.verbose);
+  return in_place(arguments.source, [&] { return adapt(engine, options); });
 }
 
 std::vector<std::string> model_files(const Arguments& arguments) {
@@ -63,15 +85,7 @@ void with_network(const Arguments& arguments, ImportOptions model,
   if (!options.save_calibration_cache.empty())
     check_output_path(options.save_calibration_cache, model_files(arguments));
   add_calibration(options, arguments);
-  options.log = [&](kiln_severity severity, std::string_view message) {
-    if (severity == KILN_VERBOSE && !arguments.verbose) return;
-    bar.clear();
-    tell(severity == KILN_WARNING ? "warning" : severity == KILN_INFO ? "note" : "verbose", message);
-  };
-  options.progress = [&](std::string_view phase, int64_t done, int64_t total) {
-    bar.show(phase, done, total);
-    return true;
-  };
+  show_messages(options, bar, arguments.verbose);
   model.log = options.log;
   body(arguments.detects
            ? Network::import_detector(arguments.source,

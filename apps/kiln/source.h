@@ -11,6 +11,9 @@ bool is_engine_file(const std::string& path);
 // Warns of flags that only a build can honour.
 Engine load_engine(const Arguments& arguments);
 
+// A portable engine is built again if it does not suit the device that the flags choose.
+Engine for_this_device(const Engine& engine, const Arguments& arguments);
+
 // Those that a build reads.
 std::vector<std::string> model_files(const Arguments& arguments);
 

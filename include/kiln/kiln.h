@@ -480,10 +480,20 @@ typedef struct kiln_build_options {
   size_t output_format_count;
   /* The path of a file of timings, made if it is missing. The build takes those in it, and adds the rest. */
   const char* timing_cache;
+  /* If nonzero, the engine also holds its model, options and scales, and is built again for a device that it
+   * does not suit: see kiln_engine_adapt. It is refittable too. The network must be an imported one. */
+  int32_t portable;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,
                                 kiln_engine** engine, kiln_error** error);
+
+/* Gives an engine for the device that kiln_build would take. A portable engine that does not run there is
+ * built again, once for each cache folder; any other is given as it is. Only `device`, `threads`,
+ * `cache_folder`, `log`, `progress` and `user` are read from the options. In libkiln, kiln_context_create
+ * does this by itself, without messages. */
+KILN_API kiln_status kiln_engine_adapt(const kiln_engine* engine, const kiln_build_options* options,
+                                       kiln_engine** adapted, kiln_error** error);
 
 /* Tells a layer, the type that its result is stored as ("f16"), and that result's relative L2 error. */
 typedef void (*kiln_layer_error_callback)(void* user, const char* layer, const char* stored_as, double error);

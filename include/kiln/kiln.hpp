@@ -79,6 +79,7 @@ struct BuildOptions {
   std::vector<TensorFormat> input_formats, output_formats;
   bool refittable = false;
   std::string timing_cache;
+  bool portable = false;
 };
 
 struct LayerError {
@@ -302,6 +303,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.output_formats = outputs.data();
   given.output_format_count = outputs.size();
   given.refittable = options.refittable;
+  given.portable = options.portable;
   given.timing_cache = options.timing_cache.c_str();
   return callbacks.around([&] { return body(&given, callbacks); });
 }
@@ -315,6 +317,12 @@ inline std::vector<DeclaredInput> list_model_inputs(const std::string& path,
         detail::call(kiln_model_list_inputs, path.c_str(), given, detail::Callbacks::on_input, &callbacks);
         return callbacks.inputs;
       });
+}
+
+inline Engine adapt(const Engine& engine, const BuildOptions& options = {}) {
+  return detail::with_build_options(options, [&](const kiln_build_options* given, detail::Callbacks&) {
+    return Engine(detail::get<kiln_engine*>(kiln_engine_adapt, engine.get(), given));
+  });
 }
 
 inline std::string diagnose() { return detail::get<const char*>(kiln_diagnose); }

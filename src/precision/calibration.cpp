@@ -75,7 +75,7 @@ Calibration::Calibration(const Graph& graph, PrecisionPlan plan, const std::vect
 
 void Calibration::gather_moments(const std::vector<Group>& groups) {
   for (const Node& node : graph_.nodes) {
-    if (plan_.floats != Precision::fp16) break;
+    if (plan_.floats != Precision::fp16 && !workshop_.may_move) break;
     for (const auto* values : {&node.inputs, &node.outputs}) {
       for (const ValueId value : *values) {
         if (!graph_.constant(value) && graph_.type(value).dtype == DType::f32) moments_[value];

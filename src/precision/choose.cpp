@@ -203,7 +203,8 @@ void Chooser::check_calibration(const PrecisionPlan& plan, Precision precision, 
   const Reporter& reporter = workshop_.reporter;
   const bool must_quantize = precision == Precision::int8 && !request_.seeks_fastest;
   if (!has_forced && !has_optional) {
-    const bool uses_samples = plan.floats == Precision::fp16 || !request_.cache_to_write.empty();
+    const bool uses_samples =
+        plan.floats == Precision::fp16 || workshop_.may_move || !request_.cache_to_write.empty();
     const auto is_i8 = [](const PortRequest& port) { return port.dtype == DType::i8; };
     const bool has_scales =
         std::ranges::any_of(request_.inputs, is_i8) || std::ranges::any_of(request_.outputs, is_i8);

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import pytest
 from onnx import helper, numpy_helper
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -57,6 +58,13 @@ def output_of(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+def require_gpu_build(done):
+    """Skips the test if the build failed for want of NVRTC."""
+    if "needs NVRTC" in done.stderr and not os.environ.get("KILN_TEST_REQUIRE_NVRTC"):
+        pytest.skip("NVRTC was not found; install the CUDA toolkit or set KILN_NVRTC")
+    assert done.returncode == 0, done.stderr
 
 
 def compile_library(path, source):

@@ -5,7 +5,15 @@ import os
 
 import numpy as np
 import pytest
-from cli_support import NO_GPU, Kiln, Model, attention_with_heads_first, encoder_layer, images
+from cli_support import (
+    NO_GPU,
+    Kiln,
+    Model,
+    attention_with_heads_first,
+    encoder_layer,
+    images,
+    require_gpu_build,
+)
 
 # Each architecture once, and each precision wherever its instructions differ.
 TARGETS = {
@@ -28,9 +36,7 @@ def gpu_engine(cnn, tmp_path_factory):
     """An sm_80 engine. Tests that need NVRTC depend on it, and are skipped where there is none."""
     kiln = Kiln(tmp_path_factory.mktemp("gpu"))
     done = kiln("build", cnn, "-o", "e.engine", "--target", "sm_80", code=None, env=NO_GPU)
-    if "needs NVRTC" in done.stderr and not os.environ.get("KILN_TEST_REQUIRE_NVRTC"):
-        pytest.skip("NVRTC was not found; install the CUDA toolkit or set KILN_NVRTC")
-    assert done.returncode == 0, done.stderr
+    require_gpu_build(done)
     return kiln.folder / "e.engine"
 
 

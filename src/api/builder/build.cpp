@@ -73,20 +73,6 @@ Backend gpu_or_else_cpu(int threads, const BuildOptions& options) {
   }
 }
 
-Backend choose_backend(const kiln_build_options& given, const BuildOptions& options) {
-  const DeviceChoice choice = choose_device(given.device, given.threads);
-  if (given.target) {
-    if (choice.kind == DeviceKind::cpu) {
-      fail(ErrorKind::invalid_argument, "The target '{}' asks for a GPU engine, but the device is the CPU.",
-           given.target);
-    }
-    return cuda::make_offline_backend(given.target, options.cache_folder);
-  }
-  if (choice.kind == DeviceKind::cpu) return cpu::make_backend(choice.threads);
-  if (choice.kind == DeviceKind::cuda) return cuda::make_backend(choice.ordinal, options.cache_folder);
-  return gpu_or_else_cpu(choice.threads, options);
-}
-
 // Returns what `body(graph, request, workshop)` does.
 template <class Body>
 auto in_workshop(const kiln_network* network, const kiln_build_options& given, const Body& body) {
@@ -144,9 +130,24 @@ BuildOptions kiln::api::to_build_options(const kiln_build_options& given) {
   return options;
 }
 
-kiln_engine* kiln::api::build_with_recipe(const Graph& graph, Recipe recipe, const Backend& target,
-                                          const Backend& runner) {
-  const precision::Workshop workshop{target, runner, recipe.options};
+Backend kiln::api::choose_backend(const kiln_build_options& given, const BuildOptions& options) {
+  const DeviceChoice choice = choose_device(given.device, given.threads);
+  if (given.target) {
+    if (choice.kind == DeviceKind::cpu) {
+      fail(ErrorKind::invalid_argument, "The target '{}' asks for a GPU engine, but the device is the CPU.",
+           given.target);
+    }
+    return cuda::make_offline_backend(given.target, options.cache_folder);
+  }
+  if (choice.kind == DeviceKind::cpu) return cpu::make_backend(choice.threads);
+  if (choice.kind == DeviceKind::cuda) return cuda::make_backend(choice.ordinal, options.cache_folder);
+  return gpu_or_else_cpu(choice.threads, options);
+}
+
+Plan kiln::api::follow_recipe(const Graph& graph, Recipe& recipe, const Backend& target,
+                              const Backend& runner) {
+  const precision::Workshop workshop{
+      .target = target, .runner = runner, .options = recipe.options, .may_move = recipe.portable};
   precision::Chooser chooser(graph, recipe.request, workshop);
   const PrecisionPlan precisions = chooser.choose();
   recipe.request.findings = chooser.findings();
@@ -158,6 +159,17 @@ kiln_engine* kiln::api::build_with_recipe(const Graph& graph, Recipe recipe, con
   Plan plan = chooser.build(precisions);
   recipe.request.inputs = chooser.ports().inputs;
   recipe.request.outputs = chooser.ports().outputs;
+  return plan;
+}
+
+kiln_engine* kiln::api::build_with_recipe(const Graph& graph, Recipe recipe, const Backend& target,
+                                          const Backend& runner) {
+  if (recipe.portable && !recipe.origin) {
+    fail(ErrorKind::unsupported,
+         "A portable engine stores its model's files, and a network that was defined layer by layer has "
+         "none.");
+  }
+  Plan plan = follow_recipe(graph, recipe, target, runner);
   return new kiln_engine(std::move(plan), to_attachments(recipe));
 }
 
@@ -166,9 +178,10 @@ kiln_status kiln_build(const kiln_network* network, const kiln_build_options* op
   return create(engine, "engine", error, [&] {
     const kiln_build_options given = read_options(options);
     return in_workshop(network, given, [&](const Graph& graph, const auto& request, const auto& workshop) {
-      if (!given.refittable) return new kiln_engine(build(graph, request, workshop, given.cache_engine != 0));
-      return build_with_recipe(graph, {network->origin(), request, workshop.options}, workshop.target,
-                               workshop.runner);
+      if (!given.refittable && !given.portable)
+        return new kiln_engine(build(graph, request, workshop, given.cache_engine != 0));
+      return build_with_recipe(graph, {network->origin(), request, workshop.options, {}, given.portable != 0},
+                               workshop.target, workshop.runner);
     });
   });
 }

@@ -52,6 +52,13 @@ std::string engine_cache_path(const Graph& graph, const Backend& backend, const 
   return fmt::format("{}/engines/{}.engine", options.cache_folder, digest(key));
 }
 
+std::string rebuilt_engine_cache_path(std::string_view source, const Target& target,
+                                      const std::string& cache_folder) {
+  const std::string key =
+      fmt::format("{}\n{}\n{}\n{}", library_digest(), target.device_name, target.processors, source);
+  return fmt::format("{}/engines/{}.engine", cache_folder, digest(key));
+}
+
 std::optional<Plan> load_cached_engine(const std::string& path) {
   try {
     return deserialize(map_file(path));

@@ -12,6 +12,10 @@ namespace kiln::api {
 std::string engine_cache_path(const Graph& graph, const Backend& backend, const BuildOptions& options,
                               std::string_view precisions);
 
+// The same for a portable engine that is built again, where `source` stands for all that it holds.
+std::string rebuilt_engine_cache_path(std::string_view source, const Target& target,
+                                      const std::string& cache_folder);
+
 // Nothing if the entry is missing or damaged.
 std::optional<Plan> load_cached_engine(const std::string& path);
 

@@ -95,6 +95,7 @@ Attachments to_attachments(const Recipe& recipe) {
     for (const auto& [name, tensor] : source.replacements)
       attachments[std::string(kWeightsPrefix) + name] = tensor.bytes();
   }
+  if (recipe.portable) attachments[kiln_engine::kPortable] = {};
   const std::vector<uint8_t> encoded = Json::to_cbor(stored);
   attachments[kRecipe] = Bytes::copy_of(encoded.data(), encoded.size());
   return attachments;
@@ -105,6 +106,7 @@ std::optional<Recipe> recipe_of(const kiln_engine& engine) {
   if (found == engine.attachments().end()) return std::nullopt;
   try {
     auto recipe = Json::from_cbor(found->second.text()).get<Recipe>();
+    recipe.portable = engine.is_portable();
     if (recipe.origin) read_source(engine.attachments(), recipe.origin->source);
     return recipe;
   } catch (const Json::exception& error) {

@@ -27,6 +27,7 @@ struct Recipe {
   precision::Request request;    // Its findings stand in for the samples and the caches.
   BuildOptions options;          // Only those that the engine depends on are stored.
   Choices choices;
+  bool portable = false;
 };
 
 // The stored form, which docs/engine-format.md describes. It is a copy, since the model's files may change.

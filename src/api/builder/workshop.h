@@ -4,13 +4,18 @@
 
 #include "api/builder/recipe.h"
 
-// What building and refitting share.
+// What building, refitting and rebuilding share.
 namespace kiln::api {
 
 BuildOptions to_build_options(const kiln_build_options& given);
 
-// Builds the recipe's graph, and gives an engine that holds the recipe with this build's findings and
-// choices. `runner` is the backend that runs calibration samples.
+Backend choose_backend(const kiln_build_options& given, const BuildOptions& options);
+
+// Builds the recipe's graph, and puts this build's findings and choices in the recipe. `runner` is the
+// backend that runs calibration samples.
+Plan follow_recipe(const Graph& graph, Recipe& recipe, const Backend& target, const Backend& runner);
+
+// The same, as an engine that holds the recipe.
 kiln_engine* build_with_recipe(const Graph& graph, Recipe recipe, const Backend& target,
                                const Backend& runner);
 

@@ -145,10 +145,11 @@ int64_t weight_bytes(const Plan& plan) {
 
 }  // namespace
 
-std::string describe_as_json(const Plan& plan) {
+std::string describe_as_json(const Plan& plan, bool portable) {
   Json json;
   json["target"] = describe_target(plan.target);
   json["precision"] = to_string(plan.precision);
+  json["portable"] = portable;
   json["inputs"] = describe_ports(plan.inputs);
   json["outputs"] = describe_ports(plan.outputs);
   json["profiles"] = describe_profiles(plan);

@@ -52,7 +52,29 @@ kiln_engine::kiln_engine(Plan plan, Attachments attachments)
   require_plugins(*plan_);
 }
 
+const kiln_engine* kiln_engine::rebuilt_for(const DeviceChoice& choice) const {
+  // Unless the caller asks, a run stays on the kind of device whose memory the caller expects to bind.
+  const Target& target = plan_->target;
+  const bool on_gpu = choice.kind ? choice.kind == DeviceKind::cuda
+                                  : target.kind == DeviceKind::cuda && cuda::device_count() > 0;
+  const std::string architecture = on_gpu ? cuda::describe_device(choice.ordinal).architecture : "cpu";
+  if (architecture == target.architecture) return nullptr;
+  if (!adapter) {
+    fail(ErrorKind::unsupported,
+         "The portable engine was built for {}, and must be built again for {}. libkiln_runtime cannot "
+         "build: link libkiln instead.",
+         target.architecture, architecture);
+  }
+  const std::lock_guard lock(mutex_);
+  std::unique_ptr<kiln_engine>& rebuilt = rebuilt_[architecture];
+  const std::string device = on_gpu ? fmt::format("cuda:{}", choice.ordinal) : "cpu";
+  if (!rebuilt) rebuilt.reset(adapter(*this, {.device = device.c_str(), .threads = choice.threads}));
+  return rebuilt.get();
+}
+
 std::shared_ptr<const Engine> kiln_engine::on_device(const DeviceChoice& choice) const {
+  if (const kiln_engine* rebuilt = is_portable() ? rebuilt_for(choice) : nullptr)
+    return rebuilt->on_device(choice);
   const Target& target = plan_->target;
   const bool for_cpu = target.kind == DeviceKind::cpu;
   if (choice.kind && choice.kind != target.kind) {
@@ -67,7 +89,7 @@ std::shared_ptr<const Engine> kiln_engine::on_device(const DeviceChoice& choice)
 
 const std::string& kiln_engine::description() const {
   const std::lock_guard lock(mutex_);
-  if (description_.empty()) description_ = describe_as_json(*plan_);
+  if (description_.empty()) description_ = describe_as_json(*plan_, is_portable());
   return description_;
 }
 

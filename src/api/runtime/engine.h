@@ -14,17 +14,27 @@
 // A plan, which is put on a device only when a context asks for that.
 struct kiln_engine {
  public:
+  // The name of the attachment that marks an engine as portable.
+  static constexpr const char* kPortable = "portable";
+  // As kiln_engine_adapt. Null in libkiln_runtime, which cannot build.
+  static inline kiln_engine* (*adapter)(const kiln_engine&, const kiln_build_options&) = nullptr;
+
   explicit kiln_engine(kiln::Plan plan, kiln::Attachments attachments = {});
 
   const kiln::Plan& plan() const { return *plan_; }
   const kiln::Attachments& attachments() const { return attachments_; }
+  bool is_portable() const { return attachments_.contains(kPortable); }
   std::shared_ptr<const kiln::Engine> on_device(const kiln::api::DeviceChoice& choice) const;
   const std::string& description() const;
 
  private:
+  // Null if this engine suits the device.
+  const kiln_engine* rebuilt_for(const kiln::api::DeviceChoice& choice) const;
+
   std::shared_ptr<const kiln::Plan> plan_;
   kiln::Attachments attachments_;
   mutable std::mutex mutex_;
-  mutable std::map<int, std::shared_ptr<const kiln::Engine>> loaded_;  // By GPU, or by thread count.
+  mutable std::map<int, std::shared_ptr<const kiln::Engine>> loaded_;    // By GPU, or by thread count.
+  mutable std::map<std::string, std::unique_ptr<kiln_engine>> rebuilt_;  // By architecture.
   mutable std::string description_;
 };
