@@ -89,11 +89,13 @@ def test_a_context_rebuilds_in_libkiln_and_says_why_not_in_the_runtime(kiln, gpu
         #include <stdio.h>
         int main(int count, char** words) {
           kiln_engine* engine; kiln_context* context; kiln_error* error; double time;
-          if (kiln_engine_load(words[1], &engine, &error) || kiln_context_create(engine, NULL, &context, &error))
+          if (kiln_engine_load(words[1], &engine, &error) ||
+              kiln_context_create(engine, NULL, &context, &error))
             return puts(kiln_error_message(error)), 1;
           kiln_engine_free(engine);
           kiln_shape shape = {4, {2, 3, 9, 11}};
-          return kiln_context_set_input_shape(context, 0, &shape, NULL) || kiln_context_time(context, 1, &time, NULL);
+          return kiln_context_set_input_shape(context, 0, &shape, NULL) ||
+                 kiln_context_time(context, 1, &time, NULL);
         }"""
 
     def run_with(library):
