@@ -33,6 +33,18 @@ void count_flop(const Graph& graph, const Node& node, Count& flop) {
   }
 }
 
+// A product's weights stay f32 in the graph, and its tactic narrows them.
+int stored_size(const Problem& problem, ValueId value) {
+  for (const Node& node : problem.graph.nodes) {
+    const auto* conv = node.op.as<ops::Conv>();
+    const auto* matmul = node.op.as<ops::MatMul>();
+    const Precision precision = conv ? conv->precision : matmul ? matmul->precision : Precision::fp32;
+    const bool is_half = precision == Precision::fp16 || precision == Precision::bf16;
+    if (is_half && node.inputs[1] == value && problem.graph.constant(value)) return size_of(DType::f16);
+  }
+  return size_of(problem.layouts[value].dtype);
+}
+
 Count count_bytes(const Problem& problem) {
   const Graph& graph = problem.graph;
   std::set<ValueId> moved;
@@ -47,7 +59,7 @@ Count count_bytes(const Problem& problem) {
     const bool is_table = problem.only<ops::Gather>() && value == problem.input(0);
     const Shape& picked = problem.output_layout().shape;
     if (is_table && element_count(typical(picked)) < element_count(typical(shape))) shape = picked;
-    bytes.terms.push_back(times(shape, size_of(problem.layouts[value].dtype)));
+    bytes.terms.push_back(times(shape, stored_size(problem, value)));
   }
   return bytes;
 }

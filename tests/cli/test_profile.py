@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from cli_support import Model, attention_with_heads_first, compile_library, images
+from cli_support import Model, attention_with_heads_first, compile_library, images, require_gpu_build
 
 PROFILER = r"""
 #include <stdio.h>
@@ -50,6 +50,16 @@ def test_the_floor_is_the_longer_of_computing_and_moving(kiln, cnn_engine):
     for step in kiln.json("inspect", cnn_engine)["steps"]:
         times = step["flop"] / step["peak_flop_per_us"], step["bytes"] / step["peak_bytes_per_us"]
         assert step["floor_us"] == pytest.approx(max(times))
+
+
+def test_weights_count_as_they_are_stored(kiln):
+    model = Model()
+    model.output("y", model.node("MatMul", model.input("x", [1, 512]), model.weights(512, 256)))
+    flags = ["--target", "sm_80", "--precision", "fp16", "--json"]
+    done = kiln("inspect", model.save(kiln.folder / "m.onnx"), *flags, code=None)
+    require_gpu_build(done)
+    moved = sum(step["bytes"] for step in json.loads(done.stdout)["steps"])
+    assert moved == pytest.approx(2 * 512 * 256, rel=0.05)
 
 
 def test_attention_counts_both_products(kiln):
