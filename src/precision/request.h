@@ -53,8 +53,7 @@ struct Workshop {
   const Backend& runner;  // Runs samples: the target, or the CPU if the target's device is not here.
   const BuildOptions& options;
   Reporter reporter{options};
-  bool may_move =
-      false;  // To a device with fp16, so overflows are worth finding even where this one has none.
+  bool may_move = false;  // To a device with fp16: overflows are worth finding even if this one has none.
 };
 
 }  // namespace kiln::precision

@@ -1,6 +1,7 @@
 #include "api/builder/engine_cache.h"
 #include "api/builder/workshop.h"
 #include "api/runtime/boundary.h"
+#include "builder/plugin_tactic.h"
 #include "core/hash.h"
 #include "cuda/device/cuda_device.h"
 
@@ -35,6 +36,7 @@ Plan rebuild(const kiln_engine& engine, const Backend& backend, const BuildOptio
   options.cache_folder = caller.cache_folder;
   options.log = caller.log;
   options.progress = caller.progress;
+  check_plugins(model.graph, backend.target, options);
   Plan plan = follow_recipe(model.graph, *recipe, backend, backend);
   const std::string path = cache_path(engine, backend.target, caller.cache_folder);
   if (!path.empty()) store_cached_engine(path, plan, caller);
