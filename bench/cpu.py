@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,13 +78,13 @@ def error_of(run: Run, wanted: Arrays) -> float:
     return float(np.max([np.linalg.norm(got - want) / np.linalg.norm(want) for got, want in pairs]))
 
 
-def take_turn(run: Run) -> list[float]:
+def take_turn(run: Run, clock: Callable[[], float]) -> list[float]:
     run()  # Wakes the threads and refills the caches.
     times: list[float] = []
     while sum(times) < TURN_SECONDS:
-        start = time.perf_counter()
+        start = clock()
         run()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     time.sleep(PAUSE_SECONDS)
     return times
 
@@ -111,7 +112,7 @@ def compare(name: str, options: argparse.Namespace) -> dict[str, float]:
     times: dict[str, list[float]] = {side: [] for side in sides}
     for _ in range(options.turns):
         for side, run in sides.items():
-            times[side] += take_turn(run)
+            times[side] += take_turn(run, time.process_time if options.busy else time.perf_counter)
     medians = {side: 1e3 * statistics.median(seconds) for side, seconds in times.items()}
     print(f"{name} (built in {build_seconds[KILN]:.1f} s)")
     for side, median in medians.items():
@@ -130,10 +131,12 @@ def parse_options() -> argparse.Namespace:
     add("--corpus", type=Path, default=ROOT.parent / "shared/corpus", help="where the cnn- cases are")
     add("--threads", type=int, default=len(os.sched_getaffinity(0)), help="default: one for each core")
     add("--turns", type=int, default=10, help="that each side takes (default: 10)")
+    add("--busy", action="store_true", help="for a busy machine: use one thread, and count processor time")
     add("--int8", action="store_true", help="also time Kiln in INT8, calibrated on the case's input")
     add("--keep", type=Path, metavar="FOLDER", help="keep models and engines there, and reuse its exports")
     options = parser.parse_args()
     options.kiln = options.kiln.resolve()
+    options.threads = 1 if options.busy else options.threads
     options.cases = options.cases or NETWORKS + CORPUS_CASES
     if not options.kiln.is_file():
         parser.error(f"there is no {options.kiln}; run make first")
