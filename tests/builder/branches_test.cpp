@@ -1,8 +1,12 @@
 #include "builder/branches.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "building.h"
+#include "core/files.h"
+#include "cuda/device/cuda_device.h"
+#include "cuda/tactics/cuda_backend.h"
 #include "ops/concat.h"
 #include "plan/lanes.h"
 #include "support/random_graph.h"
@@ -72,6 +76,36 @@ TEST_F(Branches, AnyLanesGiveTheSerialResults) {
     for (size_t i = 0; i < plan.steps.size(); ++i)
       set_lane(plan.steps[i], static_cast<int>((i + seed) % kMostLanes));
     expect_right_in_any_order(graph, plan);
+  }
+}
+
+TEST_F(Branches, AGpuGivesTheSerialResultsBitForBit) {
+  std::string why_none;
+  if (cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+  const Ints shape = {2, 64, 28, 28};
+  ValueId x = input(to_shape(shape));
+  for (int block = 0; block < 4; ++block)
+    x = add_node(ops::Concat{1},
+                 {conv(x, 16), conv(conv(x, 32), 32, 3), conv(conv(conv(x, 32), 32, 3), 16, 5)});
+  output(conv(x, 8));
+  backend = cuda::make_backend(0, default_cache_folder());
+  device = std::exchange(backend.device, nullptr);
+  options.precision = Precision::fp16;
+  const auto context_of = [&](const Plan& plan) {
+    return Context(std::make_shared<const Engine>(std::make_shared<const Plan>(plan), device));
+  };
+  Plan scattered = with_even_steps(*this);
+  const Plan branched = with_concurrent_branches(scattered).value_or(scattered);
+  ASSERT_TRUE(has_lanes(branched));
+  Context serial = context_of(scattered);
+  for (size_t i = 0; i < scattered.steps.size(); ++i)
+    set_lane(scattered.steps[i], static_cast<int>(i % kMostLanes));
+  Context contexts[] = {context_of(branched), context_of(scattered)};
+  // New inputs each time, so that what an earlier run left in the arena hides no race.
+  for (unsigned seed = 0; seed < 100; ++seed) {
+    const std::vector<Tensor> given = {random_tensor(shape, seed)}, wanted = serial.run(given);
+    for (Context& context : contexts)
+      ASSERT_EQ(relative_error(context.run(given)[0], wanted[0]), 0) << "run " << seed;
   }
 }
 
