@@ -200,12 +200,8 @@ class CudaRunner final : public Runner {
     }
     synchronize(own_stream());
     std::vector<double> microseconds;
-    for (size_t i = 1; i < events.size(); ++i) {
-      float milliseconds = 0;
-      check(driver().event_elapsed(&milliseconds, events[i - 1].get(), events[i].get()),
-            "Reading the GPU's clock");
-      microseconds.push_back(1e3 * milliseconds);
-    }
+    for (size_t i = 1; i < events.size(); ++i)
+      microseconds.push_back(microseconds_between(events[i - 1], events[i]));
     return microseconds;
   }
 
