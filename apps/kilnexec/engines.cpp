@@ -121,7 +121,10 @@ Engine load_engine(const Settings& settings) {
   Engine engine = Engine::load(settings.engine_to_load);
   info("Engine loaded in {:g} sec.", seconds_since(start));
   info("Loaded engine size: {:g} MiB", mebibytes(engine));
-  return engine;
+  if (settings.skips_inference) return engine;
+  return adapt(engine, {.device = device_name(settings.run),
+                        .cache_folder = settings.build.options.cache_folder,
+                        .log = log_library});
 }
 
 Engine timed_refit(const Engine& engine, const std::string& model, const BuildOptions& options) {

@@ -105,6 +105,10 @@ const Flag kFlags[] = {
      DOES(s.skips_inference = true)},
     {"--timeDeserialize", "Times loading the engine, instead of running it.",
      DOES(s.times_loading = s.skips_inference = true)},
+    {"--hardwareCompatibilityLevel=LEVEL",
+     "With ampere+, the engine is portable: it is built again for a GPU that it does not suit.",
+     DOES(s.build.options.portable =
+              cli::parse_name(value, "a level", {"ampere+", "none", "samecomputecapability"}) == 0)},
     {"--refit", "Makes the engine refittable.", DOES(s.build.options.refittable = true)},
     {"--stripWeights --stripAllWeights --weightless", "The same. The weights stay in the engine.",
      DOES(s.build.options.refittable = true)},

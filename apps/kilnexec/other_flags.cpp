@@ -45,8 +45,6 @@ constexpr Flag kRefused[] = {
     {"--safe --consistency --restricted --safetyPlugins --dumpKernelText --remoteAutoTuningConfig --cpuOnly "
      "--serialized --std",
      "Kiln has no runtime that is certified for safety."},
-    {"--hardwareCompatibilityLevel", "An engine runs on GPUs of the architecture that it was built for.",
-     nullptr, "none"},
     {"--distributiveIndependence", "Kiln does not promise equal bits along an axis."},
     {"--engine", "Use --saveEngine or --loadEngine, as trtexec 5.1 also asks."},
     {"--markDebug --saveDebugTensors --markUnfusedTensorsAsDebugTensors --saveAllDebugTensors",

@@ -302,6 +302,11 @@ def test_an_engine_is_refitted_from_a_model(kilnexec):
     )
 
 
+def test_a_hardware_compatible_engine_keeps_its_model(kilnexec):
+    kilnexec("--onnx=cnn.onnx --hardwareCompatibilityLevel=ampere+ --saveEngine=e --skipInference")
+    assert "weight0 fp32 8x3x3x3" in kilnexec("--loadEngine=e --dumpRefit", env=NO_GPU)
+
+
 def test_a_flag_without_meaning_says_so_once(kilnexec):
     pools = "--memPoolSize=workspace:4096MiB,dlaSRAM:1"
     text = kilnexec(f"--onnx=cnn.onnx --explicitBatch --explicitBatch --useDLACore=-1 {pools}")
