@@ -3,6 +3,7 @@
 
 #include "builder/assembler.h"
 #include "builder/trial.h"
+#include "cpu/kernels/winograd.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "ir/evaluate.h"
 #include "ops/conv.h"
@@ -180,6 +181,29 @@ TEST_F(EveryConv, SumsTheLargestBytesExactly) {
       EXPECT_EQ(sums[kWidth + 1], -9.0 * 128 * 128 * count);
     });
   }
+}
+
+// An engine that was built on one instruction set runs on every other.
+TEST_F(EveryConv, AWinogradStepReadsPanelsOfAnyWidth) {
+  channels = 83;
+  Tensor weights = random_tensor({channels, channels, 3, 3}, 4);
+  pose(random_tensor({1, channels, kHeight, kWidth}, 1), weights, [](Program& p) {
+    p.apply(ScalarOp::add, {0, 2});
+  });
+  const cpu::Array filters{DType::f32, weights.shape(), row_major_strides(weights.shape()),
+                           weights.mutable_data()};
+  for_each_plan([&](const Plan& plan) {
+    if (plan.steps[0].kernel != "winograd_conv") return;
+    for (const int64_t width : {16, 32, 48, 64}) {
+      const Tensor panels =
+          cpu::winograd_filters(filters, plan.steps[0].attributes[0].integers[0].constant(), width);
+      Plan repacked = plan;
+      BufferView& view = repacked.steps[0].reads[1];
+      view.layout = dense_layout(DType::f32, to_shape(panels.shape()), Format::linear);
+      repacked.buffers[view.buffer].data = panels.bytes();
+      EXPECT_TRUE(run(repacked, 3).bytes().text() == run(plan, 1).bytes().text()) << width;
+    }
+  });
 }
 
 TEST_F(EveryConv, AWinogradStepRefusesWhatDoesNotSuitIt) {
