@@ -483,6 +483,9 @@ typedef struct kiln_build_options {
   /* If nonzero, the engine also holds its model, options and scales, and is built again for a device that it
    * does not suit: see kiln_engine_adapt. It is refittable too. The network must be an imported one. */
   int32_t portable;
+  /* If nonzero, the engine records that axis 0 of every input and output is a batch, which TensorRT's
+   * interface is to hide (docs/tensorrt.md). Nothing else changes. */
+  int32_t implicit_batch;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,

@@ -80,6 +80,7 @@ struct BuildOptions {
   bool refittable = false;
   std::string timing_cache;
   bool portable = false;
+  bool implicit_batch = false;
 };
 
 struct LayerError {
@@ -304,6 +305,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.output_format_count = outputs.size();
   given.refittable = options.refittable;
   given.portable = options.portable;
+  given.implicit_batch = options.implicit_batch;
   given.timing_cache = options.timing_cache.c_str();
   return callbacks.around([&] { return body(&given, callbacks); });
 }

@@ -68,11 +68,12 @@ KILN_API void kiln_model_free(kiln_model* model);
 /* Null for a null model. */
 KILN_API const kiln_model_content* kiln_model_get_content(const kiln_model* model);
 
-/* Adds a layer under its own name, with a tensor for each of its inputs and outputs. An ONNX sequence is
- * KILN_NO_TENSOR in both. */
+/* Adds a layer under its own name, given a tensor for each of its inputs. Stores the number of outputs, and
+ * the first `capacity` of them: a UFF plugin may have more than it lists. An ONNX sequence is KILN_NO_TENSOR.
+ */
 KILN_API kiln_status kiln_add_model_layer(kiln_network* network, const kiln_model* model, size_t layer,
-                                          const kiln_tensor* inputs, kiln_tensor* outputs,
-                                          kiln_error** error);
+                                          const kiln_tensor* inputs, kiln_tensor* outputs, size_t capacity,
+                                          size_t* output_count, kiln_error** error);
 
 #ifdef __cplusplus
 }

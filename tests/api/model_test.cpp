@@ -40,11 +40,11 @@ TEST(OpenModels, GiveLayersThatCanBeRewiredAndOutliveThem) {
 
   Network network;
   Tensor x = network.input("x", KILN_F32, Shape{1, 2});
-  for (const size_t layer : {1, 0, 0})
-    x = detail::get<Tensor>(kiln_add_model_layer, network.get(), model.get(), layer, &x);
-  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "no layer 2", [&] {
-    detail::get<Tensor>(kiln_add_model_layer, network.get(), model.get(), size_t{2}, &x);
-  }));
+  const auto add = [&](size_t layer) {
+    return detail::get<size_t>(kiln_add_model_layer, network.get(), model.get(), layer, &x, &x, size_t{1});
+  };
+  for (const size_t layer : {1, 0, 0}) EXPECT_EQ(add(layer), 1);
+  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "no layer 2", [&] { add(2); }));
   model.reset();
   network.output("y", x);
   Context context(network.build(on_cpu()));

@@ -177,12 +177,16 @@ kiln_status kiln_build(const kiln_network* network, const kiln_build_options* op
                        kiln_error** error) {
   return create(engine, "engine", error, [&] {
     const kiln_build_options given = read_options(options);
-    return in_workshop(network, given, [&](const Graph& graph, const auto& request, const auto& workshop) {
-      if (!given.refittable && !given.portable)
-        return new kiln_engine(build(graph, request, workshop, given.cache_engine != 0));
-      return build_with_recipe(graph, {network->origin(), request, workshop.options, {}, given.portable != 0},
-                               workshop.target, workshop.runner);
-    });
+    std::unique_ptr<kiln_engine> built(
+        in_workshop(network, given, [&](const Graph& graph, const auto& request, const auto& workshop) {
+          if (!given.refittable && !given.portable)
+            return new kiln_engine(build(graph, request, workshop, given.cache_engine != 0));
+          return build_with_recipe(graph,
+                                   {network->origin(), request, workshop.options, {}, given.portable != 0},
+                                   workshop.target, workshop.runner);
+        }));
+    if (given.implicit_batch) built->mark_implicit_batch();
+    return built.release();
   });
 }
 

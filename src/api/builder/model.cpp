@@ -123,12 +123,17 @@ const kiln_model_content* kiln_model_get_content(const kiln_model* model) {
 }
 
 kiln_status kiln_add_model_layer(kiln_network* network, const kiln_model* model, size_t layer,
-                                 const kiln_tensor* inputs, kiln_tensor* outputs, kiln_error** error) {
+                                 const kiln_tensor* inputs, kiln_tensor* outputs, size_t capacity,
+                                 size_t* output_count, kiln_error** error) {
   return guarded(error, [&] {
     const std::vector<OpenModel::Layer>& layers = required(model, "model")->model->layers;
     if (layer >= layers.size())
       fail(ErrorKind::invalid_argument, "There is no layer {}: the model has {}.", layer, layers.size());
     const OpenModel::Adder& add = required(network, "network")->adder_of(model->model);
-    hand_out_all(*network, add(layer, operands_of(*network, inputs, layers[layer].inputs.size())), outputs);
+    required(output_count, "output_count");
+    std::vector<Expr> results = add(layer, operands_of(*network, inputs, layers[layer].inputs.size()));
+    *output_count = results.size();
+    results.resize(std::min(capacity, results.size()));
+    hand_out_all(*network, results, outputs);
   });
 }

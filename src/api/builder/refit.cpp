@@ -192,6 +192,7 @@ kiln_status kiln_refit(const kiln_engine* engine, const kiln_refit_options* opti
     const Backend backend = backend_like(engine->plan().target, caller.cache_folder);
     std::unique_ptr<kiln_engine> result(build_with_recipe(model.graph, std::move(*recipe), backend, backend));
     require_same_ports(engine->plan(), result->plan());
+    if (engine->has_implicit_batch()) result->mark_implicit_batch();
     return result.release();
   });
 }

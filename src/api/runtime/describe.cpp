@@ -145,7 +145,7 @@ int64_t weight_bytes(const Plan& plan) {
 
 }  // namespace
 
-std::string describe_as_json(const Plan& plan, bool portable) {
+std::string describe_as_json(const Plan& plan, bool portable, bool has_implicit_batch) {
   Json json;
   json["target"] = describe_target(plan.target);
   json["precision"] = to_string(plan.precision);
@@ -153,6 +153,7 @@ std::string describe_as_json(const Plan& plan, bool portable) {
   json["inputs"] = describe_ports(plan.inputs);
   json["outputs"] = describe_ports(plan.outputs);
   json["profiles"] = describe_profiles(plan);
+  json["implicit_batch"] = has_implicit_batch;
   json["weight_bytes"] = weight_bytes(plan);
   json["arena_bytes"] = plan.arena_bytes;
   json["live_bytes"] = most_live_bytes(plan);

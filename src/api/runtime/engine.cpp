@@ -15,6 +15,8 @@ using namespace kiln::api;
 
 namespace {
 
+constexpr char kImplicitBatch[] = "implicit batch";  // An attachment without content.
+
 std::shared_ptr<Device> open_device_for(const Target& target, const DeviceChoice& choice) {
   if (target.kind == DeviceKind::cpu) return cpu::open_device(choice.threads);
   return with_context(fmt::format("The engine needs an {} GPU", target.architecture),
@@ -87,9 +89,18 @@ std::shared_ptr<const Engine> kiln_engine::on_device(const DeviceChoice& choice)
   return loaded;
 }
 
+bool kiln_engine::has_implicit_batch() const { return attachments_.contains(kImplicitBatch); }
+
+void kiln_engine::mark_implicit_batch() {
+  const auto has_batch = [](const Port& port) { return !port.shape.empty(); };
+  if (!std::ranges::all_of(plan_->inputs, has_batch) || !std::ranges::all_of(plan_->outputs, has_batch))
+    fail(ErrorKind::invalid_argument, "With an implicit batch, no input or output can be a scalar.");
+  attachments_[kImplicitBatch];
+}
+
 const std::string& kiln_engine::description() const {
   const std::lock_guard lock(mutex_);
-  if (description_.empty()) description_ = describe_as_json(*plan_, is_portable());
+  if (description_.empty()) description_ = describe_as_json(*plan_, is_portable(), has_implicit_batch());
   return description_;
 }
 

@@ -22,6 +22,8 @@ struct kiln_engine {
   explicit kiln_engine(kiln::Plan plan, kiln::Attachments attachments = {});
 
   const kiln::Plan& plan() const { return *plan_; }
+  bool has_implicit_batch() const;
+  void mark_implicit_batch();  // Before the engine is handed out.
   const kiln::Attachments& attachments() const { return attachments_; }
   bool is_portable() const { return attachments_.contains(kPortable); }
   std::shared_ptr<const kiln::Engine> on_device(const kiln::api::DeviceChoice& choice) const;
