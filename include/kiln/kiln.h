@@ -219,7 +219,8 @@ KILN_API kiln_status kiln_context_bind_output(kiln_context* context, int32_t out
  * primary context, or null for the default stream; the CPU ignores it. Where sizes depend on the inputs'
  * values, it waits for the steps that compute them, so the stream cannot be capturing a graph. */
 KILN_API kiln_status kiln_context_enqueue(kiln_context* context, void* stream, kiln_error** error);
-/* Waits for the last run. Reading an output waits too. */
+/* Waits for the last run, even if its stream is gone, but not for a captured one. Reading an output waits
+ * too. */
 KILN_API kiln_status kiln_context_synchronize(kiln_context* context, kiln_error** error);
 
 /* Runs `samples` times, and stores the device's time for each run, without transfers. An input that is

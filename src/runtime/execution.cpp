@@ -107,6 +107,9 @@ std::vector<StepProfile> Execution::profile(const Binding& binding, int samples)
   return profiles;
 }
 
-void Execution::synchronize(void* stream) { variants_[selected_].back().runner->synchronize(stream); }
+// New shapes may have selected another variant since the run.
+void Execution::synchronize(void* stream) {
+  for (std::vector<Stage>& stages : variants_) stages.back().runner->synchronize(stream);
+}
 
 }  // namespace kiln

@@ -113,21 +113,24 @@ class CudaRunner final : public Runner {
     if (has_lanes(executable.plan())) lanes_.emplace(context_, executable.plan());
   }
 
-  // A binding gets its graph when it comes a second time, so addresses that always change cost no capture.
   void enqueue(const Binding& binding, void* stream) override {
     const ContextScope scope(context_);
     int capturing = 0;
     check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
-    // A graph's launch would have no ranges for its steps.
-    if (capturing || profiler_is_attached() || !remember(binding)) return launch_steps(binding, stream);
-    Recording& recording = recent_.front().recording;
-    if (recording.empty()) recording = record(binding, 1);
-    replay(recording, binding, stream);
+    if (capturing) return launch_steps(binding, stream);
+    try {
+      launch_or_replay(binding, stream);
+    } catch (const Error&) {
+      mark_end(stream);
+      throw;
+    }
+    mark_end(stream);
   }
 
   void synchronize(void* stream) override {
     const ContextScope scope(context_);
-    check(driver().stream_synchronize(stream), "Running on the GPU");
+    if (!stream) check(driver().stream_synchronize(stream), "Running on the GPU");
+    if (stream && end_) check(driver().event_synchronize(end_.get()), "Running on the GPU");
   }
 
   std::vector<double> time(const Binding& binding, int samples, int repeats) override {
@@ -183,6 +186,27 @@ class CudaRunner final : public Runner {
     for (size_t step = 0; step < executable_.step_count(); ++step) launch_step(step, binding, stream);
   }
 
+  // A binding gets its graph when it comes a second time, so addresses that always change cost no capture.
+  void launch_or_replay(const Binding& binding, void* stream) {
+    // A graph's launch would have no ranges for its steps.
+    if (profiler_is_attached() || !remember(binding)) return launch_steps(binding, stream);
+    Recording& recording = recent_.front().recording;
+    if (recording.empty()) recording = record(binding, 1);
+    replay(recording, binding, stream);
+  }
+
+  // The caller may destroy its stream before anything waits for the run, so an event is waited for instead.
+  void mark_end(void* stream) {
+    constexpr unsigned kWithoutTiming = 2;
+    if (!stream) return;
+    if (!end_) {
+      void* event = nullptr;
+      check(driver().event_create(&event, kWithoutTiming), "Creating an event");
+      end_ = own(context_, event, driver().event_destroy);
+    }
+    check(driver().event_record(end_.get(), stream), "Recording an event");
+  }
+
   void replay(const Recording& recording, const Binding& binding, void* stream) {
     for (const auto& [graph, plugin_step] : recording) {
       graph ? check(driver().graph_launch(graph.get(), stream), "Launching the engine")
@@ -198,7 +222,7 @@ class CudaRunner final : public Runner {
       replay(*recordings[i], binding, own_stream());
       check(driver().event_record(events[i].get(), own_stream()), "Recording an event");
     }
-    synchronize(own_stream());
+    check(driver().stream_synchronize(own_stream()), "Running on the GPU");
     std::vector<double> microseconds;
     for (size_t i = 1; i < events.size(); ++i)
       microseconds.push_back(microseconds_between(events[i - 1], events[i]));
@@ -290,7 +314,7 @@ class CudaRunner final : public Runner {
   const CudaExecutable& executable_;
   void* context_;
   PluginSteps plugins_;
-  Handle stream_;
+  Handle stream_, end_;
   std::optional<LaneStreams> lanes_;
   std::list<Recent> recent_;
 };
