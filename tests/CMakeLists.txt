@@ -50,3 +50,10 @@ foreach(factor 1 2)
 endforeach()
 kiln_tests(api Kiln::kiln)
 target_compile_definitions(api_tests PRIVATE KILN_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
+
+# The oldest and the newest generation cover both widths of Dims.
+foreach(generation 5 10)
+  kiln_tests(tensorrt${generation} Kiln::tensorrt Kiln::kiln ${CMAKE_DL_LIBS})
+  target_compile_definitions(tensorrt${generation}_tests PRIVATE KILN_TENSORRT_VERSION=${generation}
+                             KILN_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
+endforeach()

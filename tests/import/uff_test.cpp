@@ -1,86 +1,28 @@
-#include <protozero/pbf_writer.hpp>
-
 #include "import/definitions.h"
+#include "support/uff_writer.h"
 
 namespace kiln::uff {
 namespace {
 
 using namespace test;
-using Names = std::vector<std::string>;
-using FieldList = std::vector<std::pair<std::string, std::string>>;
+using namespace uff_writer;
 
-std::string nested(uint32_t field, const std::string& bytes) {
-  std::string message;
-  protozero::pbf_writer(message).add_bytes(field, bytes);
-  return message;
-}
-
-std::string number(uint32_t field, int64_t value) {
-  std::string message;
-  protozero::pbf_writer(message).add_int64(field, value);
-  return message;
-}
-
-std::string list_of(const Ints& values) {
-  std::string list;
-  for (const int64_t value : values) list += number(1, value);
-  return list;
-}
-
-std::string text(const std::string& value) { return nested(1, value); }
-std::string integer(int64_t value) { return number(7, value); }
-std::string integers(const Ints& values) { return nested(8, list_of(values)); }
-std::string entry(const std::string& key, const std::string& data) {
-  return nested(1, key) + nested(2, data);
-}
-
-std::pair<std::string, std::string> orders(const std::vector<Ints>& lists) {
-  std::string all;
-  for (const Ints& list : lists) all += nested(1, nested(1, number(1, -1) + nested(2, list_of(list))));
-  return {"inputs_orders", nested(104, all)};
-}
-
-constexpr int64_t kOnward = INT32_MAX;
-const Ints kNhwc = {0, 2, kOnward, 1}, kHwio = {2, kOnward, 1, 0};
-
-// Stores its nodes last first, as converters do.
-class File {
+class File : public Writer<File> {
  public:
-  explicit File(const Ints& input_shape) {
-    node("x", "Input", {}, {{"dtype", number(101, 0x20020)}, {"shape", integers(input_shape)}});
-  }
-
-  File& node(const std::string& id, const std::string& operation, const Names& inputs,
-             const FieldList& fields = {}) {
-    std::string message = nested(1, id) + nested(3, operation);
-    for (const std::string& input : inputs) message += nested(2, input);
-    for (const auto& [name, data] : fields) message += nested(4, entry(name, data));
-    nodes_ = nested(2, message) + nodes_;
-    return *this;
-  }
+  using Writer::Writer;
 
   File& constant(const std::string& id, const Tensor& values) {
-    shared_ += nested(5, entry("weights_" + id, nested(9, std::string(values.bytes().text()))));
     const int64_t dtype = (is_float(values.dtype()) ? 0x20000 : 0x10000) + 8 * size_of(values.dtype());
-    return node(id, "Const", {},
-                {{"dtype", number(101, dtype)},
-                 {"shape", integers(values.shape())},
-                 {"values", nested(100, "weights_" + id)}});
+    return blob(id, dtype, values.shape(), values.bytes().text());
   }
   File& sizes(const std::string& id, const Ints& values) {
     return constant(id, Tensor::of_ints({std::ssize(values)}, values));
   }
 
-  std::string bytes() const {
-    return number(1, 1) + number(2, 1) + nested(4, nested(1, "main") + nodes_) + shared_;
-  }
   ImportedModel load(const ImportOptions& options = {}) const {
     return import_model(Bytes::copy_of(bytes().data(), bytes().size()), "", options);
   }
   Tensor run(const Ints& shape) const { return first_output(load(), {counting(shape)}); }
-
- private:
-  std::string nodes_, shared_;
 };
 
 // Sums each pixel's channels with its right neighbour's, once as they are and once negated, and adds a bias.

@@ -117,9 +117,10 @@ struct LayerAdder {
         add_input(call, node, node.inputs[i], *source, results_of(source, inputs[i]));
       }
       const Results results = convert(node, call, file->content, composer);
-      const Expr plain = results[0].plain();
-      stored[plain.id()] = results;
-      return std::vector{plain};
+      std::vector<Expr> plain;
+      for (const Result& result : results) plain.push_back(result.plain());
+      stored[plain[0].id()] = results;
+      return plain;
     });
   }
 

@@ -1,0 +1,47 @@
+# TensorRT's interface over Kiln's. The width of Dims changed in generation 10, so each width has a library of its own.
+# Programs link to both, and keep the one whose entry points they call.
+file(GLOB_RECURSE system CONFIGURE_DEPENDS src/system/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
+list(REMOVE_ITEM sources ${system})
+
+add_library(tensorrt_system STATIC ${system})
+target_include_directories(tensorrt_system PUBLIC src)
+target_link_libraries(tensorrt_system PUBLIC Kiln::kiln fmt::fmt PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+# The work is Kiln's, so this code is compiled for the compiler's time.
+target_compile_options(tensorrt_system PUBLIC -O0)
+set_target_properties(tensorrt_system PROPERTIES UNITY_BUILD ON)
+
+add_library(tensorrt INTERFACE)
+add_library(Kiln::tensorrt ALIAS tensorrt)
+target_include_directories(tensorrt INTERFACE $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                              $<INSTALL_INTERFACE:lib/kiln/tensorrt/include>)
+
+function(tensorrt_library bits generation)
+  set(target kiln_tensorrt${bits})
+  add_library(${target} SHARED ${sources})
+  target_compile_definitions(${target} PRIVATE KILN_TENSORRT_VERSION=${generation})
+  target_include_directories(${target} PRIVATE include)
+  target_link_libraries(${target} PRIVATE tensorrt_system)
+  target_link_options(${target} PRIVATE
+                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,--no-undefined,--as-needed)
+  # The headers hold the objects' layouts, so a program must run with the release that it was compiled for.
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH $ORIGIN
+                        SOVERSION ${PROJECT_VERSION})
+  target_link_libraries(tensorrt INTERFACE ${target})
+endfunction()
+tensorrt_library(32 8)
+tensorrt_library(64 10)
+
+# The folder lib/kiln/tensorrt is laid out like a TensorRT release, so that existing build files can point to it.
+# Each of the library names there is a linker script for the two real libraries.
+set(root ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/kiln/tensorrt)
+file(MAKE_DIRECTORY ${root}/lib)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/include ${root}/include SYMBOLIC)
+foreach(name nvinfer nvinfer_plugin nvonnxparser nvparsers nvcaffe_parser)
+  file(WRITE ${root}/lib/lib${name}.so "INPUT(AS_NEEDED(../../../libkiln_tensorrt32.so ../../../libkiln_tensorrt64.so))\n")
+endforeach()
+
+install(TARGETS tensorrt kiln_tensorrt32 kiln_tensorrt64 EXPORT Kiln LIBRARY DESTINATION lib)
+install(DIRECTORY include ${root}/lib DESTINATION lib/kiln/tensorrt)
+configure_file(kiln-tensorrt.pc.in kiln-tensorrt.pc @ONLY)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kiln-tensorrt.pc DESTINATION lib/pkgconfig)

@@ -1,0 +1,162 @@
+// Engines, and loading and refitting them.
+#pragma once
+
+#include "NvInferRuntimeCommon.h"
+#include "kiln_tensorrt/context.h"
+
+namespace nvinfer1 {
+
+class IPluginFactory;
+
+enum class TempfileControlFlag : int32_t { kALLOW_IN_MEMORY_FILES, kALLOW_TEMPORARY_FILES };
+using TempfileControlFlags = uint32_t;
+enum class LayerInformationFormat : int32_t { kONELINE, kJSON };
+enum class ExecutionContextAllocationStrategy : int32_t { kSTATIC, kON_PROFILE_CHANGE, kUSER_MANAGED };
+
+// Its layers are Kiln's steps, and its JSON is that of `kiln inspect`.
+class IEngineInspector : public kiln::tensorrt::Object {
+ public:
+  using Object::Object;
+
+  virtual const char* getEngineInformation(LayerInformationFormat format) const noexcept = 0;
+  virtual const char* getLayerInformation(int32_t layer, LayerInformationFormat format) const noexcept = 0;
+  bool setExecutionContext(const IExecutionContext* context) noexcept {
+    context_ = context;
+    return true;
+  }
+  const IExecutionContext* getExecutionContext() const noexcept { return context_; }
+
+ private:
+  const IExecutionContext* context_ = nullptr;
+};
+
+// Inputs come before outputs. Each profile has a binding for each tensor.
+class ICudaEngine : public kiln::tensorrt::Object {
+ public:
+  using Object::Object;
+
+  virtual IHostMemory* serialize() const noexcept = 0;
+  virtual IExecutionContext* createExecutionContext(
+      ExecutionContextAllocationStrategy = ExecutionContextAllocationStrategy::kSTATIC) noexcept = 0;
+  IExecutionContext* createExecutionContextWithoutDeviceMemory() noexcept { return createExecutionContext(); }
+  virtual IEngineInspector* createEngineInspector() const noexcept = 0;
+
+  virtual const char* getName() const noexcept = 0;
+  virtual int32_t getNbLayers() const noexcept = 0;
+  virtual int32_t getNbOptimizationProfiles() const noexcept = 0;
+  virtual bool hasImplicitBatchDimension() const noexcept = 0;
+  virtual int32_t getMaxBatchSize() const noexcept = 0;
+  virtual bool isRefittable() const noexcept = 0;
+  EngineCapability getEngineCapability() const noexcept { return EngineCapability::kSTANDARD; }
+  ProfilingVerbosity getProfilingVerbosity() const noexcept { return ProfilingVerbosity::kDETAILED; }
+  int32_t getNbAuxStreams() const noexcept { return 0; }
+  // What the program must provide. Contexts allocate for themselves.
+  size_t getDeviceMemorySize() const noexcept { return 0; }
+  int64_t getDeviceMemorySizeV2() const noexcept { return 0; }
+  size_t getWorkspaceSize() const noexcept { return 0; }
+
+  // Tensors by name.
+  virtual int32_t getNbIOTensors() const noexcept = 0;
+  virtual const char* getIOTensorName(int32_t index) const noexcept = 0;
+  virtual TensorIOMode getTensorIOMode(const char* tensor) const noexcept = 0;
+  virtual Dims getTensorShape(const char* tensor) const noexcept = 0;
+  virtual DataType getTensorDataType(const char* tensor) const noexcept = 0;
+  virtual Dims getProfileShape(const char* tensor, int32_t profile,
+                               OptProfileSelector which) const noexcept = 0;
+  virtual TensorFormat getTensorFormat(const char* tensor, int32_t = 0) const noexcept = 0;
+  virtual const char* getTensorFormatDesc(const char* tensor, int32_t = 0) const noexcept = 0;
+  virtual int32_t getTensorVectorizedDim(const char* tensor, int32_t = 0) const noexcept = 0;
+  virtual int32_t getTensorComponentsPerElement(const char* tensor, int32_t = 0) const noexcept = 0;
+  virtual int32_t getTensorBytesPerComponent(const char* tensor, int32_t = 0) const noexcept = 0;
+  TensorLocation getTensorLocation(const char*) const noexcept { return TensorLocation::kDEVICE; }
+  bool isShapeInferenceIO(const char*) const noexcept { return false; }
+
+  // Tensors by binding.
+  int32_t getNbBindings() const noexcept { return getNbIOTensors() * getNbOptimizationProfiles(); }
+  virtual int32_t getBindingIndex(const char* name) const noexcept = 0;
+  virtual const char* getBindingName(int32_t binding) const noexcept = 0;
+  bool bindingIsInput(int32_t binding) const noexcept {
+    return getTensorIOMode(getBindingName(binding)) == TensorIOMode::kINPUT;
+  }
+  Dims getBindingDimensions(int32_t binding) const noexcept {
+    return getTensorShape(getBindingName(binding));
+  }
+  DataType getBindingDataType(int32_t binding) const noexcept {
+    return getTensorDataType(getBindingName(binding));
+  }
+  Dims getProfileDimensions(int32_t binding, int32_t profile, OptProfileSelector which) const noexcept {
+    return getProfileShape(getBindingName(binding), profile, which);
+  }
+  TensorFormat getBindingFormat(int32_t binding) const noexcept {
+    return getTensorFormat(getBindingName(binding));
+  }
+  const char* getBindingFormatDesc(int32_t binding) const noexcept {
+    return getTensorFormatDesc(getBindingName(binding));
+  }
+  int32_t getBindingVectorizedDim(int32_t binding) const noexcept {
+    return getTensorVectorizedDim(getBindingName(binding));
+  }
+  int32_t getBindingComponentsPerElement(int32_t binding) const noexcept {
+    return getTensorComponentsPerElement(getBindingName(binding));
+  }
+  int32_t getBindingBytesPerComponent(int32_t binding) const noexcept {
+    return getTensorBytesPerComponent(getBindingName(binding));
+  }
+  TensorLocation getLocation(int32_t) const noexcept { return TensorLocation::kDEVICE; }
+  bool isShapeBinding(int32_t) const noexcept { return false; }
+  bool isExecutionBinding(int32_t) const noexcept { return true; }
+};
+
+class IRuntime : public kiln::tensorrt::Object {
+ public:
+  using Object::Object;
+
+  // Takes any Kiln engine file.
+  virtual ICudaEngine* deserializeCudaEngine(const void* data, size_t bytes,
+                                             IPluginFactory* = nullptr) noexcept = 0;
+  IPluginRegistry& getPluginRegistry() noexcept { return *::getPluginRegistry(); }
+  void setGpuAllocator(IGpuAllocator* allocator) noexcept { ignore_allocator(allocator); }
+
+  int32_t getNbDLACores() const noexcept { return 0; }
+  int32_t getDLACore() const noexcept { return -1; }
+  void setDLACore(int32_t core) noexcept {
+    if (core >= 0) reporter().fail("Kiln does not run on a DLA.");
+  }
+  // An engine holds no host code, so loading one writes no files.
+  KILN_PROPERTY(TempfileControlFlags, TempfileControlFlags, 0)
+  KILN_PROPERTY(bool, EngineHostCodeAllowed, false)
+};
+
+// A refit takes effect in the engine's contexts from their next run on.
+class IRefitter : public kiln::tensorrt::Object {
+ public:
+  using Object::Object;
+
+  virtual bool setWeights(const char* layer, WeightsRole role, Weights weights) noexcept = 0;
+  virtual bool setNamedWeights(const char* name, Weights weights) noexcept = 0;
+  // Each returns the whole count, and stores the first `capacity`.
+  virtual int32_t getAll(int32_t capacity, const char** layers, WeightsRole* roles) noexcept = 0;
+  virtual int32_t getAllWeights(int32_t capacity, const char** names) noexcept = 0;
+  // The engine keeps all its weights, so any of them can be replaced alone.
+  int32_t getMissing(int32_t, const char**, WeightsRole*) noexcept { return 0; }
+  int32_t getMissingWeights(int32_t, const char**) noexcept { return 0; }
+  virtual bool refitCudaEngine() noexcept = 0;
+  bool refitCudaEngineAsync(cudaStream_t) noexcept { return refitCudaEngine(); }
+};
+
+}  // namespace nvinfer1
+
+KILN_TENSORRT_API nvinfer1::IRuntime* KILN_TENSORRT_ENTRY(create_runtime)(nvinfer1::ILogger* logger) noexcept;
+KILN_TENSORRT_API nvinfer1::IRefitter* KILN_TENSORRT_ENTRY(create_refitter)(
+    nvinfer1::ICudaEngine* engine, nvinfer1::ILogger* logger) noexcept;
+
+namespace nvinfer1 {
+
+inline IRuntime* createInferRuntime(ILogger& logger) noexcept {
+  return KILN_TENSORRT_ENTRY(create_runtime)(&logger);
+}
+inline IRefitter* createInferRefitter(ICudaEngine& engine, ILogger& logger) noexcept {
+  return KILN_TENSORRT_ENTRY(create_refitter)(&engine, &logger);
+}
+
+}  // namespace nvinfer1

@@ -1,0 +1,99 @@
+// Execution contexts.
+#pragma once
+
+#include "../NvInferRuntimeBase.h"
+
+namespace nvinfer1 {
+
+class ICudaEngine;
+
+class IProfiler {
+ public:
+  virtual ~IProfiler() = default;
+  virtual void reportLayerTime(const char* layers, float milliseconds) = 0;
+};
+
+// It is asked for room for the largest shape before a run, and told the real shape after it.
+class IOutputAllocator {
+ public:
+  virtual ~IOutputAllocator() = default;
+  virtual void* reallocateOutput(const char*, void*, uint64_t, uint64_t) { return nullptr; }
+  virtual void* reallocateOutputAsync(const char* tensor, void* memory, uint64_t bytes, uint64_t alignment,
+                                      cudaStream_t) {
+    return reallocateOutput(tensor, memory, bytes, alignment);
+  }
+  virtual void notifyShape(const char* tensor, const Dims& dims) = 0;
+};
+
+// Addresses are the GPU's, or the host's if the engine runs on the CPU.
+class IExecutionContext : public kiln::tensorrt::Object {
+ public:
+  using Object::Object;
+
+  virtual const ICudaEngine& getEngine() const noexcept = 0;
+  void setName(const char* name) noexcept { name_ = kiln::tensorrt::text_of(name); }
+  const char* getName() const noexcept { return name_.c_str(); }
+
+  virtual bool setOptimizationProfile(int32_t profile) noexcept = 0;
+  bool setOptimizationProfileAsync(int32_t profile, cudaStream_t) noexcept {
+    return setOptimizationProfile(profile);
+  }
+  virtual int32_t getOptimizationProfile() const noexcept = 0;
+
+  // Tensors by name.
+  virtual bool setInputShape(const char* tensor, const Dims& dims) noexcept = 0;
+  virtual Dims getTensorShape(const char* tensor) const noexcept = 0;
+  virtual Dims getTensorStrides(const char* tensor) const noexcept = 0;
+  virtual int64_t getMaxOutputSize(const char* tensor) const noexcept = 0;
+  virtual bool setTensorAddress(const char* tensor, void* address) noexcept = 0;
+  virtual const void* getTensorAddress(const char* tensor) const noexcept = 0;
+  bool setInputTensorAddress(const char* tensor, const void* address) noexcept {
+    return setTensorAddress(tensor, const_cast<void*>(address));
+  }
+  bool setOutputTensorAddress(const char* tensor, void* address) noexcept {
+    return setTensorAddress(tensor, address);
+  }
+  void* getOutputTensorAddress(const char* tensor) const noexcept {
+    return const_cast<void*>(getTensorAddress(tensor));
+  }
+  virtual bool setOutputAllocator(const char* tensor, IOutputAllocator* allocator) noexcept = 0;
+  virtual IOutputAllocator* getOutputAllocator(const char* tensor) const noexcept = 0;
+  // Returns how many inputs lack their shape, and stores the first `capacity` names. -1 if the shapes clash.
+  virtual int32_t inferShapes(int32_t capacity, const char** names) noexcept = 0;
+  virtual bool enqueueV3(cudaStream_t stream) noexcept = 0;
+
+  // Tensors by binding.
+  virtual bool setBindingDimensions(int32_t binding, const Dims& dims) noexcept = 0;
+  virtual Dims getBindingDimensions(int32_t binding) const noexcept = 0;
+  virtual Dims getStrides(int32_t binding) const noexcept = 0;
+  virtual bool allInputDimensionsSpecified() const noexcept = 0;
+  bool allInputShapesSpecified() const noexcept { return true; }
+  virtual bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* consumed) noexcept = 0;
+  virtual bool executeV2(void* const* bindings) noexcept = 0;
+  virtual bool enqueue(int32_t batch, void* const* bindings, cudaStream_t stream,
+                       cudaEvent_t* consumed) noexcept = 0;
+  virtual bool execute(int32_t batch, void* const* bindings) noexcept = 0;
+
+  // The event is recorded at the end of each run.
+  bool setInputConsumedEvent(cudaEvent_t event) noexcept {
+    consumed_ = event;
+    return true;
+  }
+  cudaEvent_t getInputConsumedEvent() const noexcept { return consumed_; }
+
+  KILN_PROPERTY(IProfiler*, Profiler, nullptr)
+  KILN_PROPERTY(bool, EnqueueEmitsProfile, true)
+  virtual bool reportToProfiler() const noexcept = 0;
+  KILN_PROPERTY(bool, DebugSync, false)
+
+  // A context brings its own working memory, so the engine asks for none and these have nothing to do.
+  void setDeviceMemory(void*) noexcept {}
+  void setDeviceMemoryV2(void*, int64_t) noexcept {}
+  size_t updateDeviceMemorySizeForShapes() noexcept { return 0; }
+
+ private:
+  std::string name_;
+  cudaEvent_t consumed_ = nullptr;
+};
+
+}  // namespace nvinfer1

@@ -1,0 +1,265 @@
+// Network definitions. Adding a layer checks little: its faults are logged when a shape or a build needs it.
+#pragma once
+
+#include "layers.h"
+
+namespace nvinfer1 {
+
+enum class NetworkDefinitionCreationFlag : int32_t { kEXPLICIT_BATCH, kEXPLICIT_PRECISION, kSTRONGLY_TYPED };
+using NetworkDefinitionCreationFlags = uint32_t;
+
+class INetworkDefinition : public kiln::tensorrt::Graph {
+  using Extent = kiln::tensorrt::Extent;
+  using Tensors = std::vector<ITensor*>;
+
+ public:
+  using Graph::Graph;
+
+  void setName(const char* name) noexcept { name_ = kiln::tensorrt::text_of(name); }
+  const char* getName() const noexcept { return name_.c_str(); }
+  virtual NetworkDefinitionCreationFlags getFlags() const noexcept = 0;
+  bool getFlag(NetworkDefinitionCreationFlag flag) const noexcept {
+    return (getFlags() & kiln::tensorrt::bit_of(flag)) != 0;
+  }
+  bool hasImplicitBatchDimension() const noexcept {
+    return !getFlag(NetworkDefinitionCreationFlag::kEXPLICIT_BATCH);
+  }
+  bool hasExplicitPrecision() const noexcept {
+    return getFlag(NetworkDefinitionCreationFlag::kEXPLICIT_PRECISION);
+  }
+
+  virtual ITensor* addInput(const char* name, DataType type, const Dims& dims) noexcept = 0;
+  virtual void removeTensor(ITensor& input) noexcept = 0;
+  virtual void markOutput(ITensor& tensor) noexcept = 0;
+  virtual void unmarkOutput(ITensor& tensor) noexcept = 0;
+  virtual bool setWeightsName(Weights weights, const char* name) noexcept = 0;
+
+  int32_t getNbInputs() const noexcept { return static_cast<int32_t>(inputs_.size()); }
+  int32_t getNbOutputs() const noexcept { return static_cast<int32_t>(outputs_.size()); }
+  int32_t getNbLayers() const noexcept { return static_cast<int32_t>(layers_.size()); }
+  ITensor* getInput(int32_t index) const noexcept { return kiln::tensorrt::item_at(inputs_, index); }
+  ITensor* getOutput(int32_t index) const noexcept { return kiln::tensorrt::item_at(outputs_, index); }
+  ILayer* getLayer(int32_t index) const noexcept { return kiln::tensorrt::item_at(layers_, index); }
+
+  IConvolutionLayer* addConvolutionNd(ITensor& x, Extent maps, const Dims& size, Weights kernel,
+                                      Weights bias) {
+    return weighted<IConvolutionLayer>(LayerType::kCONVOLUTION, x, maps, size, kernel, bias);
+  }
+  IConvolutionLayer* addConvolution(ITensor& x, Extent maps, DimsHW size, Weights kernel, Weights bias) {
+    return addConvolutionNd(x, maps, size, kernel, bias);
+  }
+  IDeconvolutionLayer* addDeconvolutionNd(ITensor& x, Extent maps, const Dims& size, Weights kernel,
+                                          Weights bias) {
+    return weighted<IDeconvolutionLayer>(LayerType::kDECONVOLUTION, x, maps, size, kernel, bias);
+  }
+  IDeconvolutionLayer* addDeconvolution(ITensor& x, Extent maps, DimsHW size, Weights kernel, Weights bias) {
+    return addDeconvolutionNd(x, maps, size, kernel, bias);
+  }
+  IPoolingLayer* addPoolingNd(ITensor& x, PoolingType type, const Dims& size) {
+    IPoolingLayer* layer = windowed<IPoolingLayer>(LayerType::kPOOLING, x, size.nbDims);
+    layer->setPoolingType(type);
+    layer->setWindowSizeNd(size);
+    return layer;
+  }
+  IPoolingLayer* addPooling(ITensor& x, PoolingType type, DimsHW size) { return addPoolingNd(x, type, size); }
+  ILRNLayer* addLRN(ITensor& x, Extent window, float alpha, float beta, float k) {
+    ILRNLayer* layer = add<ILRNLayer>(LayerType::kLRN, {&x});
+    layer->setWindowSize(window);
+    layer->setAlpha(alpha);
+    layer->setBeta(beta);
+    layer->setK(k);
+    return layer;
+  }
+  IPaddingLayer* addPaddingNd(ITensor& x, const Dims& before, const Dims& after) {
+    IPaddingLayer* layer = add<IPaddingLayer>(LayerType::kPADDING, {&x});
+    layer->setPrePaddingNd(before);
+    layer->setPostPaddingNd(after);
+    return layer;
+  }
+  IPaddingLayer* addPadding(ITensor& x, DimsHW before, DimsHW after) {
+    return addPaddingNd(x, before, after);
+  }
+  IResizeLayer* addResize(ITensor& x) { return add<IResizeLayer>(LayerType::kRESIZE, {&x}); }
+  IGridSampleLayer* addGridSample(ITensor& x, ITensor& grid) {
+    return add<IGridSampleLayer>(LayerType::kGRID_SAMPLE, {&x, &grid});
+  }
+
+  IFullyConnectedLayer* addFullyConnected(ITensor& x, int32_t outputs, Weights kernel, Weights bias) {
+    IFullyConnectedLayer* layer = add<IFullyConnectedLayer>(LayerType::kFULLY_CONNECTED, {&x});
+    layer->setNbOutputChannels(outputs);
+    layer->setKernelWeights(kernel);
+    layer->setBiasWeights(bias);
+    return layer;
+  }
+  IMatrixMultiplyLayer* addMatrixMultiply(ITensor& a, MatrixOperation on_a, ITensor& b,
+                                          MatrixOperation on_b) {
+    IMatrixMultiplyLayer* layer = add<IMatrixMultiplyLayer>(LayerType::kMATRIX_MULTIPLY, {&a, &b});
+    layer->setOperation(0, on_a);
+    layer->setOperation(1, on_b);
+    return layer;
+  }
+  IMatrixMultiplyLayer* addMatrixMultiply(ITensor& a, bool transposes_a, ITensor& b, bool transposes_b) {
+    return addMatrixMultiply(a, MatrixOperation(transposes_a), b, MatrixOperation(transposes_b));
+  }
+  IEinsumLayer* addEinsum(ITensor* const* inputs, int32_t count, const char* equation) {
+    IEinsumLayer* layer = add<IEinsumLayer>(LayerType::kEINSUM, listed(inputs, count));
+    layer->setEquation(equation);
+    return layer;
+  }
+
+  IActivationLayer* addActivation(ITensor& x, ActivationType type) {
+    IActivationLayer* layer = add(LayerType::kACTIVATION, {&x}, &IActivationLayer::setActivationType, type);
+    if (type == ActivationType::kLEAKY_RELU) layer->setAlpha(0.01F);
+    if (type == ActivationType::kHARD_SIGMOID || type == ActivationType::kSELU) {
+      layer->setAlpha(type == ActivationType::kSELU ? 1.6732632F : 0.2F);
+      layer->setBeta(type == ActivationType::kSELU ? 1.050701F : 0.5F);
+    }
+    return layer;
+  }
+  IUnaryLayer* addUnary(ITensor& x, UnaryOperation operation) {
+    return add(LayerType::kUNARY, {&x}, &IUnaryLayer::setOperation, operation);
+  }
+  IElementWiseLayer* addElementWise(ITensor& a, ITensor& b, ElementWiseOperation operation) {
+    return add(LayerType::kELEMENTWISE, {&a, &b}, &IElementWiseLayer::setOperation, operation);
+  }
+  IParametricReLULayer* addParametricReLU(ITensor& x, ITensor& slopes) {
+    return add<IParametricReLULayer>(LayerType::kPARAMETRIC_RELU, {&x, &slopes});
+  }
+  ISelectLayer* addSelect(ITensor& condition, ITensor& a, ITensor& b) {
+    return add<ISelectLayer>(LayerType::kSELECT, {&condition, &a, &b});
+  }
+  IScaleLayer* addScaleNd(ITensor& x, ScaleMode mode, Weights shift, Weights scale, Weights power,
+                          int32_t axis) {
+    IScaleLayer* layer = add(LayerType::kSCALE, {&x}, &IScaleLayer::setMode, mode);
+    layer->setShift(shift);
+    layer->setScale(scale);
+    layer->setPower(power);
+    layer->setChannelAxis(axis);
+    return layer;
+  }
+  IScaleLayer* addScale(ITensor& x, ScaleMode mode, Weights shift, Weights scale, Weights power) {
+    return addScaleNd(x, mode, shift, scale, power, -1);
+  }
+  IIdentityLayer* addIdentity(ITensor& x) { return add<IIdentityLayer>(LayerType::kIDENTITY, {&x}); }
+  ICastLayer* addCast(ITensor& x, DataType type) {
+    return add(LayerType::kCAST, {&x}, &ICastLayer::setToType, type);
+  }
+  IQuantizeLayer* addQuantize(ITensor& x, ITensor& scale) {
+    return add<IQuantizeLayer>(LayerType::kQUANTIZE, {&x, &scale});
+  }
+  IDequantizeLayer* addDequantize(ITensor& x, ITensor& scale) {
+    return add<IDequantizeLayer>(LayerType::kDEQUANTIZE, {&x, &scale});
+  }
+
+  ISoftMaxLayer* addSoftMax(ITensor& x) { return add<ISoftMaxLayer>(LayerType::kSOFTMAX, {&x}); }
+  INormalizationLayer* addNormalization(ITensor& x, ITensor& scale, ITensor& bias, uint32_t axes) {
+    return add(LayerType::kNORMALIZATION, {&x, &scale, &bias}, &INormalizationLayer::setAxes, axes);
+  }
+  IReduceLayer* addReduce(ITensor& x, ReduceOperation operation, uint32_t axes, bool keeps_axes) {
+    IReduceLayer* layer = add(LayerType::kREDUCE, {&x}, &IReduceLayer::setOperation, operation);
+    layer->setReduceAxes(axes);
+    layer->setKeepDimensions(keeps_axes);
+    return layer;
+  }
+  ITopKLayer* addTopK(ITensor& x, TopKOperation operation, int32_t k, uint32_t axes) {
+    ITopKLayer* layer = add<ITopKLayer>(LayerType::kTOPK, {&x}, 2);
+    layer->setOperation(operation);
+    layer->setK(k);
+    layer->setReduceAxes(axes);
+    return layer;
+  }
+  INonZeroLayer* addNonZero(ITensor& x) { return add<INonZeroLayer>(LayerType::kNON_ZERO, {&x}); }
+
+  IConstantLayer* addConstant(const Dims& dims, Weights weights) {
+    IConstantLayer* layer = add(LayerType::kCONSTANT, {}, &IConstantLayer::setDimensions, dims);
+    layer->setWeights(weights);
+    return layer;
+  }
+  IFillLayer* addFill(const Dims& dims, FillOperation, DataType type = DataType::kFLOAT) {
+    IFillLayer* layer = add(LayerType::kFILL, {}, &IFillLayer::setDimensions, dims);
+    layer->setToType(type);
+    return layer;
+  }
+  IShapeLayer* addShape(ITensor& x) { return add<IShapeLayer>(LayerType::kSHAPE, {&x}); }
+  IShuffleLayer* addShuffle(ITensor& x) { return add<IShuffleLayer>(LayerType::kSHUFFLE, {&x}); }
+  ISqueezeLayer* addSqueeze(ITensor& x, ITensor& axes) {
+    return add<ISqueezeLayer>(LayerType::kSQUEEZE, {&x, &axes});
+  }
+  IUnsqueezeLayer* addUnsqueeze(ITensor& x, ITensor& axes) {
+    return add<IUnsqueezeLayer>(LayerType::kUNSQUEEZE, {&x, &axes});
+  }
+  IConcatenationLayer* addConcatenation(ITensor* const* inputs, int32_t count) {
+    return add<IConcatenationLayer>(LayerType::kCONCATENATION, listed(inputs, count));
+  }
+  ISliceLayer* addSlice(ITensor& x, const Dims& start, const Dims& size, const Dims& stride) {
+    ISliceLayer* layer = add(LayerType::kSLICE, {&x}, &ISliceLayer::setStart, start);
+    layer->setSize(size);
+    layer->setStride(stride);
+    return layer;
+  }
+  IGatherLayer* addGather(ITensor& x, ITensor& indices, int32_t axis) {
+    return add(LayerType::kGATHER, {&x, &indices}, &IGatherLayer::setGatherAxis, axis);
+  }
+  IGatherLayer* addGatherV2(ITensor& x, ITensor& indices, GatherMode mode) {
+    return add(LayerType::kGATHER, {&x, &indices}, &IGatherLayer::setMode, mode);
+  }
+  IScatterLayer* addScatter(ITensor& x, ITensor& indices, ITensor& updates, ScatterMode mode) {
+    return add(LayerType::kSCATTER, {&x, &indices, &updates}, &IScatterLayer::setMode, mode);
+  }
+  IOneHotLayer* addOneHot(ITensor& indices, ITensor& values, ITensor& depth, int32_t axis) {
+    return add(LayerType::kONE_HOT, {&indices, &values, &depth}, &IOneHotLayer::setAxis, axis);
+  }
+  IReverseSequenceLayer* addReverseSequence(ITensor& x, ITensor& lengths) {
+    return add<IReverseSequenceLayer>(LayerType::kREVERSE_SEQUENCE, {&x, &lengths});
+  }
+
+  virtual IPluginV2Layer* addPluginV2(ITensor* const* inputs, int32_t count, IPluginV2& plugin) noexcept = 0;
+  virtual IPluginV3Layer* addPluginV3(ITensor* const* inputs, int32_t count, ITensor* const* shape_inputs,
+                                      int32_t shape_count, IPluginV3& plugin) noexcept = 0;
+
+ protected:
+  // Takes ownership of the layer, and gives it its name and outputs.
+  virtual void adopt(ILayer* layer, LayerType type, const Tensors& inputs, int32_t output_count) = 0;
+
+  template <class Layer>
+  Layer* add(LayerType type, const Tensors& inputs, int32_t output_count = 1) {
+    Layer* layer = new Layer;
+    adopt(layer, type, inputs, output_count);
+    return layer;
+  }
+  static Tensors listed(ITensor* const* inputs, int32_t count) {
+    return inputs && count > 0 ? Tensors(inputs, inputs + count) : Tensors();
+  }
+
+  Tensors inputs_, outputs_;
+  std::vector<ILayer*> layers_;
+
+ private:
+  template <class Layer, class Setter, class Value>
+  Layer* add(LayerType type, const Tensors& inputs, Setter Layer::*set, const Value& value) {
+    Layer* layer = add<Layer>(type, inputs);
+    (layer->*set)(value);
+    return layer;
+  }
+  template <class Layer>
+  Layer* windowed(LayerType type, ITensor& x, int32_t axes) {
+    Layer* layer = add<Layer>(type, {&x});
+    layer->setStrideNd(kiln::tensorrt::filled_dims(axes, 1));
+    layer->setPaddingNd(kiln::tensorrt::filled_dims(axes, 0));
+    return layer;
+  }
+  template <class Layer>
+  Layer* weighted(LayerType type, ITensor& x, Extent maps, const Dims& size, Weights kernel, Weights bias) {
+    Layer* layer = windowed<Layer>(type, x, size.nbDims);
+    layer->setDilationNd(kiln::tensorrt::filled_dims(size.nbDims, 1));
+    layer->setNbOutputMaps(maps);
+    layer->setKernelSizeNd(size);
+    layer->setKernelWeights(kernel);
+    layer->setBiasWeights(bias);
+    return layer;
+  }
+
+  std::string name_ = "Unnamed Network 0";
+};
+
+}  // namespace nvinfer1

@@ -1,0 +1,171 @@
+#include "build/build.h"
+
+#include "build/calibration.h"
+#include "build/options.h"
+#include "build/refittable.h"
+#include "runtime/engine.h"
+#include "system/device.h"
+
+namespace kiln::tensorrt {
+namespace {
+
+// Kiln tells how far a phase is, and a monitor wants to hear of each one's start and end too.
+class Phases {
+ public:
+  explicit Phases(IProgressMonitor* monitor) : monitor_(monitor) {}
+  Phases(const Phases&) = delete;
+  ~Phases() { finish(); }
+
+  bool advance(std::string_view phase, int64_t done, int64_t total) {
+    if (!monitor_) return true;
+    if (phase != phase_ || total != total_ || done < done_) {
+      finish();
+      monitor_->phaseStart((phase_ = phase).c_str(), nullptr,
+                           static_cast<int32_t>(std::max<int64_t>(total_ = total, 1)));
+      done_ = 0;
+    }
+    return done == std::exchange(done_, done) ||
+           monitor_->stepComplete(phase_.c_str(), static_cast<int32_t>(done - 1));
+  }
+
+ private:
+  void finish() {
+    if (!phase_.empty()) monitor_->phaseFinish(phase_.c_str());
+  }
+
+  IProgressMonitor* monitor_;
+  std::string phase_;
+  int64_t done_ = 0, total_ = 0;
+};
+
+bool has_quantize_layers(const Definition& network) {
+  for (int32_t i = 0; i < network.getNbLayers(); ++i) {
+    if (network.getLayer(i)->getType() == LayerType::kDEQUANTIZE) return true;
+  }
+  return false;
+}
+
+class Build {
+ public:
+  Build(const Reporter& reporter, const Definition& network, const IBuilderConfig& config, int32_t max_batch)
+      : reporter_(reporter),
+        network_(network),
+        config_(config),
+        ranges_of_(
+            [&, max_batch](const ITensor& input) { return input_ranges(input, network, config, max_batch); }),
+        lowering_(network, ranges_of_) {
+    check_config(reporter, config);
+    if (network.getNbOutputs() == 0) fail("The network has no outputs. Mark one with markOutput.");
+    for (int32_t i = 0; i < network.getNbInputs(); ++i)
+      options_.input_formats.push_back(format_of(*network.getInput(i), lowering_));
+    for (int32_t i = 0; i < network.getNbOutputs(); ++i) {
+      lowering_.add_output(*network.getOutput(i));
+      options_.output_formats.push_back(format_of(*network.getOutput(i), lowering_));
+    }
+  }
+
+  ICudaEngine* run() {
+    Phases phases(config_.getProgressMonitor());
+    options_.device = current_device();
+    if (options_.device == kCpu) reporter_.warn(cpu_notice());
+    options_.log = log_to(reporter_);
+    options_.progress = std::bind_front(&Phases::advance, &phases);
+    options_.workspace_limit =
+        std::min<size_t>(config_.getMaxWorkspaceSize(), std::numeric_limits<int64_t>::max());
+    options_.refittable =
+        config_.getFlag(BuilderFlag::kREFIT) || config_.getFlag(BuilderFlag::kREFIT_IDENTICAL);
+    options_.implicit_batch = network_.hasImplicitBatchDimension();
+    if (config_.getFlag(BuilderFlag::kDISABLE_TIMING_CACHE)) options_.cache_folder = "";
+
+    // A network with quantize layers has its scales, and runs in INT8 wherever they allow.
+    const bool calibrates = config_.getFlag(BuilderFlag::kINT8) && !has_quantize_layers(network_);
+    const kiln_precision floats = float_precision(network_, lowering_, config_, options_.device == kCpu);
+    options_.precision = calibrates ? KILN_PRECISION_INT8 : floats;
+    options_.layer_precisions = layer_precisions(network_, lowering_, floats, calibrates);
+
+    const auto* timings = static_cast<const TimingCache*>(config_.getTimingCache());
+    if (timings) options_.timing_cache = folder_.write("timings", timings->text);
+    kiln::Engine engine = calibrates ? build_calibrated() : build(options_);
+    if (timings) timings->text = read_file(options_.timing_cache);
+    return new_engine(reporter_, std::move(engine), options_.device, network_.getName());
+  }
+
+ private:
+  kiln::Engine build(const BuildOptions& options) {
+    return options.refittable ? import_for_refit(network_, ranges_of_).build(options)
+                              : lowering_.op.network.build(options);
+  }
+
+  // The ranges that the program has set come last, so they override the calibrator's.
+  kiln::Engine build_calibrated() {
+    const std::string ranges = ranges_as_cache(network_);
+    IInt8Calibrator* calibrator = config_.getInt8Calibrator();
+    if (!calibrator && ranges.empty()) fail("INT8 needs a calibrator, dynamic ranges or quantize layers.");
+    std::string cache = calibrator ? saved_cache(*calibrator) : "";
+    if (calibrator && cache.empty()) {
+      kiln::Engine engine = build_from_batches(*calibrator, folder_.path_of("measured"));
+      cache = read_file(folder_.path_of("measured"));
+      calibrator->writeCalibrationCache(cache.data(), cache.size());
+      if (ranges.empty()) return engine;
+    }
+    options_.calibration_cache =
+        folder_.write("calibration cache", ranges.empty() ? cache : cache + '\n' + ranges);
+    return build(options_);
+  }
+
+  static std::string saved_cache(IInt8Calibrator& calibrator) {
+    size_t bytes = 0;
+    const void* cache = calibrator.readCalibrationCache(bytes);
+    return cache ? std::string(static_cast<const char*>(cache), bytes) : "";
+  }
+
+  kiln::Engine build_from_batches(IInt8Calibrator& calibrator, const std::string& cache_path) {
+    std::vector<TensorInfo> inputs;
+    for (int32_t i = 0; i < network_.getNbInputs(); ++i)
+      inputs.push_back(batch_of(*network_.getInput(i), calibrator));
+    Batches batches(calibrator, inputs, options_.device, folder_.path_of("batches"));
+    BuildOptions options = options_;
+    options.sample_count = batches.count();
+    options.sample = [&](int64_t batch, const TensorInfo& input) {
+      return batches.read(batch, input.name).converted(input.dtype);
+    };
+    options.calibration_method = method_of(calibrator);
+    options.save_calibration_cache = cache_path;
+    return build(options);
+  }
+
+  // A calibrator gives floats as FP32, whatever the engine will take.
+  TensorInfo batch_of(const ITensor& input, const IInt8Calibrator& calibrator) {
+    TensorInfo info = lowering_.op.network.info(lowering_.value(input));
+    info.name = input.getName();
+    if (is_float(info.dtype)) info.dtype = KILN_F32;
+    const IOptimizationProfile* profile = config_.getCalibrationProfile();
+    const Dims optimal =
+        profile ? profile->getDimensions(input.getName(), OptProfileSelector::kOPT) : no_dims();
+    if (optimal.nbDims >= 0) info.shapes.typical = to_shape(optimal);
+    if (network_.hasImplicitBatchDimension()) info.shapes.typical[0] = calibrator.getBatchSize();
+    return info;
+  }
+
+  const Reporter& reporter_;
+  const Definition& network_;
+  const IBuilderConfig& config_;
+  RangesOf ranges_of_;
+  Lowering lowering_;
+  BuildOptions options_;
+  TemporaryFolder folder_;
+};
+
+}  // namespace
+
+void check_network(const Reporter& reporter, const Definition& network, const IBuilderConfig& config,
+                   int32_t max_batch) {
+  const Build lowered(reporter, network, config, max_batch);
+}
+
+ICudaEngine* build_engine(const Reporter& reporter, const Definition& network, const IBuilderConfig& config,
+                          int32_t max_batch) {
+  return Build(reporter, network, config, max_batch).run();
+}
+
+}  // namespace kiln::tensorrt

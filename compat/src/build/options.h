@@ -1,0 +1,22 @@
+#pragma once
+
+#include "network/definition.h"
+
+// From a network and its configuration to what Kiln's build takes.
+namespace kiln::tensorrt {
+
+// Throws for what Kiln cannot honour, and logs what has no effect.
+void check_config(const Reporter& reporter, const IBuilderConfig& config);
+
+// For each profile. With an implicit batch, that axis goes from 1 to `max_batch`.
+std::vector<ShapeRange> input_ranges(const ITensor& input, const Definition& network,
+                                     const IBuilderConfig& config, int32_t max_batch);
+
+// The precision of what is not INT8.
+kiln_precision float_precision(const Definition& network, const Lowering& lowering,
+                               const IBuilderConfig& config, bool is_for_cpu);
+std::vector<LayerPrecision> layer_precisions(const Definition& network, const Lowering& lowering,
+                                             kiln_precision floats, bool has_int8);
+kiln::TensorFormat format_of(const ITensor& tensor, Lowering& lowering);
+
+}  // namespace kiln::tensorrt

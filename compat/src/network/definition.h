@@ -1,0 +1,58 @@
+#pragma once
+
+#include <deque>
+
+#include "network/lowering.h"
+
+namespace kiln::tensorrt {
+
+class Definition final : public INetworkDefinition {
+ public:
+  Definition(const Reporter& reporter, NetworkDefinitionCreationFlags flags);
+
+  NetworkDefinitionCreationFlags getFlags() const noexcept override { return flags_; }
+  ITensor* addInput(const char* name, DataType type, const Dims& dims) noexcept override;
+  void removeTensor(ITensor& input) noexcept override;
+  void markOutput(ITensor& tensor) noexcept override;
+  void unmarkOutput(ITensor& tensor) noexcept override;
+  bool setWeightsName(Weights weights, const char* name) noexcept override;
+  IPluginV2Layer* addPluginV2(ITensor* const* inputs, int32_t count, IPluginV2& plugin) noexcept override;
+  IPluginV3Layer* addPluginV3(ITensor* const* inputs, int32_t count, ITensor* const* shape_inputs,
+                              int32_t shape_count, IPluginV3& plugin) noexcept override;
+
+  Dims dims_of(const ITensor& tensor) noexcept override;
+  DataType type_of(const ITensor& tensor) noexcept override;
+  void changed(const ILayer* layer) noexcept override;
+
+  // For the parsers. The input's dims may be unknown.
+  ITensor* add_input(const std::string& name, DataType type, const Dims& dims);
+  void adopt(ILayer* layer, LayerType type, const std::vector<ITensor*>& inputs,
+             int32_t output_count) override;
+  ITensor* add_output_to(ILayer& layer);
+  // Throws for what no shapes of the inputs could mend, or with fixed shapes, for any fault.
+  void check(const std::vector<ITensor*>& tensors);
+  // A lowering that serves for shapes and types, before any profile or batch size is known.
+  Lowering& probe();
+
+  const std::deque<ITensor>& tensors() const { return tensors_; }
+
+  // The layers' inputs and the names of the network's inputs and outputs, for telling whether it was edited.
+  std::string wiring() const;
+
+  // What was parsed into an empty network.
+  struct OnnxFile {
+    std::string bytes, folder, wiring;
+  } onnx_file;
+  std::map<const void*, std::string> weight_names;  // By the address of their values.
+
+ private:
+  bool has_fixed_inputs() const;
+  std::unique_ptr<Lowering> lowering_with(bool has_ranges) const;
+
+  NetworkDefinitionCreationFlags flags_;
+  std::deque<ITensor> tensors_;
+  std::vector<std::unique_ptr<ILayer>> owned_layers_;
+  std::unique_ptr<Lowering> probe_;
+};
+
+}  // namespace kiln::tensorrt

@@ -1,0 +1,156 @@
+#include "network/lowering.h"
+
+#include <set>
+
+#include "parsers/parsed.h"
+#include "plugins/layers.h"
+
+namespace kiln::tensorrt {
+namespace {
+
+bool is_narrow_float(DType dtype) { return dtype == KILN_F16 || dtype == KILN_BF16; }
+
+bool takes_codes(const ILayer& layer, const ITensor& input) {
+  const std::vector<ITensor*>& inputs = layer.record.inputs;
+  const size_t slot = std::ranges::find(inputs, &input) - inputs.begin();
+  if (slot == inputs.size()) return false;
+  if (layer.record.parsed) return layer.record.parsed->input_types[slot] == KILN_I8;
+  return layer.getType() == LayerType::kDEQUANTIZE || layer.getType() == LayerType::kCAST;
+}
+
+}  // namespace
+
+Lowering::Lowering(const INetworkDefinition& definition, const RangesOf& ranges_of, OnnxWriter* writer)
+    : op(writer), definition_(definition) {
+  for (int32_t i = 0; i < definition.getNbInputs(); ++i) {
+    const ITensor& input = *definition.getInput(i);
+    if (input.getDimensions().nbDims < 0)
+      fail("The model does not give the shape of the input '{}'. Set it with setDimensions.",
+           input.getName());
+    add_input(input, ranges_of(input));
+  }
+  if (!definition.hasImplicitBatchDimension()) return;
+  batch_ = inputs_.empty() ? op.ints({1}) : op.sizes(inputs_.at(definition.getInput(0)), 0, 1);
+}
+
+void Lowering::add_input(const ITensor& input, const std::vector<ShapeRange>& ranges) {
+  std::vector<std::string> axis_names(definition_.hasImplicitBatchDimension() ? 1 : 0, "batch");
+  for (int32_t axis = 0; axis < input.getDimensions().nbDims; ++axis)
+    axis_names.push_back(text_of(input.getDimensionName(axis)));
+  const DType dtype = is_scaled(input) ? KILN_F32 : to_kiln(input.getType());
+  inputs_[&input] = op.input(input.getName(), dtype, ranges, axis_names);
+}
+
+bool Lowering::is_scaled(const ITensor& tensor) {
+  if (!tensor.record.has_type || tensor.record.type != DataType::kINT8) return false;
+  if (!tensor.isNetworkInput()) return is_float(op.dtype(value(tensor)));
+  for (int32_t i = 0; i < definition_.getNbLayers(); ++i) {
+    if (takes_codes(*definition_.getLayer(i), tensor)) return false;
+  }
+  return true;
+}
+
+Tensor Lowering::value(const ITensor& tensor) {
+  if (tensor.record.graph != &definition_)
+    fail("The tensor '{}' belongs to another network.", tensor.getName());
+  const ILayer* producer = tensor.record.producer;
+  if (!producer) {
+    if (!inputs_.contains(&tensor)) fail("The input '{}' was removed, but is still read.", tensor.getName());
+    return inputs_.at(&tensor);
+  }
+  if (!has(*producer)) lower_with_sources(*producer);
+  const std::vector<ITensor*>& outputs = producer->record.outputs;
+  return results_.at(producer).at(std::ranges::find(outputs, &tensor) - outputs.begin());
+}
+
+Shape Lowering::shape(const ITensor& tensor) {
+  Shape sizes = op.shape(value(tensor));
+  if (batch_ != KILN_NO_TENSOR && !sizes.empty()) sizes.erase(sizes.begin());
+  return sizes;
+}
+
+void Lowering::add_output(const ITensor& tensor) {
+  const Tensor x = value(tensor);
+  op.start_layer(tensor.getName());
+  const DType dtype = is_scaled(tensor)        ? KILN_F32
+                      : tensor.record.has_type ? to_kiln(tensor.getType())
+                                               : narrowed(op.dtype(x));
+  const ILayer no_layer;
+  op.output(tensor.getName(), op.cast(Call{op, no_layer, {}, batch_}.with_whole_batch(x), dtype));
+}
+
+const char* Lowering::name_in_kiln(const ILayer& layer) {
+  return layer.record.parsed ? layer.record.parsed->source().name : layer.getName();
+}
+
+bool Lowering::forget(const ILayer& layer) {
+  if (has(layer) && &layer != newest_) return false;
+  results_.erase(&layer);
+  return true;
+}
+
+// Depth first, on a stack of its own, since setInput allows any order and a network may be thousands deep.
+void Lowering::lower_with_sources(const ILayer& target) {
+  std::vector<const ILayer*> pending = {&target};
+  std::set<const ILayer*> entered;
+  while (!pending.empty()) {
+    const ILayer& layer = *pending.back();
+    if (!has(layer) && entered.insert(&layer).second) {
+      for (const ITensor* input : layer.record.inputs) {
+        const ILayer* source =
+            input && input->record.graph == &definition_ ? input->record.producer : nullptr;
+        if (!source || has(*source)) continue;
+        if (entered.contains(source)) fail("The layer '{}' depends on its own result.", source->getName());
+        pending.push_back(source);
+      }
+      continue;
+    }
+    pending.pop_back();
+    if (has(layer)) continue;
+    results_[&layer] = lower(layer);
+    newest_ = &layer;
+  }
+}
+
+Tensors Lowering::lower(const ILayer& layer) try {
+  Call call{op, layer, {}, batch_};
+  for (const ITensor* input : layer.record.inputs)
+    call.inputs.push_back(input ? value(*input) : KILN_NO_TENSOR);
+  op.start_layer(layer.getName());
+  Tensors results = layer.record.parsed ? layer.record.parsed->lower(call) : lower_defined(call);
+  if (results.size() < layer.getNbOutputs())
+    fail("It makes {} outputs, not {}.", results.size(), layer.getNbOutputs());
+  for (int32_t i = 0; i < layer.getNbOutputs(); ++i) {
+    if (results[i] == KILN_NO_TENSOR) continue;
+    op.name(results[i], layer.getOutput(i)->getName());
+    types_ |= 1U << op.dtype(results[i]);
+  }
+  return results;
+} catch (const Error& error) {
+  if (layer.record.parsed) throw;  // The importer names the layer.
+  throw Error(error.status(), fmt::format("In the layer '{}': {}", layer.getName(), error.what()));
+}
+
+// Layers take floats of any mix, and the build's precision settles how they are computed and stored.
+Tensors Lowering::lower_defined(Call call) {
+  const LayerType type = call.layer.getType();
+  const bool is_strongly_typed = definition_.getFlag(NetworkDefinitionCreationFlag::kSTRONGLY_TYPED);
+  std::optional<DType> narrow_float;
+  for (Tensor& input : call.inputs) {
+    if (input == KILN_NO_TENSOR) continue;
+    const DType dtype = op.dtype(input);
+    if (is_narrow_float(dtype)) narrow_float = dtype;
+    input = op.cast(input, is_narrow_float(dtype) ? KILN_F32 : narrowed(dtype));
+  }
+  for (const auto family : {lower_arithmetic, lower_spatial, lower_movement, lower_plugin}) {
+    Tensors results = family(call);
+    for (Tensor& result : results) {
+      if (is_strongly_typed && narrow_float && type != LayerType::kCAST && op.dtype(result) == KILN_F32)
+        result = op.cast(result, *narrow_float);
+    }
+    if (!results.empty()) return results;
+  }
+  fail(KILN_INTERNAL_ERROR, "Nothing lowers the LayerType {}.", static_cast<int>(type));
+}
+
+}  // namespace kiln::tensorrt

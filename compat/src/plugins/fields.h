@@ -1,0 +1,36 @@
+#pragma once
+
+#include "network/operators.h"
+
+namespace kiln::tensorrt {
+
+// A plugin's fields, with copies of their values.
+class Fields {
+ public:
+  explicit Fields(const PluginFieldCollection* fields);
+  // From a model's node, as TensorRT's parsers pass it. If the creator declares any fields, it gets no
+  // others.
+  Fields(std::span<const kiln_plugin_attribute> attributes, const PluginFieldCollection* declared);
+  explicit Fields(std::string_view serialized);
+
+  std::string serialize() const;
+  Attributes attributes() const;
+  const PluginFieldCollection* collection();  // It lasts as long as this.
+
+ private:
+  struct Field {
+    std::string name, bytes;
+    PluginFieldType type = PluginFieldType::kUNKNOWN;
+    int32_t length = 0;
+  };
+
+  std::vector<Field> fields_;
+  std::vector<PluginField> views_;
+  PluginFieldCollection collection_{};
+};
+
+// For saved state. Reading takes from the front, and throws if too little is left.
+void append_number(std::string& state, int64_t number);
+int64_t take_number(std::string_view& state);
+
+}  // namespace kiln::tensorrt

@@ -1,0 +1,153 @@
+#include "runtime/session.h"
+#include "system/device.h"
+
+namespace kiln::tensorrt {
+namespace {
+
+class ExecutionContext final : public IExecutionContext {
+ public:
+  explicit ExecutionContext(const ICudaEngine& engine)
+      : IExecutionContext(engine.reporter()),
+        engine_(engine),
+        session_(loaded_of(engine)),
+        loaded_(*session_.loaded) {}
+
+  const ICudaEngine& getEngine() const noexcept override { return engine_; }
+  bool setOptimizationProfile(int32_t profile) noexcept override {
+    return succeeds(reporter(), [&] {
+      if (profile < 0) fail("There is no profile {}.", profile);
+      if (profile != session_.profile()) session_.set_profile(profile);
+    });
+  }
+  int32_t getOptimizationProfile() const noexcept override { return session_.profile(); }
+
+  bool setInputShape(const char* tensor, const Dims& dims) noexcept override {
+    return succeeds(reporter(), [&] {
+      require_explicit_batch("Setting a shape");
+      session_.set_shape(loaded_.position(tensor), to_shape(dims));
+    });
+  }
+  Dims getTensorShape(const char* tensor) const noexcept override {
+    return guarded(
+        reporter(), [&] { return loaded_.visible(session_.shape(loaded_.position(tensor))); }, no_dims());
+  }
+  Dims getTensorStrides(const char* tensor) const noexcept override {
+    return guarded(
+        reporter(),
+        [&] {
+          if (loaded_.port(tensor).format->kiln != KILN_FORMAT_LINEAR)
+            fail(KILN_UNSUPPORTED, "Only a linear tensor tells its strides.");
+          const Dims dims = getTensorShape(tensor);
+          Dims strides = filled_dims(dims.nbDims, 1);
+          for (int32_t axis = dims.nbDims - 1; axis > 0; --axis)
+            strides.d[axis - 1] =
+                dims.d[axis] < 0 || strides.d[axis] < 0 ? -1 : strides.d[axis] * dims.d[axis];
+          return strides;
+        },
+        no_dims());
+  }
+  int64_t getMaxOutputSize(const char* tensor) const noexcept override {
+    return guarded(
+        reporter(), [&] { return static_cast<int64_t>(session_.most_bytes(loaded_.position(tensor))); }, -1);
+  }
+  int32_t inferShapes(int32_t capacity, const char** names) noexcept override {
+    return guarded(
+        reporter(),
+        [&] {
+          const std::vector<const char*> missing = session_.inputs_without_shape();
+          if (names)
+            std::copy_n(missing.begin(), std::clamp<int64_t>(capacity, 0, std::ssize(missing)), names);
+          for (size_t i = 0; i < session_.slots.size(); ++i) session_.shape(i);
+          return static_cast<int32_t>(missing.size());
+        },
+        -1);
+  }
+  bool allInputDimensionsSpecified() const noexcept override {
+    return loaded_.description.has_implicit_batch || session_.inputs_without_shape().empty();
+  }
+
+  bool setTensorAddress(const char* tensor, void* address) noexcept override {
+    return succeeds(reporter(), [&] { session_.slots[loaded_.position(tensor)].address = address; });
+  }
+  const void* getTensorAddress(const char* tensor) const noexcept override {
+    return guarded(reporter(), [&] { return session_.slots[loaded_.position(tensor)].address; });
+  }
+  bool setOutputAllocator(const char* tensor, IOutputAllocator* allocator) noexcept override {
+    return succeeds(reporter(), [&] {
+      if (loaded_.port(tensor).is_input) fail("'{}' is an input, so it cannot have an allocator.", tensor);
+      session_.slots[loaded_.position(tensor)].allocator = allocator;
+    });
+  }
+  IOutputAllocator* getOutputAllocator(const char* tensor) const noexcept override {
+    return guarded(reporter(), [&] { return session_.slots[loaded_.position(tensor)].allocator; });
+  }
+
+  bool setBindingDimensions(int32_t binding, const Dims& dims) noexcept override {
+    return guarded(reporter(), [&] { return setInputShape(loaded_.binding_name(binding), dims); });
+  }
+  Dims getBindingDimensions(int32_t binding) const noexcept override {
+    return guarded(
+        reporter(), [&] { return getTensorShape(loaded_.binding_name(binding)); }, no_dims());
+  }
+  Dims getStrides(int32_t binding) const noexcept override {
+    return guarded(
+        reporter(), [&] { return getTensorStrides(loaded_.binding_name(binding)); }, no_dims());
+  }
+
+  bool enqueueV3(cudaStream_t stream) noexcept override {
+    return succeeds(reporter(), [&] {
+      use_batch(1);
+      run(stream, getInputConsumedEvent());
+    });
+  }
+  bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* consumed) noexcept override {
+    return enqueue(1, bindings, stream, consumed);
+  }
+  bool enqueue(int32_t batch, void* const* bindings, cudaStream_t stream,
+               cudaEvent_t* consumed) noexcept override {
+    return succeeds(reporter(), [&] {
+      use_batch(batch);
+      session_.set_bindings(bindings);
+      run(stream, consumed ? *consumed : nullptr);
+    });
+  }
+  bool executeV2(void* const* bindings) noexcept override { return execute(1, bindings); }
+  bool execute(int32_t batch, void* const* bindings) noexcept override {
+    return enqueue(batch, bindings, nullptr, nullptr) &&
+           succeeds(reporter(), [&] { session_.synchronize(); });
+  }
+
+  bool reportToProfiler() const noexcept override {
+    return succeeds(reporter(), [&] { session_.report(*required(getProfiler(), "The context's profiler")); });
+  }
+
+ private:
+  void require_explicit_batch(const char* doing) const {
+    if (loaded_.description.has_implicit_batch) fail("{} needs an engine with an explicit batch.", doing);
+  }
+
+  void use_batch(int32_t batch) {
+    if (loaded_.description.has_implicit_batch) return session_.set_batch(batch);
+    if (batch != 1 && !std::exchange(has_warned_, true))
+      reporter().warn(
+          "The engine has an explicit batch, so its inputs' shapes count, and not the batch size given.");
+  }
+
+  void run(cudaStream_t stream, cudaEvent_t consumed) {
+    session_.enqueue(stream);
+    if (getDebugSync()) session_.synchronize();
+    if (getProfiler() && getEnqueueEmitsProfile()) session_.report(*getProfiler());
+    if (consumed && loaded_.device != kCpu) record_event(consumed, stream);
+  }
+
+  const ICudaEngine& engine_;
+  Session session_;
+  const Loaded& loaded_;
+  bool has_warned_ = false;
+};
+
+}  // namespace
+
+IExecutionContext* new_context(const ICudaEngine& engine) { return new ExecutionContext(engine); }
+
+}  // namespace kiln::tensorrt

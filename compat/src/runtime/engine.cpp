@@ -1,0 +1,199 @@
+#include "runtime/engine.h"
+
+#include "system/device.h"
+
+namespace kiln::tensorrt {
+namespace {
+
+class Inspector final : public IEngineInspector {
+ public:
+  explicit Inspector(const ICudaEngine& engine)
+      : IEngineInspector(engine.reporter()), loaded_(loaded_of(engine)) {}
+
+  const char* getEngineInformation(LayerInformationFormat format) const noexcept override {
+    const Description& description = loaded_->description;
+    return (format == LayerInformationFormat::kJSON ? description.json : description.lines).c_str();
+  }
+
+  const char* getLayerInformation(int32_t layer, LayerInformationFormat format) const noexcept override {
+    return guarded(reporter(), [&] {
+      const std::vector<Description::Step>& steps = loaded_->description.steps;
+      if (layer < 0 || layer >= std::ssize(steps))
+        fail("There is no layer {}: the engine has {}.", layer, steps.size());
+      return (format == LayerInformationFormat::kJSON ? steps[layer].json : steps[layer].line).c_str();
+    });
+  }
+
+ private:
+  std::shared_ptr<const Loaded> loaded_;
+};
+
+class CudaEngine final : public ICudaEngine {
+ public:
+  CudaEngine(const Reporter& reporter, std::shared_ptr<Loaded> shared, std::string name)
+      : ICudaEngine(reporter), loaded(std::move(shared)), name_(std::move(name)) {}
+
+  IHostMemory* serialize() const noexcept override {
+    return guarded(reporter(), [&] { return host_memory(loaded->engine.save_memory()); });
+  }
+  IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy) noexcept override {
+    return guarded(reporter(), [&] { return new_context(*this); });
+  }
+  IEngineInspector* createEngineInspector() const noexcept override { return new Inspector(*this); }
+
+  const char* getName() const noexcept override { return name_.c_str(); }
+  int32_t getNbLayers() const noexcept override {
+    return static_cast<int32_t>(loaded->description.steps.size());
+  }
+  int32_t getNbOptimizationProfiles() const noexcept override { return loaded->engine.profile_count(); }
+  bool hasImplicitBatchDimension() const noexcept override { return loaded->description.has_implicit_batch; }
+  bool isRefittable() const noexcept override {
+    return guarded(reporter(), [&] { return !list_weights(loaded->engine).empty(); });
+  }
+  int32_t getMaxBatchSize() const noexcept override {
+    return hasImplicitBatchDimension() ? static_cast<int32_t>(loaded->ports[0].info.shapes.max[0]) : 1;
+  }
+
+  int32_t getNbIOTensors() const noexcept override { return static_cast<int32_t>(loaded->ports.size()); }
+  const char* getIOTensorName(int32_t index) const noexcept override {
+    if (index < getNbIOTensors()) return getBindingName(index);
+    reporter().fail(fmt::format("There is no tensor {}: the engine has {}.", index, getNbIOTensors()));
+    return nullptr;
+  }
+  const char* getBindingName(int32_t binding) const noexcept override {
+    return guarded(reporter(), [&] { return loaded->binding_name(binding); });
+  }
+  // Programs ask these two in order to learn whether there is such a tensor.
+  int32_t getBindingIndex(const char* name) const noexcept override {
+    const std::vector<std::string>& names = loaded->binding_names;
+    const auto found = std::ranges::find(names, text_of(name));
+    if (found != names.end()) return static_cast<int32_t>(found - names.begin());
+    reporter().warn(fmt::format("The engine has no tensor named '{}'.", text_of(name)));
+    return -1;
+  }
+  TensorIOMode getTensorIOMode(const char* tensor) const noexcept override {
+    if (getBindingIndex(tensor) < 0) return TensorIOMode::kNONE;
+    return loaded->port(tensor).is_input ? TensorIOMode::kINPUT : TensorIOMode::kOUTPUT;
+  }
+
+  Dims getTensorShape(const char* tensor) const noexcept override {
+    return about(tensor, no_dims(),
+                 [&](const Port& port) { return loaded->visible(open_shape(port.info.shapes)); });
+  }
+  Dims getProfileShape(const char* tensor, int32_t profile,
+                       OptProfileSelector which) const noexcept override {
+    return about(tensor, no_dims(), [&](const Port& port) {
+      if (!port.is_input) fail("A profile holds only inputs, and '{}' is an output.", port.info.name);
+      const ShapeRange range = loaded->engine.profile_shapes(profile, port.index);
+      const Shape shapes[] = {range.min, range.typical, range.max};
+      return loaded->visible(meaning(shapes, which));
+    });
+  }
+  DataType getTensorDataType(const char* tensor) const noexcept override {
+    return about(tensor, DataType::kFLOAT, [](const Port& port) { return port.type; });
+  }
+  int32_t getTensorBytesPerComponent(const char* tensor, int32_t) const noexcept override {
+    return about(tensor, -1,
+                 [](const Port& port) { return static_cast<int32_t>(kiln_dtype_size(port.info.dtype)); });
+  }
+  TensorFormat getTensorFormat(const char* tensor, int32_t) const noexcept override {
+    return about(tensor, TensorFormat::kLINEAR, [](const Port& port) { return port.format->tensorrt; });
+  }
+  const char* getTensorFormatDesc(const char* tensor, int32_t) const noexcept override {
+    return about(tensor, "", [](const Port& port) { return kiln_format_name(port.format->kiln); });
+  }
+  int32_t getTensorComponentsPerElement(const char* tensor, int32_t) const noexcept override {
+    return about(tensor, -1, [](const Port& port) { return port.format->components; });
+  }
+  int32_t getTensorVectorizedDim(const char* tensor, int32_t) const noexcept override {
+    return about(tensor, -1, [&](const Port& port) {
+      return port.format->components == 1 ? -1
+                                          : getTensorShape(tensor).nbDims - port.format->spatial_axes - 1;
+    });
+  }
+
+  const std::shared_ptr<Loaded> loaded;
+
+ private:
+  template <class Result, class Question>
+  Result about(const char* tensor, Result fallback, Question question) const {
+    return guarded(
+        reporter(), [&] { return question(loaded->port(tensor)); }, fallback);
+  }
+
+  std::string name_;
+};
+
+class Runtime final : public IRuntime {
+ public:
+  explicit Runtime(ILogger* logger) : IRuntime({logger, nullptr}), scope_(logger) {}
+
+  ICudaEngine* deserializeCudaEngine(const void* data, size_t bytes, IPluginFactory*) noexcept override {
+    return guarded(reporter(), [&] {
+      const std::string device = current_device();
+      ICudaEngine* engine =
+          new_engine(reporter(), kiln::Engine::load_memory(data, bytes), device, "Unnamed Network 0");
+      if (device == kCpu) reporter().warn(cpu_notice());
+      return engine;
+    });
+  }
+
+ private:
+  GlobalLoggerScope scope_;
+};
+
+}  // namespace
+
+Loaded::Loaded(kiln::Engine built, std::string device_name)
+    : engine(std::move(built)), device(std::move(device_name)), description(engine) {
+  for (const bool is_input : {true, false}) {
+    int32_t index = 0;
+    for (const TensorInfo& info : is_input ? engine.inputs() : engine.outputs()) {
+      const Format& format = *std::ranges::find(formats(), info.format, &Format::kiln);
+      ports.push_back({info, is_input, index++, to_tensorrt(info.dtype), &format});
+    }
+  }
+  for (int profile = 0; profile < engine.profile_count(); ++profile) {
+    for (const Port& port : ports)
+      binding_names.push_back(port.info.name + (profile == 0 ? "" : fmt::format(" [profile {}]", profile)));
+  }
+}
+
+size_t Loaded::position(const char* name) const {
+  const auto found = std::ranges::find(binding_names, std::string_view(required(name, "The tensor's name")));
+  if (found == binding_names.end()) fail("The engine has no tensor named '{}'.", name);
+  return (found - binding_names.begin()) % ports.size();
+}
+
+const char* Loaded::binding_name(int32_t binding) const {
+  if (binding < 0 || binding >= std::ssize(binding_names))
+    fail("There is no binding {}: the engine has {}.", binding, binding_names.size());
+  return binding_names[binding].c_str();
+}
+
+Dims Loaded::visible(const Shape& shape) const {
+  return to_dims(std::span(shape).subspan(description.has_implicit_batch && !shape.empty() ? 1 : 0));
+}
+
+ICudaEngine* new_engine(const Reporter& reporter, kiln::Engine engine, const std::string& device,
+                        const std::string& name) {
+  auto loaded = std::make_shared<Loaded>(std::move(engine), device);
+  if (loaded->description.is_for_cpu && device != kCpu) {
+    fail(KILN_INVALID_ENGINE,
+         "The engine was built for the CPU, and cannot use the GPU's memory. Build it again, or set "
+         "KILN_TENSORRT_DEVICE=cpu and give it host memory.");
+  }
+  if (!loaded->description.is_for_cpu && device == kCpu)
+    fail(KILN_INVALID_ENGINE, "The engine was built for a GPU. {} Build it again here.", cpu_notice());
+  return new CudaEngine(reporter, std::move(loaded), name);
+}
+
+const std::shared_ptr<Loaded>& loaded_of(const ICudaEngine& engine) {
+  return static_cast<const CudaEngine&>(engine).loaded;
+}
+
+}  // namespace kiln::tensorrt
+
+nvinfer1::IRuntime* KILN_TENSORRT_ENTRY(create_runtime)(nvinfer1::ILogger* logger) noexcept {
+  return new kiln::tensorrt::Runtime(logger);
+}

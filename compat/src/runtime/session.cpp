@@ -1,0 +1,120 @@
+#include "runtime/session.h"
+
+namespace kiln::tensorrt {
+
+Session::Session(std::shared_ptr<const Loaded> shared)
+    : loaded(std::move(shared)),
+      slots(loaded->ports.size()),
+      context_(loaded->engine, {loaded->device}),
+      refits_(loaded->refits) {
+  set_profile(0);
+}
+
+void Session::set_profile(int32_t profile) {
+  context_.set_profile(profile);
+  profile_ = profile;
+  for (size_t i = 0; i < slots.size() && loaded->ports[i].is_input; ++i) {
+    const ShapeRange range = loaded->engine.profile_shapes(profile, loaded->ports[i].index);
+    slots[i].shape.reset();
+    if (range.min == range.max) set_shape(i, range.max);
+  }
+}
+
+void Session::set_shape(size_t input, const Shape& shape) {
+  const Port& port = loaded->ports[input];
+  if (!port.is_input) fail("'{}' is an output, so its shape cannot be set.", port.info.name);
+  if (slots[input].shape == shape) return;
+  context_.set_input_shape(port.index, shape);
+  slots[input].shape = shape;
+}
+
+void Session::set_batch(int32_t batch) {
+  for (size_t i = 0; i < slots.size() && loaded->ports[i].is_input; ++i) {
+    Shape shape = loaded->ports[i].info.shapes.max;
+    if (batch < 1 || batch > shape[0])
+      fail("The batch size is {}, but the engine was built for 1 to {}.", batch, shape[0]);
+    shape[0] = batch;
+    set_shape(i, shape);
+  }
+}
+
+void Session::set_bindings(void* const* bindings) {
+  required(bindings, "The list of bindings");
+  for (size_t i = 0; i < slots.size(); ++i) slots[i].address = bindings[profile_ * slots.size() + i];
+}
+
+std::vector<const char*> Session::inputs_without_shape() const {
+  std::vector<const char*> names;
+  for (size_t i = 0; i < slots.size() && loaded->ports[i].is_input; ++i) {
+    if (!slots[i].shape) names.push_back(loaded->ports[i].info.name.c_str());
+  }
+  return names;
+}
+
+Shape Session::shape(size_t position) const {
+  const Port& port = loaded->ports[position];
+  const Shape open = open_shape(port.info.shapes);
+  if (port.is_input || !inputs_without_shape().empty()) return slots[position].shape.value_or(open);
+  try {
+    return context_.output_shape(port.index);
+  } catch (const Error& error) {
+    if (std::string_view(error.what()).find("only after a run") == std::string_view::npos) throw;
+    return open;
+  }
+}
+
+size_t Session::most_bytes(size_t position) const {
+  const Port& port = loaded->ports[position];
+  const kiln_shape largest = detail::to_c(port.info.shapes.max);
+  return byte_size(port.info.dtype,
+                   detail::from_c(detail::get<kiln_shape>(kiln_format_shape, port.format->kiln, &largest)));
+}
+
+void Session::follow_refit() {
+  if (refits_ == loaded->refits) return;
+  context_ = Context(loaded->engine, {loaded->device});
+  refits_ = loaded->refits;
+  context_.set_profile(profile_);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (const std::optional<Shape>& shape = slots[i].shape)
+      context_.set_input_shape(loaded->ports[i].index, *shape);
+  }
+}
+
+// TensorRT's interface tells no capacity, so the program is trusted to have room.
+void Session::bind(size_t position, cudaStream_t stream) {
+  constexpr size_t kAlignment = 256, kAnyCapacity = std::numeric_limits<ptrdiff_t>::max();
+  const Port& port = loaded->ports[position];
+  void* address = slots[position].address;
+  if (IOutputAllocator* allocator = slots[position].allocator) {
+    address = allocator->reallocateOutputAsync(port.info.name.c_str(), address,
+                                               std::max<size_t>(most_bytes(position), 1), kAlignment, stream);
+  }
+  if (!address && std::ranges::count(shape(position), 0) == 0)
+    fail("The tensor '{}' has no address.", port.info.name);
+  if (port.is_input) return context_.bind_input(port.index, address, kAnyCapacity);
+  context_.bind_output(port.index, address, kAnyCapacity);
+}
+
+void Session::enqueue(cudaStream_t stream) {
+  if (const auto missing = inputs_without_shape(); !missing.empty())
+    fail("The input '{}' has a dynamic shape, which has not been set.", missing[0]);
+  follow_refit();
+  for (size_t i = 0; i < slots.size(); ++i) bind(i, stream);
+  context_.enqueue(stream);
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (slots[i].allocator)
+      slots[i].allocator->notifyShape(loaded->ports[i].info.name.c_str(), loaded->visible(shape(i)));
+  }
+}
+
+void Session::report(IProfiler& profiler) const {
+  const auto on_step = [](void* user, const kiln_step_profile* step) {
+    const std::string name = step_name({step->layers, step->layers + step->layer_count}, step->operation);
+    static_cast<IProfiler*>(user)->reportLayerTime(name.c_str(),
+                                                   static_cast<float>(step->microseconds / 1000));
+  };
+  detail::call(kiln_context_profile, context_.get(), 1, +on_step, &profiler);
+}
+
+}  // namespace kiln::tensorrt

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <NvInferPlugin.h>
+
+#include <kiln/kiln.hpp>
+#include <span>
+
+#include "system/failure.h"
+
+// Conversions between the two interfaces, and the edge where exceptions become logged errors.
+namespace kiln::tensorrt {
+
+using namespace nvinfer1;
+using nvinfer1::TensorFormat;  // Kiln has a struct of that name.
+
+inline constexpr bool kHasWideIntegers = KILN_TENSORRT_VERSION >= 10;
+
+// Only inside a catch block.
+void report_exception(const Reporter& reporter) noexcept;
+
+// Returns what `body` does, or `fallback` once its exception is logged.
+template <class Body, class Result = std::invoke_result_t<Body>>
+Result guarded(const Reporter& reporter, Body body, std::type_identity_t<Result> fallback = {}) noexcept {
+  try {
+    return body();
+  } catch (...) {
+    report_exception(reporter);
+    return fallback;
+  }
+}
+
+// Whether `body` ends without an exception.
+template <class Body>
+bool succeeds(const Reporter& reporter, Body body) noexcept {
+  return guarded(reporter, [&] { return body(), true; });
+}
+
+// For what belongs to no object. It goes to the logger of the newest builder or runtime that is alive.
+Reporter global_reporter();
+
+class GlobalLoggerScope {
+ public:
+  explicit GlobalLoggerScope(ILogger* logger);
+  GlobalLoggerScope(const GlobalLoggerScope&) = delete;
+  ~GlobalLoggerScope();
+
+ private:
+  ILogger* logger_;
+};
+
+Log log_to(const Reporter& reporter);
+
+// Looks up an enumerator in a table that is in its order.
+template <class Table, class Enum>
+const auto& meaning(const Table& table, Enum value) {
+  if (static_cast<size_t>(value) >= std::size(table))
+    fail(KILN_UNSUPPORTED, "The enumerator {} is not supported there.", static_cast<int>(value));
+  return table[static_cast<size_t>(value)];
+}
+
+DType to_kiln(DataType type);
+DataType to_tensorrt(DType dtype);
+// What a model's type becomes: without wide integers, i64 is i32.
+DType narrowed(DType dtype);
+
+Shape to_shape(const Dims& dims);
+Dims to_dims(std::span<const int64_t> sizes);
+Shape open_shape(const ShapeRange& range);  // With -1 where it varies.
+std::string to_string(const Shape& shape);
+
+struct Format {
+  TensorFormat tensorrt;
+  kiln_format kiln;
+  int32_t components;  // The channels are padded to a multiple of this.
+  int32_t spatial_axes;
+};
+std::span<const Format> formats();  // The linear one is first.
+
+IHostMemory* host_memory(std::vector<std::byte> content);
+
+}  // namespace kiln::tensorrt
