@@ -89,3 +89,41 @@ def test_pkg_config_gives_flags_that_link(prefix, tmp_path):
     compiler = ["c++", "-std=c++17", "-Wall", "-Wextra", "-Werror"]
     output_of(*compiler, source, *flags, f"-Wl,-rpath,{prefix}/lib", "-o", tmp_path / "main")
     output_of(tmp_path / "main")
+
+
+TENSORRT_PROGRAM = """
+#include <NvCaffeParser.h>
+#include <NvInferPlugin.h>
+#include <NvOnnxConfig.h>
+#include <NvOnnxParser.h>
+#include <NvUffParser.h>
+#include <cstdio>
+using namespace nvinfer1;
+int main() {
+  INetworkDefinition* network = createInferBuilder(*getLogger())->createNetworkV2(0);
+  ITensor* x = network->addInput("x", DataType::kFLOAT, Dims3(3, 8, 6));
+  Dims dims = network->addPadding(*x, {1, 1}, {1, 1})->getOutput(0)->getDimensions();
+  std::printf("%d %d %d", NV_TENSORRT_MAJOR, network->hasImplicitBatchDimension(), int(dims.d[1]));
+}
+"""
+
+
+def test_a_tensorrt_program_builds_in_each_documented_way(prefix, tmp_path):
+    (tmp_path / "main.cpp").write_text(TENSORRT_PROGRAM)
+    flags = ["--libs", "--cflags"]
+    libs, cflags = (
+        output_of("pkg-config", f, prefix / "lib/pkgconfig/kiln-tensorrt.pc").split() for f in flags
+    )
+    output_of("c++", "-std=c++11", "-Wall", "-Wextra", "-Werror", *cflags, "-c", "main.cpp", cwd=tmp_path)
+    for link in libs, [f"-L{prefix}/lib/kiln/tensorrt/lib", "-lnvinfer", "-lnvonnxparser"]:
+        output_of("c++", "main.o", *link, f"-Wl,-rpath,{prefix}/lib", "-o", "main", cwd=tmp_path)
+        assert output_of(tmp_path / "main") == "8 1 10"
+
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.22)\nproject(App CXX)\nfind_package(Kiln REQUIRED)\n"
+        "add_executable(app main.cpp)\ntarget_link_libraries(app Kiln::tensorrt)\n"
+        "target_compile_definitions(app PRIVATE KILN_TENSORRT_VERSION=10)\n"
+    )
+    output_of("cmake", "-G", "Ninja", "-S", tmp_path, "-B", tmp_path / "app", f"-DCMAKE_PREFIX_PATH={prefix}")
+    output_of("cmake", "--build", tmp_path / "app")
+    assert output_of(tmp_path / "app/app") == "10 0 10"

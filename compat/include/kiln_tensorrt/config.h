@@ -63,6 +63,10 @@ class IOptimizationProfile {
     const size_t index = static_cast<size_t>(which);
     return found == shapes_.end() || index > 2 ? kiln::tensorrt::no_dims() : found->second[index];
   }
+  // No input's values are a shape.
+  bool setShapeValues(const char*, OptProfileSelector, const int32_t*, int32_t) noexcept {
+    return is_valid_ = false;
+  }
   // The build checks the rest.
   bool isValid() const noexcept { return is_valid_; }
 
@@ -150,7 +154,9 @@ class IBuilderConfig : public kiln::tensorrt::Object {
   // Returns its index, or -1.
   int32_t addOptimizationProfile(const IOptimizationProfile* profile) noexcept {
     if (!profile || !profile->isValid()) {
-      reporter().fail("The optimization profile is null, or was given a shape that is not valid.");
+      reporter().fail(
+          "The optimization profile is null, was given a shape that is not valid, or has shape values, which "
+          "Kiln does not take.");
       return -1;
     }
     profiles.push_back(profile);

@@ -67,6 +67,9 @@ class IExecutionContext : public kiln::tensorrt::Object {
   virtual Dims getBindingDimensions(int32_t binding) const noexcept = 0;
   virtual Dims getStrides(int32_t binding) const noexcept = 0;
   virtual bool allInputDimensionsSpecified() const noexcept = 0;
+  bool setInputShapeBinding(int32_t, const int32_t*) noexcept {
+    return reporter().fail("No binding is a shape tensor.");
+  }
   bool allInputShapesSpecified() const noexcept { return true; }
   virtual bool enqueueV2(void* const* bindings, cudaStream_t stream, cudaEvent_t* consumed) noexcept = 0;
   virtual bool executeV2(void* const* bindings) noexcept = 0;

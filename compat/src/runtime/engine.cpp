@@ -131,8 +131,10 @@ class Runtime final : public IRuntime {
   ICudaEngine* deserializeCudaEngine(const void* data, size_t bytes, IPluginFactory*) noexcept override {
     return guarded(reporter(), [&] {
       const std::string device = current_device();
-      ICudaEngine* engine =
-          new_engine(reporter(), kiln::Engine::load_memory(data, bytes), device, "Unnamed Network 0");
+      ICudaEngine* engine = new_engine(
+          reporter(),
+          kiln::adapt(kiln::Engine::load_memory(data, bytes), {.device = device, .log = log_to(reporter())}),
+          device, "Unnamed Network 0");
       if (device == kCpu) reporter().warn(cpu_notice());
       return engine;
     });

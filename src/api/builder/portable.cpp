@@ -64,7 +64,10 @@ std::optional<Plan> plan_for_device(const kiln_engine& engine, const kiln_build_
 
 kiln_engine* adapt(const kiln_engine& engine, const kiln_build_options& given) {
   std::optional<Plan> plan = engine.is_portable() ? plan_for_device(engine, given) : std::nullopt;
-  return plan ? new kiln_engine(*std::move(plan)) : new kiln_engine(engine.plan(), engine.attachments());
+  if (!plan) return new kiln_engine(engine.plan(), engine.attachments());
+  auto rebuilt = std::make_unique<kiln_engine>(*std::move(plan));
+  if (engine.has_implicit_batch()) rebuilt->mark_implicit_batch();
+  return rebuilt.release();
 }
 
 // Only libkiln has this file.

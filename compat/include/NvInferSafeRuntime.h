@@ -1,0 +1,4 @@
+// Code that is shared with safety-certified programs includes this. Their runtime is not provided.
+#pragma once
+
+#include "NvInferRuntimeCommon.h"
