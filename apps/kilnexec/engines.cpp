@@ -48,6 +48,9 @@ std::vector<TensorFormat> with_names(std::string_view flag, std::vector<TensorFo
 BuildOptions build_options(const Settings& settings, const Network& network, const ImportOptions& model) {
   const BuildSettings& build = settings.build;
   BuildOptions options = build.options;
+  // A program written for TensorRT then loads the engine as one of its own.
+  options.implicit_batch = settings.model.max_batch > 0 && settings.model.onnx.empty() &&
+                           settings.model.profiles.empty() && settings.run.shapes.empty();
   options.device = device_name(settings.run);
   options.precision = precision_of(build);
   options.log = log_library;
