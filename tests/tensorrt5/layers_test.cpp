@@ -30,6 +30,15 @@ TEST_P(ImplicitBatch, RunsAnyBatchUpToTheLargest) {
   EXPECT_TRUE(logged("built for 1 to 3"));
 }
 
+TEST_P(ImplicitBatch, ShapesNeedNoWeights) {
+  const Weights freed{DataType::kFLOAT, nullptr, 6};
+  EXPECT_EQ(
+      sizes_of(mark(network->addConvolution(input(DimsCHW(3, 4, 4)), 2, {1, 1}, freed, {})).getDimensions()),
+      (Sizes{2, 4, 4}));
+  EXPECT_EQ(builder->buildCudaEngine(*network), nullptr);
+  EXPECT_TRUE(logged("is null"));
+}
+
 TEST_P(ImplicitBatch, OutlivesItsStreamsAndItsEngine) {
   mark(network->addUnary(input(Dims2(1, 2)), UnaryOperation::kNEG));
   ICudaEngine* engine = builder->buildCudaEngine(*network);

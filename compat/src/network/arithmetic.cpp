@@ -80,7 +80,7 @@ Tensor scale(const Call& call, const IScaleLayer& layer) {
   apply("Add", layer.getShift(), WeightsRole::kSHIFT);
   // Programs write batch normalization with powers of 1, which would keep it out of the convolution's
   // weights.
-  if (layer.getPower().count != 0 && !is_all_ones(layer.getPower()))
+  if (layer.getPower().count != 0 && !call.is_for_shapes && !is_all_ones(layer.getPower()))
     apply("Pow", layer.getPower(), WeightsRole::kANY);
   return x;
 }

@@ -65,7 +65,11 @@ Tensor Call::weights(const Weights& given, Shape shape, WeightsRole role) const 
   }
   if (given.count < 0 || byte_size(KILN_U8, shape) != given.count)
     fail("Its {} has {} values, which do not fill the shape {}.", name_of(role), given.count, wanted);
-  Array values = array_of(to_kiln(given.type), shape, given.values);
+  constexpr int64_t kMostSizes = 2 * Dims::MAX_DIMS;
+  const DType dtype = to_kiln(given.type);
+  const bool needs_values =
+      !is_for_shapes || (is_constant && (given.count <= kMostSizes || !is_float(dtype)));
+  Array values = needs_values ? array_of(dtype, shape, given.values) : Array(dtype, shape);
   if (!is_constant && values.dtype != KILN_F32) values = values.converted(KILN_F32);
   const auto& names = static_cast<const Definition*>(layer.record.graph)->weight_names;
   const WeightName name{layer.getName(), role, names.contains(given.values) ? names.at(given.values) : ""};

@@ -31,6 +31,7 @@ struct Call {
   const ILayer& layer;
   Tensors inputs;
   Tensor batch = KILN_NO_TENSOR;  // The implicit batch's size, as a vector.
+  bool is_for_shapes = false;
 };
 
 // Each of these lowers one family of layers, and returns nothing for the others.

@@ -188,11 +188,13 @@ bool Definition::has_fixed_inputs() const {
 }
 
 std::unique_ptr<Lowering> Definition::lowering_with(bool has_ranges) const {
-  return std::make_unique<Lowering>(*this, [&](const ITensor& input) {
+  auto lowering = std::make_unique<Lowering>(*this, [&](const ITensor& input) {
     Shape shape = to_shape(input.record.dims);
     if (hasImplicitBatchDimension()) shape.insert(shape.begin(), 1);
     return std::vector{stand_in(shape, has_ranges)};
   });
+  lowering->is_for_shapes = true;
+  return lowering;
 }
 
 Lowering& Definition::probe() {

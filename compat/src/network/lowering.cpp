@@ -113,7 +113,7 @@ void Lowering::lower_with_sources(const ILayer& target) {
 }
 
 Tensors Lowering::lower(const ILayer& layer) try {
-  Call call{op, layer, {}, batch_};
+  Call call{op, layer, {}, batch_, is_for_shapes};
   for (const ITensor* input : layer.record.inputs)
     call.inputs.push_back(input ? value(*input) : KILN_NO_TENSOR);
   op.start_layer(layer.getName());

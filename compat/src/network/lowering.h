@@ -32,6 +32,9 @@ class Lowering {
   bool uses(DType dtype) const { return types_ >> dtype & 1; }
 
   Operators op;
+  // Zeros then stand for all weights that cannot be sizes. A program may ask for a shape after it has freed
+  // them.
+  bool is_for_shapes = false;
 
  private:
   void add_input(const ITensor& input, const std::vector<ShapeRange>& ranges);

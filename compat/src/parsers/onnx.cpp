@@ -53,6 +53,11 @@ class OnnxParser final : public nvonnxparser::IParser {
     stage_ = Code::kINVALID_GRAPH;
     const std::span<const int32_t> outputs = items(model->content().outputs);
     if (outputs.empty()) fail(KILN_INVALID_MODEL, "The model has no outputs.");
+    if (network_.hasImplicitBatchDimension()) {
+      reporter().warn(
+          "The network has an implicit batch, which hides the first axis of the model's tensors. From "
+          "generation 7 on, pass kEXPLICIT_BATCH; for generation 10, set KILN_TENSORRT_VERSION.");
+    }
     const bool was_empty = network_.getNbInputs() == 0 && network_.getNbLayers() == 0;
     Parsing parsing(model, network_);
     parsing.add_all_inputs();
