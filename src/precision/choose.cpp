@@ -131,6 +131,7 @@ Precision Chooser::usable(Precision wanted) const {
 // Returns the products that must be quantized.
 std::set<ValueId> Chooser::apply_layer_precisions(PrecisionPlan& plan) const {
   std::set<ValueId> forced;
+  std::vector<std::string> misses;
   for (const LayerPrecision& layer : request_.layers) {
     const Precision precision = usable(layer.precision);
     bool has_match = false;
@@ -147,12 +148,16 @@ std::set<ValueId> Chooser::apply_layer_precisions(PrecisionPlan& plan) const {
         plan.nodes[node.outputs[0]] = precision;
       }
     }
-    if (!has_match) {
-      fail(ErrorKind::invalid_argument,
-           "The pattern '{}' matches no layer{}. Inspecting an engine lists its layers.", layer.pattern,
-           is_quantized(precision) ? " with constant weights" : "");
-    }
+    if (has_match) continue;
+    misses.push_back(fmt::format("The pattern '{}' matches no layer{}.", layer.pattern,
+                                 is_quantized(precision) ? " with constant weights" : ""));
   }
+  if (misses.empty()) return forced;
+  // A program that goes through a model's layers cannot know which of them the passes remove.
+  const std::string more = misses.size() > 1 ? fmt::format(" Nor do {} more.", misses.size() - 1) : "";
+  const std::string message = misses[0] + more + " Inspecting an engine lists its layers.";
+  if (misses.size() == request_.layers.size()) fail(ErrorKind::invalid_argument, "{}", message);
+  workshop_.reporter.log(Severity::warning, "{}", message);
   return forced;
 }
 

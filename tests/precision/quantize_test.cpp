@@ -113,7 +113,7 @@ TEST_F(Quantizing, QuietChannelsSurviveBesideLoudOnes) {
 
 TEST_F(Quantizing, LayersTakeThePrecisionOfTheLastPatternThatMatches) {
   add_residual_network();
-  request.layers = {{"conv[12]", Precision::fp32}, {"conv2", Precision::int8}};
+  request.layers = {{"conv[12]", Precision::fp32}, {"conv2", Precision::int8}, {"folded", Precision::fp16}};
   EXPECT_LT(quantized_error(), 0.02);
   EXPECT_EQ(outline(), "conv:f16 pool:f16 conv:i8 conv:i8 conv:f32");
   EXPECT_TRUE(lowered.nodes[2].op.attributes().ends_with("precision=fp32"));
