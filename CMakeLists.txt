@@ -39,6 +39,10 @@ kiln_layer(doctor USES kiln_cuda_jit kiln_cuda_device nlohmann_json::nlohmann_js
 
 include(cmake/Products.cmake)
 
+if(SKBUILD)
+  add_subdirectory(python)
+endif()
+
 if(KILN_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests)

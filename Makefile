@@ -1,14 +1,16 @@
 # Each target first installs what is missing, or says the one command that does.
-BUILD_PACKAGES := g++ cmake ninja-build flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev \
+BUILD_PACKAGES := g++ ccache cmake ninja-build flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev \
                   libgtest-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
-TEST_PACKAGES := python3 python3-venv binutils pkg-config dpkg-dev file
+TEST_PACKAGES := python3 python3-dev python3-venv binutils pkg-config dpkg-dev file
 DEB_PACKAGES := dpkg-dev file
 LINT_PACKAGES := clang-format clang-tidy git
 JOBS ?= $(shell nproc)
 RESULTS := $(CURDIR)/build/test-results
 
-.PHONY: all demo deb test lint clean configure
+.PHONY: all demo deb python test lint clean configure
 .NOTPARALLEL:
+# Python packages are installed without bytecode, since most of Ray is never imported. The rest must keep it.
+unexport PYTHONDONTWRITEBYTECODE
 
 all: configure
 	cmake --build build -j $(JOBS) --target products
@@ -21,24 +23,28 @@ deb: all
 	@tools/install-packages $(DEB_PACKAGES)
 	cd build && cpack
 
-test: configure .venv/tests.installed
+# Installs kilnrt into .venv. The wheel is a second build, which ccache answers from the first.
+python: all .venv/tests.installed
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps .
+
+test: python
 	cmake --build build -j $(JOBS)
 	@rm -rf "$(RESULTS)"
 	ctest --test-dir build -j $(JOBS) --output-on-failure
 	.venv/bin/python -m pytest -q --junitxml="$(RESULTS)/pytest.xml"
 	@.venv/bin/python tools/count_tests.py "$(RESULTS)"
 
-lint: configure .venv/tools.installed
+lint: python .venv/tools.installed
 	@tools/install-packages $(LINT_PACKAGES)
 	git ls-files -z '*.c' '*.cpp' '*.h' '*.hpp' '*.cuh' | xargs -0 clang-format --dry-run -Werror
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	git ls-files -z '*.py' ':!tests' | xargs -0 .venv/bin/mypy
-	cmake --build build -j $(JOBS) --target products  # Some headers are generated.
+	git ls-files -z '*.py' '*.pyi' ':!tests' | xargs -0 .venv/bin/mypy
 	.venv/bin/python tools/tidy.py build --jobs $(JOBS)
+	.venv/bin/python tools/tidy.py build-wheel python
 
 clean:
-	rm -rf build .venv
+	rm -rf build build-wheel .venv
 
 configure:
 	@tools/install-packages $(BUILD_PACKAGES)
@@ -47,5 +53,5 @@ configure:
 .venv/%.installed: %/requirements.txt
 	@tools/install-packages $(TEST_PACKAGES)
 	test -x .venv/bin/pip || python3 -m venv .venv
-	.venv/bin/pip install --quiet --disable-pip-version-check -r $<
+	.venv/bin/pip install --quiet --disable-pip-version-check --no-compile -r $<
 	@touch $@

@@ -1,0 +1,46 @@
+"""Kiln turns a trained network into an engine tuned for one machine, and runs it.
+
+>>> engine = kilnrt.build("model.onnx", precision="fp16", shapes={"x": (8, 3, 224, 224)})
+>>> outputs = engine.run({"x": images})
+"""
+
+from . import _native, _nvrtc
+from ._build import build
+from ._context import Context
+from ._engine import Engine, load
+from ._errors import (
+    ArgumentError,
+    DeviceError,
+    EngineError,
+    Error,
+    FileError,
+    ModelError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
+from ._plugins import include_folder, load_plugins
+from ._types import Format, ShapeRange, TensorInfo
+
+__version__ = _native.version()
+
+__all__ = [
+    "ArgumentError",
+    "Context",
+    "DeviceError",
+    "Engine",
+    "EngineError",
+    "Error",
+    "FileError",
+    "Format",
+    "ModelError",
+    "OutOfMemoryError",
+    "ShapeRange",
+    "TensorInfo",
+    "UnsupportedError",
+    "build",
+    "include_folder",
+    "load",
+    "load_plugins",
+]
+
+_nvrtc.use_wheel()

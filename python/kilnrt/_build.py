@@ -1,0 +1,147 @@
+"""From a model to an engine."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pathlib
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+from . import _arrays, _callbacks, _native
+from ._engine import Engine
+from ._errors import ArgumentError
+from ._plugins import load_plugins
+from ._samples import Samples
+from ._types import Content, Format, Path, choose, native_dtype, to_range
+
+Precision = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8", "best"]
+CalibrationMethod = Literal["auto", "entropy", "minmax", "percentile", "mse"]
+ShapeOrRange = Sequence[int] | Sequence[Sequence[int]]
+Shapes = Mapping[str, ShapeOrRange] | ShapeOrRange
+
+
+def build(
+    model: Path | Content,
+    *,
+    shapes: Shapes | None = None,
+    profiles: Iterable[Shapes] = (),
+    values: Mapping[str, Any] | None = None,
+    weights: Path | None = None,
+    random_weights: bool = False,
+    mean: Path | None = None,
+    uff_nchw: bool = False,
+    model_folder: Path | None = None,
+    plugins: Iterable[Path] = (),
+    device: str = "auto",
+    target: str | None = None,
+    threads: int = 0,
+    precision: Precision = "fp32",
+    layer_precisions: Mapping[str, Precision] | None = None,
+    max_error: float | None = None,
+    input_formats: Format | Mapping[str, Format] | None = None,
+    output_formats: Format | Mapping[str, Format] | None = None,
+    calibration: Iterable[Any] | None = None,
+    calibration_method: CalibrationMethod = "auto",
+    calibration_cache: Path | None = None,
+    save_calibration_cache: Path | None = None,
+    workspace: int | None = None,
+    tactics: str | Iterable[str] = (),
+    refittable: bool = False,
+    portable: bool = False,
+    cache_engine: bool = False,
+    cache_folder: Path | None = None,
+    timing_cache: Path | None = None,
+    log: _callbacks.Log | None = None,
+    progress: _callbacks.Progress | None = None,
+) -> Engine:
+    """Tunes an ONNX, Caffe, Darknet or UFF model, given as a path or as its content, into an engine.
+
+    The options mean what the flags of `kiln build` do; docs/python.md lists them. Other threads run
+    meanwhile. Ctrl-C stops the build, as does an exception from `calibration`, `log` or `progress`.
+    """
+    reading = _native.ImportOptions()
+    reading.inputs = _to_input_shapes(shapes)
+    reading.profiles = [*map(_to_input_shapes, profiles)]
+    reading.values = [_to_input_values(name, given) for name, given in (values or {}).items()]
+    reading.weights, reading.mean = os.fspath(weights or ""), os.fspath(mean or "")
+    reading.random_weights, reading.uff_nchw = bool(random_weights), bool(uff_nchw)
+    reading.set_log(_callbacks.by_severity(log))
+
+    options = _callbacks.build_options(log, progress)
+    options.device, options.target, options.threads = str(device), target, threads
+    options.precision = _to_precision(precision)
+    options.layer_precisions = [
+        _native.LayerPrecision(pattern, _to_precision(name))
+        for pattern, name in (layer_precisions or {}).items()
+    ]
+    options.max_error = max_error or 0.0
+    options.input_formats, options.output_formats = _to_formats(input_formats), _to_formats(output_formats)
+    methods = _native.CalibrationMethod.__members__
+    options.calibration_method = choose(methods, calibration_method, "The calibration method")
+    options.calibration_cache = os.fspath(calibration_cache or "")
+    options.save_calibration_cache = os.fspath(save_calibration_cache or "")
+    options.workspace_limit = workspace
+    options.tactics = tactics if isinstance(tactics, str) else ",".join(tactics)
+    options.refittable, options.portable = bool(refittable), bool(portable)
+    options.cache_engine, options.timing_cache = bool(cache_engine), os.fspath(timing_cache or "")
+    options.cache_folder = None if cache_folder is None else os.fspath(cache_folder)
+
+    load_plugins(plugins)
+    network = import_network(model, model_folder, reading)
+    with contextlib.ExitStack() as stack:
+        if calibration is not None:
+            names = _input_names(model, reading)
+            samples = Samples(calibration, names, stack.enter_context(tempfile.TemporaryFile()))
+            options.set_samples(samples.read, len(samples))
+        return Engine(network.build(options), str(device), threads)
+
+
+def import_network(
+    model: Path | Content, folder: Path | None, options: _native.ImportOptions
+) -> _native.Network:
+    if isinstance(model, Content):
+        return _native.Network.from_bytes(_arrays.to_buffer(model), os.fspath(folder or ""), options)
+    if not isinstance(model, str | os.PathLike):
+        raise ArgumentError(
+            f"A model must be a path or bytes, not {type(model).__name__}. Export a PyTorch module with "
+            "torch.onnx.export, and turn an onnx.ModelProto into bytes with its SerializeToString."
+        )
+    return _native.Network.from_file(os.fspath(model), options)
+
+
+def _input_names(model: Path | Content, options: _native.ImportOptions) -> list[str]:
+    if not isinstance(model, Content):
+        return [tensor.name for tensor in _native.list_model_inputs(os.fspath(model), options)]
+    with tempfile.TemporaryDirectory() as folder:
+        path = pathlib.Path(folder, "model")
+        path.write_bytes(model)
+        return _input_names(path, options)
+
+
+def _to_precision(name: str) -> _native.Precision:
+    return choose(_native.Precision.__members__, name, "The precision")
+
+
+def _to_input_shapes(shapes: Shapes | None) -> list[_native.InputShapes]:
+    named = {} if shapes is None else shapes if isinstance(shapes, Mapping) else {"": shapes}
+    return [_native.InputShapes(name, to_range(given, name or "the input")) for name, given in named.items()]
+
+
+def _to_formats(formats: Format | Mapping[str, Format] | None) -> list[_native.TensorFormat]:
+    return [
+        _native.TensorFormat(
+            name,
+            None if given.dtype is None else native_dtype(given.dtype, "a format"),
+            choose(_native.Layout.__members__, given.layout, "A layout"),
+            given.scale or 0.0,
+        )
+        for name, given in ({"": formats} if isinstance(formats, Format) else formats or {}).items()
+    ]
+
+
+def _to_input_values(name: str, given: Any) -> _native.InputValues:
+    is_range = isinstance(given, tuple) and len(given) == 3 and hasattr(given[0], "__len__")
+    low, typical, high = (_arrays.to_native(part, name) for part in (given if is_range else [given] * 3))
+    return _native.InputValues(name, low, typical, high)

@@ -1,0 +1,171 @@
+"""Runs an engine on the caller's arrays."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from . import _arrays, _formats, _native
+from ._errors import ArgumentError
+from ._libraries import NUMPY, DLPack, Memory, NumPy, leader, library_of
+from ._types import Shape, TensorInfo, quoted
+
+if TYPE_CHECKING:
+    from ._engine import Engine
+
+
+class Context:
+    """The working memory for running an engine. Threads that share one take turns."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        *,
+        device: str | None = None,
+        threads: int | None = None,
+        profile: int | None = None,
+    ) -> None:
+        """`device` and `threads` default to the engine's, and `profile` to the first that fits each run."""
+        device = device or engine._device
+        device = engine.target["device"] if device == "auto" else device
+        self._inputs, self._outputs = engine.inputs, engine.outputs
+        self._native = _native.Context(
+            engine._native, device, engine._threads if threads is None else threads
+        )
+        self._gpu = int(device.partition(":")[2] or 0) if device.startswith("cuda") else None
+        self._lock = threading.Lock()
+        self._in_use: list[object] = []  # The stream and the memory of a run that may not have ended.
+        if profile is not None:
+            self._native.set_profile(profile)
+
+    def __del__(self) -> None:
+        self.__dict__.pop("_native", None)  # It waits for the last run, so it must go before what that uses.
+
+    def run(self, inputs: Any, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """As `Engine.run`."""
+        values = _arrays.in_order(inputs, [info.name for info in self._inputs])
+        out = out or {}
+        for name in out:
+            if not any(name == info.name for info in self._outputs):
+                names = quoted(info.name for info in self._outputs)
+                raise ArgumentError(f"There is no output {name!r}. The outputs are: {names}.")
+        libraries = [library_of(value) for value in (*values, *out.values())]
+        lead = leader(libraries)
+        with self._lock:
+            in_use = [lead.stream_owner]
+            for index, value in enumerate(values):
+                in_use.append(self._feed(index, value, libraries[index], lead.stream))
+            results = [self._place(i, out.get(info.name), lead) for i, info in enumerate(self._outputs)]
+            self._in_use += in_use  # A run that fails may have started some steps.
+            self._native.enqueue(lead.stream)
+            self._in_use = in_use
+            # Only the library that owns the stream knows not to reuse a tensor's memory too early.
+            lent = zip((*values, *out.values()), libraries, strict=True)
+            if any(library.gpu is not None and not lead.owns(value) for value, library in lent):
+                self._native.synchronize()
+            outputs = {info.name: self._collect(i, results[i], lead) for i, info in enumerate(self._outputs)}
+            if lead.gpu is None:
+                self._in_use = []
+            return outputs
+
+    def synchronize(self) -> None:
+        """Waits for the last run."""
+        with self._lock:
+            self._native.synchronize()
+            self._in_use = []
+
+    def time(self, runs: int = 100, shapes: Mapping[str, Shape] | None = None) -> list[float]:
+        """The device's time for each run in seconds, without transfers. `shapes` default to typical."""
+        with self._lock:
+            self._use_own_memory(shapes or {})
+            return [microseconds / 1e6 for microseconds in self._native.time(runs)]
+
+    def time_steps(self, runs: int = 10, shapes: Mapping[str, Shape] | None = None) -> list[dict[str, Any]]:
+        """Each step's `operation`, `layers`, `tactic`, `precision`, and median `seconds` within a run."""
+        with self._lock:
+            self._use_own_memory(shapes or {})
+            steps = self._native.profile(runs)
+        keys = ("operation", "layers", "tactic", "precision")
+        return [
+            {key: getattr(step, key) for key in keys} | {"seconds": step.microseconds / 1e6} for step in steps
+        ]
+
+    def _use_own_memory(self, shapes: Mapping[str, Shape]) -> None:
+        typical = {info.name: info.shapes.typical for info in self._inputs}
+        for index, shape in enumerate(_arrays.in_order({**typical, **shapes}, list(typical))):
+            self._native.bind_input(index, 0, 0)
+            self._native.set_input_shape(index, shape)
+        for index in range(len(self._outputs)):
+            self._native.bind_output(index, 0, 0)
+
+    def _memory(self, value: Any, library: NumPy, info: TensorInfo, stream: int) -> Memory:
+        if library.gpu not in (None, self._gpu):
+            place = "the CPU" if self._gpu is None else f"GPU {self._gpu}"
+            raise ArgumentError(f"{info.name!r} is on GPU {library.gpu}, but the engine runs on {place}.")
+        memory = library.memory(value, info, stream)
+        if memory is None:
+            raise ArgumentError(
+                f"{info.name!r} cannot be used in place: it must be contiguous, aligned (on a GPU, "
+                f"to 16 bytes) and of type {info.dtype}."
+            )
+        return memory
+
+    def _feed(self, index: int, value: Any, library: NumPy, stream: int) -> Memory:
+        info = self._inputs[index]
+        shape = None
+        if not info.is_plain:
+            array = library.as_array(value, info)
+            value, shape = _formats.pack(array, info, library.functions), tuple(array.shape)
+        memory = self._memory(library.as_input(value, info), library, info, stream)
+        self._native.set_input_shape(index, memory.shape if shape is None else shape)
+        if library.gpu == self._gpu:
+            self._native.bind_input(index, memory.address, memory.nbytes)
+        else:
+            self._native.write_input(index, memory.address, memory.nbytes)
+        return memory
+
+    def _shape_before_run(self, index: int) -> Shape | None:
+        """None if it depends on the inputs' values, or if their shapes are wrong, which the run will say."""
+        self._native.bind_output(index, 0, 0)  # It forgets the last run's shape too.
+        try:
+            return self._outputs[index].stored_shape(tuple(self._native.output_shape(index)))
+        except ArgumentError:
+            return None
+
+    def _place(self, index: int, given: Any, lead: NumPy) -> Any:
+        """Binds an output if it can, and returns its array, or None if that must wait for the run."""
+        info, shape = self._outputs[index], self._shape_before_run(index)
+        if given is not None:
+            array, library = given, library_of(given)
+            if not info.is_plain:
+                raise ArgumentError(f"Output {info.name!r} has a layout or a scale, so `out` cannot hold it.")
+            if not (isinstance(library, DLPack) or library.owns(given)) or not library.is_writable(given):
+                raise ArgumentError(f"`out` must hold a writable array for {info.name!r}.")
+        elif type(lead) is DLPack or (shape is None and lead.gpu is None):
+            return None
+        else:
+            room = info.stored_shape(info.shapes.max) if shape is None else shape
+            array, library = lead.empty(room, info.dtype), lead
+        memory = self._memory(array, library, info, lead.stream)
+        if shape not in (None, memory.shape):
+            raise ArgumentError(f"Output {info.name!r} has shape {shape}, but `out` has {memory.shape}.")
+        if library.gpu == self._gpu:
+            self._native.bind_output(index, memory.address, memory.nbytes)
+        return array
+
+    def _collect(self, index: int, array: Any, lead: NumPy) -> Any:
+        info, sizes = self._outputs[index], tuple(self._native.output_shape(index))
+        shape = info.stored_shape(sizes)
+        needs_reading = array is None or (self._gpu is not None and library_of(array).gpu is None)
+        if array is None:
+            array = (NUMPY if type(lead) is DLPack else lead).empty(shape, info.dtype)
+        elif tuple(array.shape) != shape:
+            if math.prod(array.shape) < math.prod(shape):
+                raise ArgumentError(f"Output {info.name!r} has shape {shape}, for which `out` is too small.")
+            array = array.reshape(-1)[: math.prod(shape)].reshape(shape)
+        if needs_reading:
+            memory = self._memory(array, library_of(array), info, lead.stream)
+            self._native.read_output(index, memory.address, memory.nbytes)
+        return array if info.is_plain else _formats.unpack(array, sizes, info, lead.functions)

@@ -1,0 +1,138 @@
+"""Engines: loading, saving, describing, running and refitting them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property, partial
+from typing import Any
+
+from . import _arrays, _callbacks, _native
+from ._context import Context
+from ._errors import ArgumentError
+from ._libraries import leader, library_of
+from ._plugins import load_plugins
+from ._types import Content, Path, ShapeRange, TensorInfo, numpy_dtype
+
+
+class Engine:
+    """A network tuned for one kind of device, from `build` or `load`. Threads may share it."""
+
+    def __init__(self, native: _native.Engine, device: str = "auto", threads: int = 0) -> None:
+        self._native, self._device, self._threads = native, device, threads
+        self._idle: defaultdict[str, list[Context]] = defaultdict(list)
+        self.inputs = tuple(map(TensorInfo.of, native.inputs()))
+        self.outputs = tuple(map(TensorInfo.of, native.outputs()))
+
+    def run(self, inputs: Any, out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        """Runs once, and returns the outputs by name, in the model's order.
+
+        `inputs` maps names to arrays, or lists them in order, or is the only input's array. The outputs are
+        of the inputs' library: NumPy, PyTorch or CuPy. Tensors on a GPU are used in place, on their library's
+        current stream, and the call returns before the GPU ends. `out` gives arrays to fill, by name.
+        """
+        values = _arrays.in_order(inputs, [info.name for info in self.inputs])
+        device = self._device
+        if device in ("auto", "cuda") and self.target["device"] == "cuda":
+            device = f"cuda:{leader([*map(library_of, values)]).gpu or 0}"
+        idle = self._idle[device]
+        try:
+            context = idle.pop()
+        except IndexError:
+            context = Context(self, device=device)
+        try:
+            return context.run({info.name: values[i] for i, info in enumerate(self.inputs)}, out)
+        finally:
+            idle.append(context)
+
+    def inspect(self) -> dict[str, Any]:
+        """What `kiln inspect --json` prints: the target, the inputs, the outputs and the steps."""
+        return dict(json.loads(self._native.describe()))
+
+    @cached_property
+    def target(self) -> Mapping[str, Any]:
+        """What it was built for: `device` ("cpu" or "cuda"), `architecture`, `name` and `processors`."""
+        return dict(self.inspect()["target"])
+
+    @property
+    def profiles(self) -> list[dict[str, ShapeRange]]:
+        """The range of each input in each profile."""
+        return [
+            {
+                info.name: ShapeRange.of(self._native.profile_shapes(profile, i))
+                for i, info in enumerate(self.inputs)
+            }
+            for profile in range(self._native.profile_count())
+        ]
+
+    @property
+    def weights(self) -> dict[str, TensorInfo]:
+        """Those that `refit` can replace by name."""
+        return {
+            weight.name: TensorInfo.fixed(weight.name, numpy_dtype(weight.dtype), tuple(weight.shape or ()))
+            for weight in self._native.list_weights()
+        }
+
+    def refit(
+        self,
+        arrays: Mapping[str, Any] | None = None,
+        *,
+        model: Path | None = None,
+        weights: Path | None = None,
+        cache_folder: Path | None = None,
+    ) -> Engine:
+        """A new engine with other weights, without tuning. This one must have been built `refittable`.
+
+        The weights are `arrays` by name, or those of a new `model`, or a Caffe or Darknet `weights` file.
+        """
+        options = _native.RefitOptions()
+        options.arrays = [
+            _native.NamedArray(name, _arrays.to_native(value, name)) for name, value in (arrays or {}).items()
+        ]
+        options.model, options.weights = os.fspath(model or ""), os.fspath(weights or "")
+        options.cache_folder = None if cache_folder is None else os.fspath(cache_folder)
+        options.set_log(_callbacks.by_severity(None))
+        return Engine(self._native.refit(options), self._device, self._threads)
+
+    def save(self, path: Path) -> None:
+        """Replaces the file in one step: after a failure, the old file is whole."""
+        self._native.save(os.fspath(path))
+
+    def to_bytes(self) -> bytes:
+        """What `save` writes."""
+        return self._native.to_bytes()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(load, device=self._device, threads=self._threads), (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{info.name}: {info.dtype}{list(info.shape)}" for info in tensors)
+            for tensors in (self.inputs, self.outputs)
+        )
+        return f"<kilnrt.Engine for {self.target['device']} ({inputs}) -> ({outputs})>"
+
+
+def load(
+    engine: Path | Content, *, device: str = "auto", threads: int = 0, plugins: Iterable[Path] = ()
+) -> Engine:
+    """Loads an engine from its file, or from that file's content. Only running it needs its device.
+
+    `device` ("cpu", "cuda" or "cuda:N") and `threads` say where it runs. By default a GPU engine follows its
+    inputs, and a CPU engine uses every core. `plugins` are shared libraries to load first. A portable engine
+    that does not suit the device is built again, through the cache.
+    """
+    load_plugins(plugins)
+    if isinstance(engine, Content):
+        native = _native.Engine.from_bytes(_arrays.to_buffer(engine))
+    elif isinstance(engine, str | os.PathLike):
+        native = _native.Engine.load(os.fspath(engine))
+    else:
+        raise ArgumentError(f"An engine must be a path or bytes, not {type(engine).__name__}.")
+    if json.loads(native.describe()).get("portable"):
+        options = _callbacks.build_options(None, None)
+        options.device, options.threads = str(device), threads
+        native = native.adapt(options)
+    return Engine(native, str(device), threads)

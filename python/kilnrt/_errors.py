@@ -1,0 +1,47 @@
+"""A class for each status of the C interface."""
+
+
+class Error(Exception):
+    """The base of all that Kiln raises."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument is wrong: a name, a shape, a type or an option."""
+
+
+class ModelError(Error):
+    """The model contradicts itself or its format."""
+
+
+class UnsupportedError(Error):
+    """Valid, but beyond what Kiln does."""
+
+
+class EngineError(Error):
+    """The engine is damaged, or was built for another device."""
+
+
+class FileError(Error, OSError):
+    """A file cannot be read or written."""
+
+
+class DeviceError(Error):
+    """The GPU, its driver or NVRTC is missing or failed."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The host or the GPU has too little memory."""
+
+
+def class_of_status(status: int) -> type[Error]:
+    """The native module calls this with a kiln_status."""
+    classes = (
+        ArgumentError,
+        ModelError,
+        UnsupportedError,
+        EngineError,
+        FileError,
+        DeviceError,
+        OutOfMemoryError,
+    )
+    return dict(enumerate(classes, start=1)).get(status, Error)

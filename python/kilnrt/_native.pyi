@@ -1,0 +1,185 @@
+"""The module that python/native makes. include/kiln/kiln.h gives the contracts."""
+
+import enum
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+class DType(enum.Enum):
+    float32 = 0
+    float16 = 1
+    bfloat16 = 2
+    float64 = 3
+    int8 = 4
+    uint8 = 5
+    int16 = 6
+    uint16 = 7
+    int32 = 8
+    uint32 = 9
+    int64 = 10
+    uint64 = 11
+    bool = 12
+
+class Layout(enum.Enum):
+    linear = 0
+    chw2 = 1
+    chw4 = 2
+    chw16 = 3
+    chw32 = 4
+    hwc = 5
+    hwc8 = 6
+    hwc16 = 7
+    cdhw32 = 8
+    dhwc = 9
+    dhwc8 = 10
+
+class Precision(enum.Enum):
+    fp32 = 0
+    tf32 = 1
+    fp16 = 2
+    bf16 = 3
+    int8 = 4
+    fp8 = 5
+    best = 6
+
+class CalibrationMethod(enum.Enum):
+    auto = 0
+    entropy = 1
+    minmax = 2
+    percentile = 3
+    mse = 4
+
+class ShapeRange:
+    min: list[int]
+    typical: list[int]
+    max: list[int]
+    def __init__(self, min: Sequence[int], typical: Sequence[int], max: Sequence[int], /) -> None: ...
+
+class TensorInfo:
+    name: str
+    dtype: DType
+    shapes: ShapeRange
+    layout: Layout
+    scale: float
+
+class DeclaredTensor:
+    name: str
+    dtype: DType
+    shape: list[int] | None
+
+class StepProfile:
+    operation: str
+    layers: list[str]
+    tactic: str
+    precision: str
+    microseconds: float
+
+class Array:
+    def __init__(self, dtype: DType, shape: Sequence[int], address: int, /) -> None: ...
+
+class Tensor:
+    address: int
+    nbytes: int
+    shape: list[int]
+    dtype_name: str
+    is_dense: bool
+    def __init__(self, capsule: object, /) -> None: ...
+
+class Engine:
+    @staticmethod
+    def load(path: str, /) -> Engine: ...
+    @staticmethod
+    def from_bytes(content: NDArray[Any], /) -> Engine: ...
+    def save(self, path: str, /) -> None: ...
+    def to_bytes(self) -> bytes: ...
+    def describe(self) -> str: ...
+    def inputs(self) -> list[TensorInfo]: ...
+    def outputs(self) -> list[TensorInfo]: ...
+    def profile_count(self) -> int: ...
+    def profile_shapes(self, profile: int, input: int, /) -> ShapeRange: ...
+    def adapt(self, options: BuildOptions, /) -> Engine: ...
+    def list_weights(self) -> list[DeclaredTensor]: ...
+    def refit(self, options: RefitOptions, /) -> Engine: ...
+
+class Context:
+    def __init__(self, engine: Engine, device: str, threads: int, /) -> None: ...
+    def set_profile(self, profile: int, /) -> None: ...
+    def set_input_shape(self, input: int, shape: Sequence[int], /) -> None: ...
+    def output_shape(self, output: int, /) -> list[int]: ...
+    def bind_input(self, input: int, address: int, capacity: int, /) -> None: ...
+    def bind_output(self, output: int, address: int, capacity: int, /) -> None: ...
+    def write_input(self, input: int, address: int, size: int, /) -> None: ...
+    def read_output(self, output: int, address: int, size: int, /) -> None: ...
+    def enqueue(self, stream: int, /) -> None: ...
+    def synchronize(self) -> None: ...
+    def time(self, samples: int, /) -> list[float]: ...
+    def profile(self, samples: int, /) -> list[StepProfile]: ...
+
+class InputShapes:
+    def __init__(self, name: str, shapes: ShapeRange, /) -> None: ...
+
+class InputValues:
+    def __init__(self, name: str, min: Array, typical: Array, max: Array, /) -> None: ...
+
+class ImportOptions:
+    inputs: list[InputShapes]
+    profiles: list[list[InputShapes]]
+    values: list[InputValues]
+    weights: str
+    mean: str
+    random_weights: bool
+    uff_nchw: bool
+    def set_log(self, log: Callable[[int, str], object], /) -> None: ...
+
+class LayerPrecision:
+    def __init__(self, pattern: str, precision: Precision, /) -> None: ...
+
+class TensorFormat:
+    def __init__(self, name: str, dtype: DType | None, layout: Layout, scale: float, /) -> None: ...
+
+class BuildOptions:
+    device: str
+    target: str | None
+    threads: int
+    precision: Precision
+    layer_precisions: list[LayerPrecision]
+    max_error: float
+    input_formats: list[TensorFormat]
+    output_formats: list[TensorFormat]
+    calibration_method: CalibrationMethod
+    calibration_cache: str
+    save_calibration_cache: str
+    workspace_limit: int | None
+    tactics: str
+    refittable: bool
+    portable: bool
+    cache_engine: bool
+    cache_folder: str | None
+    timing_cache: str
+    def set_log(self, log: Callable[[int, str], object], /) -> None: ...
+    def set_progress(self, progress: Callable[[str, int, int], object], /) -> None: ...
+    def set_samples(self, sample: Callable[[int, TensorInfo], Array], count: int, /) -> None: ...
+
+class NamedArray:
+    def __init__(self, name: str, array: Array, /) -> None: ...
+
+class RefitOptions:
+    arrays: list[NamedArray]
+    model: str
+    weights: str
+    cache_folder: str | None
+    def set_log(self, log: Callable[[int, str], object], /) -> None: ...
+
+class Network:
+    @staticmethod
+    def from_file(path: str, options: ImportOptions, /) -> Network: ...
+    @staticmethod
+    def from_bytes(content: NDArray[Any], folder: str, options: ImportOptions, /) -> Network: ...
+    def build(self, options: BuildOptions, /) -> Engine: ...
+
+def version() -> str: ...
+def load_plugin(path: str, /) -> None: ...
+def looks_like_engine(head: NDArray[Any], /) -> bool: ...
+def stored_shape(layout: Layout, shape: Sequence[int], /) -> list[int]: ...
+def list_model_inputs(path: str, options: ImportOptions, /) -> list[DeclaredTensor]: ...

@@ -1,0 +1,97 @@
+#include "binding.h"
+
+namespace kiln::python {
+namespace {
+
+// nanobind's std::function takes the GIL to be called, copied or destroyed.
+template <class Options>
+void set_log(Options& options, const std::function<void(int, std::string)>& log) {
+  options.log = [log](kiln_severity severity, std::string_view text) { log(severity, std::string(text)); };
+}
+
+void set_progress(BuildOptions& options, const std::function<void(std::string, int64_t, int64_t)>& progress) {
+  options.progress = [progress](std::string_view phase, int64_t done, int64_t total) {
+    progress(std::string(phase), done, total);
+    return true;
+  };
+}
+
+void set_samples(BuildOptions& options, const Sample& sample, int64_t count) {
+  options.sample = sample;
+  options.sample_count = count;
+}
+
+void bind_import_options(nb::module_& module) {
+  nb::class_<InputShapes>(module, "InputShapes").def(nb::init<std::string, ShapeRange>());
+  nb::class_<InputValues>(module, "InputValues").def(nb::init<std::string, Array, Array, Array>());
+  nb::class_<ImportOptions>(module, "ImportOptions")
+      .def(nb::init<>())
+      .def_rw("inputs", &ImportOptions::inputs)
+      .def_rw("profiles", &ImportOptions::profiles)
+      .def_rw("values", &ImportOptions::values)
+      .def_rw("weights", &ImportOptions::weights)
+      .def_rw("mean", &ImportOptions::mean)
+      .def_rw("random_weights", &ImportOptions::random_weights)
+      .def_rw("uff_nchw", &ImportOptions::uff_nchw)
+      .def("set_log", &set_log<ImportOptions>);
+}
+
+void bind_build_options(nb::module_& module) {
+  nb::class_<LayerPrecision>(module, "LayerPrecision").def(nb::init<std::string, kiln_precision>());
+  nb::class_<TensorFormat>(module, "TensorFormat")
+      .def(nb::init<std::string, std::optional<DType>, kiln_format, float>());
+  nb::class_<BuildOptions>(module, "BuildOptions")
+      .def(nb::init<>())
+      .def_rw("device", &BuildOptions::device)
+      .def_rw("target", &BuildOptions::target)
+      .def_rw("threads", &BuildOptions::threads)
+      .def_rw("precision", &BuildOptions::precision)
+      .def_rw("layer_precisions", &BuildOptions::layer_precisions)
+      .def_rw("max_error", &BuildOptions::max_error)
+      .def_rw("input_formats", &BuildOptions::input_formats)
+      .def_rw("output_formats", &BuildOptions::output_formats)
+      .def_rw("calibration_method", &BuildOptions::calibration_method)
+      .def_rw("calibration_cache", &BuildOptions::calibration_cache)
+      .def_rw("save_calibration_cache", &BuildOptions::save_calibration_cache)
+      .def_rw("workspace_limit", &BuildOptions::workspace_limit)
+      .def_rw("tactics", &BuildOptions::tactics)
+      .def_rw("refittable", &BuildOptions::refittable)
+      .def_rw("portable", &BuildOptions::portable)
+      .def_rw("cache_engine", &BuildOptions::cache_engine)
+      .def_rw("cache_folder", &BuildOptions::cache_folder)
+      .def_rw("timing_cache", &BuildOptions::timing_cache)
+      .def("set_log", &set_log<BuildOptions>)
+      .def("set_progress", &set_progress)
+      .def("set_samples", &set_samples);
+}
+
+void bind_refit_options(nb::module_& module) {
+  nb::class_<NamedArray>(module, "NamedArray").def(nb::init<std::string, Array>());
+  nb::class_<RefitOptions>(module, "RefitOptions")
+      .def(nb::init<>())
+      .def_rw("arrays", &RefitOptions::arrays)
+      .def_rw("model", &RefitOptions::model)
+      .def_rw("weights", &RefitOptions::weights)
+      .def_rw("cache_folder", &RefitOptions::cache_folder)
+      .def("set_log", &set_log<RefitOptions>);
+}
+
+}  // namespace
+
+void bind_building(nb::module_& module) {
+  bind_import_options(module);
+  bind_build_options(module);
+  bind_refit_options(module);
+  module.def("list_model_inputs", &list_model_inputs, WithoutGil());
+  nb::class_<Network>(module, "Network")
+      .def_static("from_file", &Network::import_file, WithoutGil())
+      .def_static(
+          "from_bytes",
+          [](const Buffer& model, const std::string& folder, const ImportOptions& options) {
+            return Network::import_memory(model.data(), model.size(), folder, options);
+          },
+          WithoutGil())
+      .def("build", &Network::build, WithoutGil());
+}
+
+}  // namespace kiln::python

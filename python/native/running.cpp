@@ -1,0 +1,70 @@
+#include "binding.h"
+
+namespace kiln::python {
+namespace {
+
+nb::bytes to_bytes(const Engine& engine) {
+  const size_t size = detail::get<size_t>(kiln_engine_save_memory, engine.get(), nullptr, size_t{0});
+  nb::bytes content(nullptr, size);
+  detail::get<size_t>(kiln_engine_save_memory, engine.get(), const_cast<void*>(content.data()), size);
+  return content;
+}
+
+void bind_engine(nb::module_& module) {
+  module.def("looks_like_engine",
+             [](const Buffer& head) { return kiln_looks_like_engine(head.data(), head.size()) != 0; });
+  nb::class_<Engine>(module, "Engine")
+      .def_static("load", &Engine::load, WithoutGil())
+      .def_static(
+          "from_bytes", [](const Buffer& file) { return Engine::load_memory(file.data(), file.size()); },
+          WithoutGil())
+      .def("save", &Engine::save, WithoutGil())
+      .def("to_bytes", &to_bytes)
+      .def("describe", &Engine::describe)
+      .def("inputs", &Engine::inputs)
+      .def("outputs", &Engine::outputs)
+      .def("profile_count", &Engine::profile_count)
+      .def("profile_shapes", &Engine::profile_shapes)
+      .def("adapt", &adapt, WithoutGil())
+      .def("list_weights", &list_weights, WithoutGil())
+      .def("refit", &refit, WithoutGil());
+}
+
+// A method that takes a tensor's position, and the address and size of memory.
+template <class Pointer>
+auto by_address(void (Context::*method)(int, Pointer, size_t)) {
+  return [method](Context& self, int tensor, Address address, size_t bytes) {
+    (self.*method)(tensor, pointer(address), bytes);
+  };
+}
+
+void bind_context(nb::module_& module) {
+  nb::class_<Context>(module, "Context")
+      .def(
+          "__init__",
+          [](Context* self, const Engine& engine, const std::string& device, int threads) {
+            new (self) Context(engine, {device, threads});
+          },
+          WithoutGil())
+      .def("set_profile", &Context::set_profile)
+      .def("set_input_shape", &Context::set_input_shape)
+      .def("output_shape", &Context::output_shape)
+      .def("bind_input", by_address(&Context::bind_input))
+      .def("bind_output", by_address(&Context::bind_output))
+      .def("write_input", by_address(&Context::write_input), WithoutGil())
+      .def("read_output", by_address<void*>(&Context::read_output), WithoutGil())
+      .def(
+          "enqueue", [](Context& self, Address stream) { self.enqueue(pointer(stream)); }, WithoutGil())
+      .def("synchronize", &Context::synchronize, WithoutGil())
+      .def("time", &Context::time, WithoutGil())
+      .def("profile", &Context::profile, WithoutGil());
+}
+
+}  // namespace
+
+void bind_running(nb::module_& module) {
+  bind_engine(module);
+  bind_context(module);
+}
+
+}  // namespace kiln::python

@@ -1,0 +1,32 @@
+"""These tests use the installed kilnrt, which `make test` builds as a wheel."""
+
+import os
+from unittest import mock
+
+import pytest
+from cli_support import small_cnn
+
+# Importing it may set KILN_NVRTC, which is not for the other folders' tests to inherit.
+with mock.patch.dict(os.environ):
+    import kilnrt
+    from python_support import BATCHES
+
+# Ray reads these as it is imported. The first keeps every node on loopback.
+os.environ |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "RAY_USAGE_STATS_ENABLED": "0"}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def empty_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("KILN_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    return small_cnn().save(tmp_path_factory.mktemp("model") / "cnn.onnx")
+
+
+@pytest.fixture(scope="session")
+def engine(model):
+    return kilnrt.build(model, shapes=BATCHES, device="cpu", cache_folder="")
