@@ -135,10 +135,10 @@ class Mixer {
                                                [](const Choice& choice) { return choice.gain > 0; });
     const std::span<Choice> useful(choices_.begin(), useless);
     const double floor = judge_.errors_of(with_first(0)).overall;
+    const std::vector<Judge::Errors> alone = judge_.errors_of_each(
+        useful.size(), [&](size_t i) { return with(useful.subspan(i, 1)); }, "measuring each layer's error");
     for (size_t i = 0; i < useful.size(); ++i) {
-      workshop_.reporter.progress("measuring each layer's error", static_cast<int64_t>(i),
-                                  std::ssize(useful));
-      const double error = judge_.errors_of(with(useful.subspan(i, 1))).overall;
+      const double error = alone[i].overall;
       useful[i].error = std::isfinite(floor) ? std::sqrt(std::max(error * error - floor * floor, 0.0)) : 0;
     }
     std::ranges::stable_sort(useful, {},

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/parallel.h"
 #include "passes/pipeline.h"
+#include "passes/queries.h"
 
 namespace kiln::precision {
 namespace {
@@ -14,6 +16,43 @@ constexpr double kLeastNormShare = 0.1;
 
 int64_t largest_bytes(const TensorType& type) {
   return element_count(type.shape).upper() * size_of(type.dtype);
+}
+
+// True for each value that depends on an index or a truth value which is made from a product's result.
+std::vector<bool> follow_choices(const Graph& graph) {
+  std::vector<bool> is_computed(graph.values.size()), is_chosen(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    const auto reads = [&](const std::vector<bool>& kind) {
+      return std::ranges::any_of(node.inputs, [&](ValueId operand) { return kind[operand]; });
+    };
+    for (const ValueId result : node.outputs) {
+      const DType dtype = graph.type(result).dtype;
+      const bool is_number = is_float(dtype) || dtype == DType::i8 || dtype == DType::u8;
+      is_computed[result] = passes::is_product(node.op) || reads(is_computed);
+      is_chosen[result] = reads(is_chosen) || (is_computed[result] && !is_number);
+    }
+  }
+  return is_chosen;
+}
+
+std::vector<ValueId> judged_values(const Graph& graph) {
+  const std::vector<bool> is_chosen = follow_choices(graph);
+  std::set<ValueId> judged, leading;
+  for (const Terminal& output : graph.outputs)
+    (is_chosen[output.value] ? leading : judged).insert(output.value);
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, [&](ValueId result) { return leading.contains(result); }))
+      continue;
+    if (passes::is_product(node->op) && !is_chosen[node->outputs[0]]) {
+      judged.insert(node->outputs[0]);
+    } else {
+      leading.insert(node->inputs.begin(), node->inputs.end());
+    }
+  }
+  if (judged.empty()) {
+    for (const Terminal& output : graph.outputs) judged.insert(output.value);
+  }
+  return {judged.begin(), judged.end()};
 }
 
 }  // namespace
@@ -104,7 +143,7 @@ Distance::Distance(const Tensor& got, const Tensor& wanted) {
 double Distance::relative() const { return std::sqrt(norm > 0 ? error / norm : error); }
 
 Judge::Judge(const Graph& simplified, const Dataset& data, const Workshop& workshop)
-    : graph_(simplified),
+    : graph_(exposing(simplified, judged_values(simplified))),
       data_(data),
       workshop_(workshop),
       wanted_(outputs_of({})),
@@ -142,6 +181,24 @@ Judge::Errors Judge::errors_of(const PrecisionPlan& plan) const {
     }
   }
   errors.overall = std::sqrt(errors.overall / static_cast<double>(items_ * std::ssize(graph_.outputs)));
+  return errors;
+}
+
+std::vector<Judge::Errors> Judge::errors_of_each(size_t count,
+                                                 const std::function<PrecisionPlan(size_t)>& plan_at,
+                                                 std::string_view phase) const {
+  constexpr int64_t kMostAtOnce = 8;
+  int64_t bytes = 1;
+  for (const Value& value : graph_.values)
+    bytes += element_count(value.type.shape).upper() * size_of(value.type.dtype);
+  const size_t at_once =
+      workshop_.runner.compiler ? std::clamp<int64_t>(kWatchedBytes / bytes, 1, kMostAtOnce) : 1;
+  std::vector<Errors> errors(count);
+  for (size_t first = 0; first < count; first += at_once) {
+    workshop_.reporter.progress(phase, static_cast<int64_t>(first), static_cast<int64_t>(count));
+    parallel_for_each(static_cast<int64_t>(std::min(at_once, count - first)),
+                      [&](int64_t i) { errors[first + i] = errors_of(plan_at(first + i)); });
+  }
   return errors;
 }
 

@@ -40,7 +40,9 @@ struct Distance {
   double error = 0, norm = 0;
 };
 
-// Measures how far a plan's outputs are from those in FP32, on the trial items.
+// Measures how far a plan's outputs are from those in FP32, on the trial items. An output that follows from a
+// choice among scores, as boxes and labels do, jumps with the least noise. The products that lead to it are
+// judged in its place.
 class Judge {
  public:
   struct Errors {
@@ -51,12 +53,15 @@ class Judge {
   Judge(const Graph& simplified, const Dataset& data, const Workshop& workshop);
 
   Errors errors_of(const PrecisionPlan& plan) const;
+  // The same for `count` plans, several at once where that hides the time to compile their kernels.
+  std::vector<Errors> errors_of_each(size_t count, const std::function<PrecisionPlan(size_t)>& plan_at,
+                                     std::string_view phase) const;
   int64_t items() const { return items_; }
 
  private:
   std::vector<std::vector<Tensor>> outputs_of(const PrecisionPlan& plan) const;  // For each item.
 
-  const Graph& graph_;
+  Graph graph_;
   const Dataset& data_;
   const Workshop& workshop_;
   std::vector<std::vector<Tensor>> wanted_;

@@ -4,13 +4,14 @@ from types import SimpleNamespace
 import numpy as np
 import onnxruntime
 import pytest
-from cli_support import Model, echo_model, images
+from cli_support import ROOT, Model, echo_model, images
 from onnx import TensorProto, helper
 from onnxruntime import quantization
 from PIL import Image
 
 INT8 = ("--device", "cpu", "--precision", "int8")
 QUICK = (*INT8, "--calib-method", "minmax")
+CACHES = sorted(ROOT.parent.glob("shared/corpus/calibration/*"))
 
 
 def error(got, want):
@@ -101,6 +102,28 @@ def test_best_keeps_its_budget(kiln, deep):
     flags = ("--device", "cpu", "--precision", "best", "--calib", "data.npz", "--max-error", "0.5%")
     assert "layers are quantized" in kiln("build", deep, "-o", "e.engine", *flags).stderr
     assert error(kiln.run("e.engine", images(2))["y"], reference(deep, images(2))) < 0.005
+
+
+def test_best_quantizes_by_a_cache_alone(kiln, deep):
+    (kiln.folder / "c.cache").write_text("1\nrelu1: 3d400000\nrelu3: 3d400000\n")
+    flags = ("--device", "cpu", "--precision", "best", "--calib", "c.cache")
+    assert "no budget is kept" in kiln("build", deep, "-o", "e.engine", *flags).stderr
+    assert product_precisions(kiln, "e.engine") == {"fp32", "int8"}
+    assert 1e-4 < error(kiln.run("e.engine", images(2))["y"], reference(deep, images(2))) < 0.05
+
+
+@pytest.mark.skipif(not CACHES, reason="There is no ../shared.")
+@pytest.mark.parametrize("cache", CACHES, ids=lambda path: path.name)
+def test_real_caches_are_read_however_they_were_saved(kiln, cache):
+    text = cache.read_text()
+    name, digits = text.strip("\0\n").splitlines()[-1].rsplit(": ", 1)
+    model = Model()
+    model.output("y", model.input(name, [1]))
+    flags = (model.save(kiln.folder / "m.onnx"), "--device", "cpu", "--input-format", "i8", "--calib", "c")
+    for encoding, newline in (("utf-8", "\n"), ("utf-8-sig", "\r\n")):
+        (kiln.folder / "c").write_text(text, encoding=encoding, newline=newline)
+        [scale] = struct.unpack(">f", bytes.fromhex(digits))
+        assert kiln.json("inspect", *flags)["inputs"][0]["scale"] == scale
 
 
 def test_verify_names_the_first_layer_that_diverges(kiln, deep):

@@ -6,6 +6,7 @@
 #include "ops/concat.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
+#include "ops/reduce.h"
 #include "support/random_graph.h"
 
 namespace kiln::test {
@@ -136,6 +137,15 @@ TEST_F(Quantizing, ABudgetKeepsTheSensitiveLayerWide) {
   EXPECT_LT(quantized_error(), 0.04);
   EXPECT_TRUE(logged("Kept wide for accuracy: conv 'sensitive'")) << log;
   EXPECT_TRUE(logged("2 of 3 layers are quantized")) << log;
+}
+
+TEST_F(Quantizing, LabelsAreJudgedByTheScoresThatChooseThem) {
+  const ValueId scores = layer(layer(input({1, 8, 16, 16}), 16), 16);
+  output(add_node(ops::Reduce{ops::Reduce::Kind::arg_max, {1}}, {scores}));
+  calibrate_on({random_tensor({8, 8, 16, 16}, 1)});
+  request.max_error = 0.05;
+  choose();
+  EXPECT_TRUE(logged("2 of 2 layers are quantized")) << log;
 }
 
 TEST_F(Quantizing, RandomGraphsKeepTheirResults) {
