@@ -5,6 +5,8 @@
 #include <set>
 #include <utility>
 
+#include "builder/storage.h"
+
 namespace kiln {
 namespace {
 
@@ -64,7 +66,9 @@ std::vector<Contender*> Contest::shortlist(Stage goal) {
 
 Contest open_contest(Problem problem, std::string key, const Backend& backend, const BuildOptions& options) {
   Contest contest{std::move(problem), std::move(key)};
+  const bool is_in_blocks = has_blocks(contest.problem);
   const auto enter = [&](const Tactic& tactic) {
+    if (is_in_blocks && !tactic.takes_blocks) return;
     for (Candidate& candidate : tactic.candidates(contest.problem)) {
       if (candidate.workspace_bytes <= options.workspace_limit)
         contest.contenders.push_back({std::move(candidate), &tactic});

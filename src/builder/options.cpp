@@ -1,6 +1,7 @@
 #include "builder/options.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "builder/plugin_tactic.h"
@@ -24,11 +25,11 @@ std::span<const ValueId> rounded_operands(const Node& node) {
                                                           : std::span<const ValueId>();
 }
 
-void add_if_new(std::vector<Option>& options, Option option) {
-  const auto same = [&](const Option& other) {
-    return other.inputs == option.inputs && other.outputs == option.outputs;
-  };
-  if (std::ranges::none_of(options, same)) options.push_back(std::move(option));
+// The blocks that a kernel's instructions want: what one thread, or one row of a tensor core, takes at once.
+Packing wanted_blocks(const Candidate& reader) {
+  const bool on_tensor_cores = reader.unit == Unit::tensor_cores;
+  if (reader.precision == to_string(Precision::int8)) return on_tensor_cores ? Packing::chw32 : Packing::chw4;
+  return !on_tensor_cores && reader.precision == to_string(Precision::fp16) ? Packing::chw2 : Packing::linear;
 }
 
 class OptionLister {
@@ -36,30 +37,47 @@ class OptionLister {
   OptionLister(const Graph& graph, const PortStorages& ports, const Backend& backend, Tuner& tuner)
       : graph_(graph), uses_(graph), ports_(ports), backend_(backend), tuner_(tuner) {}
 
-  std::vector<Option> starting_at(int node) {
-    if (graph_.nodes[node].op.as<ops::Plugin>()) return plugin_options(node);
-    std::vector<Option> options;
-    for (const int count : region_lengths(node)) {
-      for (Option& option : storage_combinations(node, count)) {
-        option.contests = contests_of(option);
-        const auto is_solvable = [](const Contest* contest) { return contest->winner() != nullptr; };
-        if (std::all_of(option.contests.begin(), option.contests.end(), is_solvable)) {
-          options.push_back(std::move(option));
-        }
+  std::vector<std::vector<Option>> run() && {
+    for (int node = 0; node < graph_.nodes.size(); ++node) {
+      options_.emplace_back();
+      if (graph_.nodes[node].op.as<ops::Plugin>()) {
+        offer_plugin(node);
+        continue;
+      }
+      for (const int count : region_lengths(node)) {
+        for (Option& option : storage_combinations(node, count)) offer(std::move(option));
+      }
+      if (options_.back().empty()) {
+        fail(ErrorKind::unsupported, "{}: No {} tactic takes its types and sizes.",
+             describe(graph_.nodes[node]), backend_.target.architecture);
       }
     }
-    return options;
+    const std::multimap<ValueId, Storage> packed = packed_storages();
+    for (int node = 0; node < graph_.nodes.size(); ++node) {
+      for (const auto side : {&Option::inputs, &Option::outputs}) offer_packed(node, side, packed);
+    }
+    return std::move(options_);
   }
 
  private:
+  void offer(Option option) {
+    std::vector<Option>& options = options_[option.first];
+    const auto same = [&](const Option& other) {
+      return other.count == option.count && other.inputs == option.inputs && other.outputs == option.outputs;
+    };
+    if (std::ranges::any_of(options, same)) return;
+    option.contests = contests_of(option);
+    if (std::ranges::all_of(option.contests,
+                            [](const Contest* contest) { return contest->winner() != nullptr; }))
+      options.push_back(std::move(option));
+  }
+
   // No cost model knows a plugin, so all of them are timed at once.
-  std::vector<Option> plugin_options(int index) {
+  void offer_plugin(int index) {
     const Node& node = graph_.nodes[index];
-    std::vector<Option> options;
+    const std::vector<Option>& options = options_[index];
     for (const plugin::Combination& combination : allowed_combinations(graph_, node))
-      add_if_new(options, plugin_option(index, combination));
-    for (Option& option : options) option.contests = contests_of(option);
-    std::erase_if(options, [](const Option& option) { return !option.contests[0]->winner(); });
+      offer(plugin_option(index, combination));
     if (options.empty()) {
       fail(ErrorKind::unsupported, "{}: In each combination, the plugin needs more workspace than the limit.",
            describe(node));
@@ -67,7 +85,6 @@ class OptionLister {
     for (const Option& option : options) {
       while (tuner_.time(option.contests)) continue;
     }
-    return options;
   }
 
   Option plugin_option(int index, const plugin::Combination& combination) const {
@@ -109,7 +126,7 @@ class OptionLister {
       }
       for (const ValueId value : outputs)
         option.outputs.push_back({value, storage_in(graph_.type(value), result)});
-      add_if_new(options, std::move(option));
+      options.push_back(std::move(option));
     };
     for (const Format leading : kFormats) {
       for (const Format result : kFormats) {
@@ -121,34 +138,54 @@ class OptionLister {
         }
       }
     }
-    if (!node.op.as<ops::View>() && !node.op.as<ops::Concat>()) add_packed_combinations(options);
     return options;
   }
 
-  // The storages beyond the two formats in which a kernel might read or write the value.
-  std::vector<Storage> packed_storages(ValueId value) const {
-    std::vector<Storage> storages;
+  // The most promising kernel for a node by itself, if it takes blocks.
+  const Candidate* best_if_it_takes_blocks(int node) const {
+    const Contender* best = nullptr;
+    for (const Option& option : options_[node]) {
+      const Contender* winner =
+          option.count == 1 && !option.contests.empty() ? option.contests[0]->winner() : nullptr;
+      if (winner && (!best || winner->microseconds() < best->microseconds())) best = winner;
+    }
+    return best && best->tactic && best->tactic->takes_blocks ? &best->candidate : nullptr;
+  }
+
+  // The storages, beyond the two formats, in which kernels might hold a value: that of its port, and the
+  // blocks that its one reader wants. Offering all blocks everywhere would multiply the time to build.
+  std::multimap<ValueId, Storage> packed_storages() const {
+    std::multimap<ValueId, Storage> storages;
+    const auto add = [&](ValueId value, Storage storage) {
+      const Shape& shape = graph_.type(value).shape;
+      if (storage.packing == Packing::linear) return;
+      if (!storage.is_blocked() || (channel_axis(storage.packing, shape) == 1 && shape[1].is_constant()))
+        storages.emplace(value, storage);
+    };
     for (const auto* ports : {&ports_.inputs, &ports_.outputs}) {
-      for (const StoredPort& port : *ports) {
-        const auto& [held, storage] = port.stored;
-        if (held == value && storage.packing != Packing::linear && !storage.is_blocked())
-          storages.push_back(storage);
-      }
+      for (const StoredPort& port : *ports) add(port.stored.value, port.stored.storage);
+    }
+    for (int node = 0; node < graph_.nodes.size(); ++node) {
+      const ValueId value = graph_.nodes[node].outputs[0];
+      if (!uses_.has_one_reader(value) || !best_if_it_takes_blocks(node)) continue;
+      const int reader = uses_.readers[value][0];
+      const Candidate* kernel = best_if_it_takes_blocks(reader);
+      if (kernel && graph_.nodes[reader].inputs[0] == value) add(value, {.packing = wanted_blocks(*kernel)});
     }
     return storages;
   }
 
-  // Varies the first input and the first output of each option.
-  void add_packed_combinations(std::vector<Option>& options) const {
-    for (const auto side : {&Option::inputs, &Option::outputs}) {
-      if ((options[0].*side).empty()) continue;
-      const size_t count = options.size();
-      for (const Storage storage : packed_storages((options[0].*side)[0].value)) {
-        for (size_t i = 0; i < count; ++i) {
-          Option option = options[i];
-          (option.*side)[0].storage = storage;
-          add_if_new(options, std::move(option));
-        }
+  // Varies the first input, or the first output, of each of a kernel's options.
+  void offer_packed(int node, std::vector<StoredValue> Option::*side,
+                    const std::multimap<ValueId, Storage>& packed) {
+    const Op& op = graph_.nodes[node].op;
+    if (op.as<ops::View>() || op.as<ops::Concat>() || op.as<ops::Plugin>()) return;
+    for (Option option : std::vector(options_[node])) {
+      if ((option.*side).empty()) continue;
+      const auto [first, end] = packed.equal_range((option.*side)[0].value);
+      for (auto entry = first; entry != end; ++entry) {
+        (option.*side)[0].storage = entry->second;
+        offer(option);
       }
     }
   }
@@ -203,6 +240,7 @@ class OptionLister {
   const PortStorages& ports_;
   const Backend& backend_;
   Tuner& tuner_;
+  std::vector<std::vector<Option>> options_;
 };
 
 }  // namespace
@@ -223,16 +261,7 @@ PortStorages::PortStorages(const Graph& graph, const BuildOptions& options) {
 
 std::vector<std::vector<Option>> list_options(const Graph& graph, const PortStorages& ports,
                                               const Backend& backend, Tuner& tuner) {
-  OptionLister lister(graph, ports, backend, tuner);
-  std::vector<std::vector<Option>> options;
-  for (int node = 0; node < graph.nodes.size(); ++node) {
-    options.push_back(lister.starting_at(node));
-    if (options.back().empty()) {
-      fail(ErrorKind::unsupported, "{}: No {} tactic takes its types and sizes.", describe(graph.nodes[node]),
-           backend.target.architecture);
-    }
-  }
-  return options;
+  return OptionLister(graph, ports, backend, tuner).run();
 }
 
 Problem problem_of(const Graph& graph, const Uses& uses, const Option& option) {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "builder/storage.h"
 #include "core/convert.h"
 
 namespace kiln {
@@ -20,6 +21,75 @@ std::optional<Candidate> general_candidate(const Problem& problem, const Backend
   }
   return std::nullopt;
 }
+
+// Solves a problem node by node. General tactics take no blocks, so those get linear copies.
+class GeneralDrafter {
+ public:
+  GeneralDrafter(const Problem& problem, const Backend& backend, DerivedConstants& derived)
+      : problem_(problem),
+        backend_(backend),
+        assembler_(backend.target, problem.graph.symbols, derived),
+        given_(add_terminal_buffers(assembler_, problem)),
+        places_(given_.size()) {
+    for (ValueId value = 0; value < places_.size(); ++value) {
+      places_[value] = Blocks(problem, value).width == 0
+                           ? BufferView{given_[value], problem.layouts[value]}
+                           : BufferView{-1, dense_layout(problem.graph.type(value), {})};
+    }
+  }
+
+  void compute(int node) {
+    std::vector<ValueId> inputs, outputs;
+    Problem part = extract_problem(problem_.graph, Uses(problem_.graph), node, 1, inputs, outputs);
+    std::vector<int> buffers(part.layouts.size(), -1);
+    const auto connect = [&](const std::vector<Terminal>& terminals, const std::vector<ValueId>& outer) {
+      for (size_t i = 0; i < outer.size(); ++i) {
+        part.set_layout(terminals[i].value, places_[outer[i]].layout);
+        buffers[terminals[i].value] = buffer_of(outer[i]);
+      }
+    };
+    connect(part.graph.inputs, inputs);
+    connect(part.graph.outputs, outputs);
+    emit(part, buffers);
+  }
+
+  void reblock(ValueId value, bool is_input) {
+    PackedLayout from{problem_.layouts[value], Blocks(problem_, value).packing}, to{places_[value].layout};
+    if (from.packing == Packing::linear) return;
+    std::vector<int> buffers = {given_[value], buffer_of(value)};
+    if (!is_input) {
+      std::swap(from, to);
+      std::swap(buffers[0], buffers[1]);
+    }
+    for (const Copy& copy : reformat_copies(problem_.graph.type(value).shape, from, to))
+      emit(copy_problem(copy.from, copy.to, problem_.graph.symbols), buffers);
+  }
+
+  std::optional<Draft> finish() && {
+    if (microseconds_ > kLongestCheckMicroseconds) return std::nullopt;
+    return std::move(assembler_).finish();
+  }
+
+ private:
+  int buffer_of(ValueId value) {
+    auto& [buffer, layout] = places_[value];
+    if (buffer < 0) buffer = assembler_.add_buffer(Buffer::Kind::arena, layout);
+    return buffer;
+  }
+
+  void emit(const Problem& part, const std::vector<int>& buffers) {
+    const std::optional<Candidate> candidate = general_candidate(part, backend_);
+    microseconds_ += candidate ? candidate->estimated_microseconds : std::numeric_limits<double>::infinity();
+    if (candidate && microseconds_ <= kLongestCheckMicroseconds) assembler_.emit(part, *candidate, buffers);
+  }
+
+  const Problem& problem_;
+  const Backend& backend_;
+  Assembler assembler_;
+  std::vector<int> given_;
+  std::vector<BufferView> places_;
+  double microseconds_ = 0;
+};
 
 // All of a small buffer; of a large one, windows spread from its start to its end.
 std::vector<double> sample(Device& device, const void* address, int64_t bytes, DType dtype) {
@@ -55,31 +125,11 @@ double distance(const std::vector<double>& got, const std::vector<double>& want,
 
 std::optional<Draft> general_draft(const Problem& problem, const Backend& backend,
                                    DerivedConstants& derived) {
-  Assembler assembler(backend.target, problem.graph.symbols, derived);
-  std::vector<int> buffers = add_terminal_buffers(assembler, problem);
-  const Uses uses(problem.graph);
-  double microseconds = 0;
-  for (int node = 0; node < problem.graph.nodes.size(); ++node) {
-    std::vector<ValueId> inputs, outputs;
-    Problem part = extract_problem(problem.graph, uses, node, 1, inputs, outputs);
-    std::vector<int> part_buffers(part.layouts.size(), -1);
-    const auto connect = [&](const std::vector<Terminal>& terminals, const std::vector<ValueId>& outer) {
-      for (size_t i = 0; i < outer.size(); ++i) {
-        const Layout& layout = problem.layouts[outer[i]];
-        if (buffers[outer[i]] < 0) buffers[outer[i]] = assembler.add_buffer(Buffer::Kind::arena, layout);
-        part.set_layout(terminals[i].value, layout);
-        part_buffers[terminals[i].value] = buffers[outer[i]];
-      }
-    };
-    connect(part.graph.inputs, inputs);
-    connect(part.graph.outputs, outputs);
-    const std::optional<Candidate> candidate = general_candidate(part, backend);
-    if (!candidate) return std::nullopt;
-    microseconds += candidate->estimated_microseconds;
-    if (microseconds > kLongestCheckMicroseconds) return std::nullopt;
-    assembler.emit(part, *candidate, part_buffers);
-  }
-  return std::move(assembler).finish();
+  GeneralDrafter drafter(problem, backend, derived);
+  for (const Terminal& input : problem.graph.inputs) drafter.reblock(input.value, true);
+  for (int node = 0; node < problem.graph.nodes.size(); ++node) drafter.compute(node);
+  for (const Terminal& output : problem.graph.outputs) drafter.reblock(output.value, false);
+  return std::move(drafter).finish();
 }
 
 double output_distance(const Problem& problem, const std::shared_ptr<Device>& device, const Plan& plan,

@@ -3,9 +3,18 @@
 #include <algorithm>
 #include <map>
 
+#include "builder/storage.h"
 #include "ops/pointwise.h"
 
 namespace kiln {
+namespace {
+
+std::string format_of(const Problem& problem, ValueId value) {
+  const Blocks blocks(problem, value);
+  return blocks.width > 0 ? std::string(info(blocks.packing).name) : format_name(blocks.within);
+}
+
+}  // namespace
 
 double Problem::traffic_bytes() const {
   const auto bytes = [&](ValueId value) {
@@ -112,9 +121,9 @@ std::string operation_name(const Problem& problem) {
 }
 
 std::string format_change(const Problem& problem) {
-  std::string result = format_name(problem.output_layout());
+  std::string result = format_of(problem, problem.output());
   if (problem.graph.inputs.empty()) return result;
-  const std::string source = format_name(problem.layouts[problem.graph.inputs.front().value]);
+  const std::string source = format_of(problem, problem.graph.inputs.front().value);
   return source == result ? result : source + "->" + result;
 }
 
@@ -125,7 +134,7 @@ std::string describe(const Problem& problem) {
   const auto add = [&](const std::vector<Terminal>& terminals) {
     for (const Terminal& terminal : terminals) {
       text += fmt::format(" {} {}", to_string(problem.graph.type(terminal.value)),
-                          format_name(problem.layouts[terminal.value]));
+                          format_of(problem, terminal.value));
     }
   };
   add(problem.graph.inputs);

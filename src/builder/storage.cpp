@@ -1,6 +1,7 @@
 #include "builder/storage.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace kiln {
 namespace {
@@ -66,6 +67,26 @@ Layout padding_of(const Shape& shape, const PackedLayout& tensor) {
   const int64_t channels = shape[axis].constant();
   return channels_of(tensor, shape, axis, channels, 1,
                      round_up(channels, info(tensor.packing).width) - channels);
+}
+
+Blocks::Blocks(const Problem& problem, ValueId value) : within(problem.layouts[value]) {
+  const Shape& shape = problem.graph.type(value).shape;
+  if (within.shape.size() == shape.size()) return;
+  width = static_cast<int>(within.shape.back().constant());
+  while (!info(packing).is_blocked || info(packing).width != width || channel_axis(packing, shape) != 1) {
+    KILN_ASSERT(packing != kLastPacking);
+    packing = static_cast<Packing>(static_cast<int>(packing) + 1);
+  }
+  skip = std::exchange(within.strides[1], 1) - width;
+  within.shape = shape;
+  within.strides.pop_back();
+}
+
+bool has_blocks(const Problem& problem) {
+  for (ValueId value = 0; value < problem.layouts.size(); ++value) {
+    if (problem.layouts[value].rank() != problem.graph.type(value).rank()) return true;
+  }
+  return false;
 }
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "builder/problem.h"
 #include "builder/rearrange.h"
 #include "plan/packing.h"
 
@@ -38,5 +39,18 @@ std::vector<Copy> reformat_copies(const Shape& shape, const PackedLayout& from, 
 
 // The elements that follow the last channel. There may be none.
 Layout padding_of(const Shape& shape, const PackedLayout& tensor);
+
+// A problem's value as a kernel walks it: channel c of a pixel lies c / width * skip elements beyond where
+// `within` has it. A value that is not in blocks has its own layout, and the width 0.
+struct Blocks {
+  Blocks(const Problem& problem, ValueId value);
+
+  Layout within;
+  Packing packing = Packing::linear;
+  int width = 0;
+  Dim skip;
+};
+
+bool has_blocks(const Problem& problem);
 
 }  // namespace kiln

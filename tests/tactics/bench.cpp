@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "builder/storage.h"
+
 namespace kiln::test {
 namespace {
 
@@ -11,7 +13,10 @@ constexpr std::byte kPoison{0xFF};
 constexpr int64_t kElementsPerTie = 32;
 
 // In bytes, for each element in row-major order.
-Ints offsets_of(const Layout& layout, const Ints& symbols) {
+Ints offsets_of(const Problem& problem, ValueId value, const Ints& symbols) {
+  const Blocks blocks(problem, value);
+  const Layout& layout = blocks.within;
+  const int64_t skip = blocks.skip.evaluate(symbols);
   const Ints shape = evaluate(layout.shape, symbols), strides = evaluate(layout.strides, symbols);
   const int64_t width = size_of(layout.dtype);
   Ints offsets = {layout.offset.evaluate(symbols) * width};
@@ -19,7 +24,10 @@ Ints offsets_of(const Layout& layout, const Ints& symbols) {
     Ints finer;
     finer.reserve(offsets.size() * shape[axis]);
     for (const int64_t offset : offsets) {
-      for (int64_t i = 0; i < shape[axis]; ++i) finer.push_back(offset + i * strides[axis] * width);
+      for (int64_t i = 0; i < shape[axis]; ++i) {
+        const int64_t skipped = axis == 1 && blocks.width > 0 ? i / blocks.width * skip : 0;
+        finer.push_back(offset + (i * strides[axis] + skipped) * width);
+      }
     }
     offsets = std::move(finer);
   }
@@ -48,14 +56,15 @@ Bench::Bench(const Variant& variant, std::shared_ptr<Device> device, const Ints&
       expected_(expected.converted(variant.problem.output_layout().dtype)),
       expected_values_(expected_.to_doubles()),
       typical_size_(root_mean_square(expected_values_)),
-      output_offsets_(offsets_of(variant.problem.output_layout(), symbols)) {
+      output_offsets_(offsets_of(variant.problem, variant.problem.output(), symbols)) {
   for (int i = 0; i < inputs.size(); ++i) {
-    const Layout& layout = variant.problem.layouts[variant.problem.graph.inputs[i].value];
+    const ValueId value = variant.problem.graph.inputs[i].value;
+    const Layout& layout = variant.problem.layouts[value];
     const Tensor stored = inputs[i].converted(layout.dtype);
     const int width = size_of(layout.dtype);
     std::vector<std::byte> image(trial_.bytes(i), kPoison);
     const std::byte* element = stored.bytes().data();
-    for (const int64_t offset : offsets_of(layout, symbols)) {
+    for (const int64_t offset : offsets_of(variant.problem, value, symbols)) {
       std::memcpy(&image.at(offset), std::exchange(element, element + width), width);
     }
     if (!image.empty()) device_->upload(trial_.address(i), image.data(), trial_.bytes(i));

@@ -1,5 +1,6 @@
 #include "ops/conv.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "ops/pool.h"
@@ -62,8 +63,24 @@ TEST_P(Tactics, PointwiseConv) {
   check(conv_case({{1, 8, 5, 7}, 16, {1, 1}, Tail::bias, {}, {}, {1, 2}, {2, 0}}));
 }
 
+// Rounds a case's data so far to sixteenths. Its sums are then exact in every precision, so a kernel and the
+// reference round them alike, even to fp8.
+Case with_exact_sums(Case test) {
+  const auto coarse = [](const Tensor& tensor) {
+    std::vector<float> values(tensor.values<float>().begin(), tensor.values<float>().end());
+    for (float& value : values) value = std::round(value * 16) / 16;
+    return Tensor::of_floats(tensor.shape(), values);
+  };
+  for (Value& value : test.graph.values) {
+    if (value.constant) value.constant = coarse(*value.constant);
+  }
+  std::ranges::transform(test.input_values({}), test.given_inputs.begin(), coarse);
+  return test;
+}
+
 // With a window, the second convolution is depthwise.
 Case then_conv(Case test, int64_t filters, Tail tail, int64_t size = 1, int64_t stride = 1) {
+  if (size == 1 && test.coding == Coding::floats) test = with_exact_sums(std::move(test));
   const ValueId middle = test.result();
   const int64_t groups = size == 1 ? 1 : filters,
                 channels = test.graph.type(middle).shape[1].constant() / groups;

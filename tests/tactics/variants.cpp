@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "builder/storage.h"
+#include "ops/conv.h"
 #include "passes/queries.h"
 
 namespace kiln::test {
@@ -15,9 +17,13 @@ enum class Arrangement {
   channels_last_slice,  // The same. It conforms to its format.
   unaligned_slice,      // Of channels_last, starting at an odd channel.
   scattered,            // Column-major, with gaps, and the last axis backwards.
+  chw2,
+  chw4,
+  chw32,
 };
 constexpr std::string_view kArrangementNames[] = {
-    "linear", "channels_last", "linear slice", "channels_last slice", "unaligned slice", "scattered"};
+    "linear", "channels_last", "linear slice", "channels_last slice", "unaligned slice", "scattered",
+    "chw2",   "chw4",          "chw32"};
 
 struct Arrangements {
   Arrangement first, others, output;
@@ -64,11 +70,15 @@ Layout arranged(const TensorType& type, Arrangement arrangement) {
     case Arrangement::linear_slice: return slice_of_wider(type, Format::linear, vector, vector);
     case Arrangement::channels_last_slice: return slice_of_wider(type, format, vector, 2 * vector);
     case Arrangement::unaligned_slice: return slice_of_wider(type, format, 1, 2);
+    case Arrangement::chw2: return dense_layout(type, {.packing = Packing::chw2});
+    case Arrangement::chw4: return dense_layout(type, {.packing = Packing::chw4});
+    case Arrangement::chw32:
+      return dense_layout(type, {.packing = type.rank() == 4 ? Packing::chw32 : Packing::cdhw32});
     default: return scattered(type);
   }
 }
 
-std::vector<Arrangements> arrangements_for(const Storage& storage) {
+std::vector<Arrangements> arrangements_for(const Storage& storage, const Graph& graph) {
   using enum Arrangement;
   if (!storage.in_all_layouts)
     return {{channels_last, channels_last, channels_last}, {scattered, linear, linear}};
@@ -82,6 +92,11 @@ std::vector<Arrangements> arrangements_for(const Storage& storage) {
   all.push_back({channels_last_slice, channels_last_slice, channels_last_slice});
   if (storage.first == storage.output && storage.precision != Precision::tf32) {
     for (const Arrangement odd : {linear_slice, unaligned_slice, scattered}) all.push_back({odd, odd, odd});
+  }
+  if (graph.nodes.size() == 1 && graph.nodes[0].op.as<ops::Conv>() && !graph.inputs.empty()) {
+    all.insert(all.end(), {{chw32, channels_last, chw32}, {channels_last, channels_last, chw32}});
+    if (graph.type(graph.outputs[0].value).rank() == 4)
+      all.insert(all.end(), {{chw2, channels_last, chw4}, {chw4, channels_last, chw2}});
   }
   return all;
 }
@@ -150,8 +165,6 @@ double tolerance_for(const Graph& graph, bool has_narrow_product, Precision prec
     const DType dtype = graph.type(node.outputs[0]).dtype;
     if (dtype == DType::f16) tolerance = std::max(tolerance, 2e-3);
     if (dtype == DType::bf16) tolerance = std::max(tolerance, 1e-2);
-    // The reference does not round what one product hands to the next.
-    if (dtype == DType::f8 && &node != &graph.nodes.back()) tolerance = 0.15;
   }
   return tolerance;
 }
@@ -204,7 +217,7 @@ std::vector<Variant> variants_of(const Graph& graph, const Backend& backend) {
     Graph typed = with_exact_constants(graph, exact_in);
     const bool has_narrow_product = retype(typed, storage);
     const double tolerance = tolerance_for(typed, has_narrow_product, storage.precision);
-    for (const Arrangements& arrangements : arrangements_for(storage)) {
+    for (const Arrangements& arrangements : arrangements_for(storage, graph)) {
       Problem problem = posed(typed, arrangements);
       if (!seen.insert(problem_key(problem)).second) continue;
       const bool rounds_to_bytes = requantizes || problem.output_layout().dtype == DType::f8;

@@ -48,8 +48,21 @@ inline int columns_present(Index column, Index end) {
   return int(lesser<Index>(end - column, V));
 }
 
-// For kernels whose tactic declares `y` and its walk.
+// For kernels whose tactic declares `y` and its walk. In blocks of a.y_block channels, each block lies
+// a.y_skip elements further than the channels before it would have it.
 template <int V, class Arguments>
 inline void store_results(const Arguments& a, Index row, Index column, int count, const float (&results)[V]) {
-  store(a.y, y_row(a, row).at[0] + column * a.y_step, a.y_step, count, results);
+  const Index at = y_row(a, row).at[0] + column * a.y_step;
+  if constexpr (Arguments::y_block == 0) {
+    store(a.y, at, a.y_step, count, results);
+  } else {
+    constexpr int kPart = lesser<int>(V, Arguments::y_block);
+#pragma unroll
+    for (int i = 0; i < V; i += kPart) {
+      float part[kPart];
+#pragma unroll
+      for (int j = 0; j < kPart; ++j) part[j] = results[i + j];
+      store(a.y, at + i + Index(UnsignedIndex(column + i) / a.y_block) * a.y_skip, 1, count - i, part);
+    }
+  }
 }

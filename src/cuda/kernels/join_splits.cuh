@@ -1,4 +1,5 @@
-// Adds up the parts that pipelined_sums.cuh left, always in the same order, and applies the epilogue.
+// Adds up the parts that pipelined_sums.cuh or a library left, always in the same order, and applies the
+// epilogue.
 #pragma once
 
 #include "cuda/kernels/epilogue.cuh"
@@ -12,13 +13,14 @@ KILN_KERNEL(join_splits) {
   const int count = columns_present<kRun>(local_column, a.columns);
   if (batch >= a.batches || count <= 0) return;
 
-  decltype(a.sums)::Element sums[kRun] = {};
+  Sum sums[kRun] = {};
 #pragma unroll
   for (int split = 0; split < kSplit; ++split) {
     const Index line = ((batch * kSplit + split) * a.rows + local_row) * a.pitch;
-    const auto part = fetch<kRun>(a.sums, line + local_column, 1, kRun);
+    Sum part[kRun];
+    load(a.sums, line + local_column, 1, kRun, part);
 #pragma unroll
-    for (int i = 0; i < kRun; ++i) sums[i] += part.of[i];
+    for (int i = 0; i < kRun; ++i) sums[i] += part[i];
   }
   float results[kRun];
 #pragma unroll

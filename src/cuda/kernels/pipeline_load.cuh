@@ -43,7 +43,23 @@ struct Rows {
   static constexpr int kLines = kTileRows;
   static constexpr bool kAlongDepth = kLeftAlongDepth;
   static auto tensor(const Args& a) { return a.x; }
-  static Index step(const Args& a) { return a.x_step; }
+
+  // x may lie in blocks of channels, as epilogue.cuh describes them.
+  static Index place_of_channel(const Args& a, Index channel) {
+    constexpr u32 kWidth = kLeftBlock > 0 ? kLeftBlock : 1;  // Without blocks, nothing is skipped.
+    return channel * a.x_step + Index(UnsignedIndex(channel) / kWidth) * a.x_skip;
+  }
+
+  static auto fetch_piece(const Args& a, Index at, int count) {
+    constexpr int kPart = kLeftBlock == 0 ? kPerPiece : lesser(kLeftBlock, kPerPiece);
+    Run<decltype(a.x)::Element, kPerPiece> run;
+#pragma unroll
+    for (int i = 0; i < kPerPiece; i += kPart) {
+      const auto part = fetch<kPart>(a.x, at + place_of_channel(a, i), a.x_step, count - i);
+      *(Run<decltype(a.x)::Element, kPart>*)(run.of + i) = part;
+    }
+    return run;
+  }
 
   static Line line(const Args& a, const Tile& tile, int own, int further) {
     const auto row = row_of(a, lesser<Index>(tile.first_row + own + further, a.rows - 1));
@@ -72,7 +88,8 @@ struct Rows {
     }
     const Index channel = index * kPerPiece;
     const auto place = tap_of(a, tap);
-    Piece piece = {place.at[0] + channel * a.x_step, 0, kTaps > 1 ? tap < kTaps : channel < a.channels,
+    Piece piece = {place.at[0] + place_of_channel(a, channel), 0,
+                   kTaps > 1 ? tap < kTaps : channel < a.channels,
                    kLeftPiecesAreWhole ? kPerPiece : int(lesser<Index>(a.channels - channel, kPerPiece))};
     int bit = 0;
 #pragma unroll
@@ -89,7 +106,9 @@ struct Columns {
   static constexpr int kLines = kTileColumns;
   static constexpr bool kAlongDepth = kRightAlongDepth;
   static auto tensor(const Args& a) { return a.weights; }
-  static Index step(const Args& a) { return a.weights_step; }
+  static auto fetch_piece(const Args& a, Index at, int count) {
+    return fetch<kPerPiece>(a.weights, at, a.weights_step, count);
+  }
 
   static Line line(const Args& a, const Tile& tile, int own, int further) {
     Index column = tile.first_column + Warp::column_in(own) + Warp::column_in(further);
@@ -143,7 +162,7 @@ struct Loader {
         copy_piece(shared_address(target(stage, i)), Side::tensor(a).data + at, exists,
                    piece.count * sizeof(Element));
       } else {
-        waiting[i] = fetch<kPerPiece>(Side::tensor(a), at, Side::step(a), exists ? piece.count : 0);
+        waiting[i] = Side::fetch_piece(a, at, exists ? piece.count : 0);
       }
     }
   }

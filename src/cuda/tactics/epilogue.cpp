@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "builder/storage.h"
 #include "cuda/tactics/program_code.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -132,7 +133,9 @@ void Epilogue::write_rows(KernelWriter& kernel, std::string_view name, const Lay
 }
 
 void Epilogue::write_result(KernelWriter& kernel) const {
-  const Layout& y = problem_.output_layout();
+  const Blocks blocks(problem_, problem_.output());
+  const Layout& y = blocks.within;
+  kernel.sizes({{"y_block", blocks.width}, {"y_skip", blocks.skip}});
   kernel.output("y", kernel.emitter().view(problem_.output()), run_alignment(y, column_axis_, kLongestRun));
   write_rows(kernel, "y", y);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/jit/nvrtc.h"
+#include "cuda/tactics/epilogue.h"
 
 namespace kiln::cuda {
 namespace {
@@ -21,12 +22,14 @@ void write_depth(KernelWriter& kernel, const PipelineProblem& problem) {
   kernel.alias("TapMask", tap_bits > 32 ? "u64" : "u32");
   kernel.constants({{"kTaps", tap_count},
                     {"kPiecesPerTap", tap_count > 1 ? problem.pieces_per_tap().constant() : 1},
+                    {"kLeftBlock", problem.left.block},
                     {"kLeftAlongDepth", problem.left.along_depth},
                     {"kRightAlongDepth", problem.right.along_depth},
                     {"kLeftPiecesAreWhole", problem.channels().is_multiple_of(per_piece)},
                     {"kRightPiecesAreWhole", weights_depth.is_multiple_of(per_piece)}});
   kernel.sizes({{"channels", problem.channels()},
                 {"x_step", walks.depth.tracks.front()[0]},
+                {"x_skip", problem.left.skip},
                 {"weights_depth", weights_depth},
                 {"weights_step", walks.depth.tracks.back()[0]}});
   kernel.size_list("window", window ? to_shape(window->size) : Shape());
@@ -86,6 +89,23 @@ BufferView emit_pipelined_sums(Emitter& emitter, const Gpu& gpu, const PipelineP
   kernel.sizes({{"pitch", problem.sums_pitch()}});
   kernel.launch(write_pipeline(kernel, gpu, problem, config, std::move(x), std::move(weights), kRun));
   return sums;
+}
+
+void emit_join(Emitter& emitter, const Gpu& gpu, const ProductWalks& walks, int split, BufferView sums,
+               const Dim& pitch) {
+  constexpr int kThreads = 128;
+  int run = walks.longest_run(4);
+  while (!pitch.is_multiple_of(run)) run /= 2;
+  const Epilogue epilogue(emitter.problem());
+  KernelWriter kernel(emitter, gpu, "join_splits");
+  kernel.alias("Sum", type_name(compute_type(sums.layout.dtype)));
+  kernel.constants({{"kSplit", split}, {"kRun", run}});
+  kernel.input("sums", std::move(sums), run);
+  kernel.sizes({{"batches", walks.batches()}, {"pitch", pitch}});
+  write_result_sizes(kernel, walks);
+  epilogue.write(kernel, walks.column_multiple(run));
+  epilogue.write_result(kernel);
+  kernel.launch({ceil_div(walks.batches() * walks.rows() * pitch, run * kThreads), kThreads});
 }
 
 }  // namespace kiln::cuda

@@ -31,6 +31,8 @@ struct Factor {
   DType stored;
   int alignment;  // Of its pieces, in elements.
   bool along_depth;
+  int block = 0;  // These two as in Blocks.
+  Dim skip;
 
   bool is_copied_as_is(const Arithmetic& arithmetic) const {
     return stored == arithmetic.element && alignment == arithmetic.per_piece();
@@ -86,5 +88,10 @@ Grid write_pipeline(KernelWriter& kernel, const Gpu& gpu, const PipelineProblem&
 // Adds a step of kernels/pipelined_sums.cuh, and returns its scratch memory.
 BufferView emit_pipelined_sums(Emitter& emitter, const Gpu& gpu, const PipelineProblem& problem,
                                const PipelineConfig& config, BufferView x, BufferView weights);
+
+// Adds a step that sums [batches, split, rows, pitch] over its second axis, and applies the product's
+// epilogue.
+void emit_join(Emitter& emitter, const Gpu& gpu, const ProductWalks& walks, int split, BufferView sums,
+               const Dim& pitch);
 
 }  // namespace kiln::cuda

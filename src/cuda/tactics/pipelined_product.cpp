@@ -2,6 +2,7 @@
 #include <numeric>
 #include <set>
 
+#include "builder/storage.h"
 #include "core/convert.h"
 #include "cuda/tactics/epilogue.h"
 #include "cuda/tactics/families.h"
@@ -88,44 +89,41 @@ BufferView weights_view(Emitter& emitter, const Arithmetic& arithmetic, int64_t 
   return view;
 }
 
+bool has_narrow_blocks(const Blocks& tensor) {
+  return tensor.width > 0 && tensor.width * size_of(tensor.within.dtype) < kVectorBytes;
+}
+
+// For a tensor of which so many elements move at once.
+double penalty(const Blocks& tensor, int together) {
+  return together == 1 || has_narrow_blocks(tensor) ? kElementwisePenalty : 1;
+}
+
 PipelineProblem pipeline_problem(const Problem& problem, const Arithmetic& arithmetic, int64_t merge) {
   const bool is_packed = constant_weights(problem) != nullptr;
-  const Layout &x = problem.input_layout(0), &y = problem.output_layout();
+  const Blocks x_blocks(problem, problem.input(0)), y_blocks(problem, problem.output());
+  const Layout &x = x_blocks.within, &y = y_blocks.within;
   const Layout w = is_packed ? packed_layout(problem, arithmetic, merge) : problem.input_layout(1);
   const ProductWalks walks = product_walks(problem, w, merge);
   const int per_piece = arithmetic.per_piece();
   // An asynchronous copy addresses all 16 bytes of a piece, so a ragged last one could reach past its buffer.
   // Narrower accesses go through registers, and touch only the elements that exist.
   const int widest = walks.depth.sizes[0].is_multiple_of(per_piece) ? per_piece : per_piece / 2;
-  int x_alignment = run_alignment(x, x_depth_axis(problem), widest);
+  int x_alignment =
+      run_alignment(x, x_depth_axis(problem), x_blocks.width > 0 ? std::min(widest, x_blocks.width) : widest);
   while (groups_of(problem) > merge && !walks.depth.sizes[0].is_multiple_of(x_alignment)) x_alignment /= 2;
   const Epilogue epilogue(problem);
   const int stored_together = std::min(run_alignment(y, epilogue.column_axis(), 8), walks.longest_run(8));
-  const double inefficiency =
-      (x_alignment == 1 ? kElementwisePenalty : 1) * (stored_together == 1 ? kElementwisePenalty : 1);
+  const double inefficiency = penalty(x_blocks, x_alignment) * penalty(y_blocks, stored_together);
   return {.arithmetic = arithmetic,
           .walks = walks,
-          .left = {x.dtype, x_alignment, walks.left_along_depth || x_alignment > 1},
+          .left = {x.dtype, x_alignment,
+                   !has_narrow_blocks(x_blocks) && (walks.left_along_depth || x_alignment > 1),
+                   x_blocks.width, x_blocks.skip},
           .right = {w.dtype, run_alignment(w, weights_depth_axis(problem), is_packed ? per_piece : widest),
                     walks.weights_column_stride != 1},
           .weights_are_packed = is_packed,
           .traffic_bytes = problem.traffic_bytes() * inefficiency,
           .instructions_per_result = epilogue.instructions() + 1 + 16.0 / stored_together};
-}
-
-void emit_join(Emitter& emitter, const Gpu& gpu, const PipelineProblem& product, int split, BufferView sums) {
-  constexpr int kThreads = 128;
-  const ProductWalks& walks = product.walks;
-  const int run = walks.longest_run(4);
-  const Epilogue epilogue(emitter.problem());
-  KernelWriter kernel(emitter, gpu, "join_splits");
-  kernel.constants({{"kSplit", split}, {"kRun", run}});
-  kernel.input("sums", std::move(sums), run);
-  kernel.sizes({{"batches", walks.batches()}, {"pitch", product.sums_pitch()}});
-  write_result_sizes(kernel, walks);
-  epilogue.write(kernel, walks.column_multiple(run));
-  epilogue.write_result(kernel);
-  kernel.launch({ceil_div(walks.batches() * walks.rows() * product.sums_pitch(), run * kThreads), kThreads});
 }
 
 void emit_product(Emitter& emitter, const Gpu& gpu, const Arithmetic& arithmetic, int64_t merge,
@@ -134,8 +132,8 @@ void emit_product(Emitter& emitter, const Gpu& gpu, const Arithmetic& arithmetic
   const PipelineProblem product = pipeline_problem(problem, arithmetic, merge);
   const BufferView x = emitter.view(problem.input(0)), weights = weights_view(emitter, arithmetic, merge);
   if (config.split > 1)
-    return emit_join(emitter, gpu, product, config.split,
-                     emit_pipelined_sums(emitter, gpu, product, config, x, weights));
+    return emit_join(emitter, gpu, product.walks, config.split,
+                     emit_pipelined_sums(emitter, gpu, product, config, x, weights), product.sums_pitch());
 
   const Epilogue epilogue(problem);
   const std::optional<int> residual = epilogue.residual();
@@ -168,6 +166,13 @@ std::set<int64_t> merges_for(const Problem& problem, const Arithmetic& arithmeti
   return merges;
 }
 
+// Blocks are for a convolution's image and its result. Groups would begin in the middle of the image's.
+bool suits_blocks(const Problem& problem) {
+  const auto is_blocked = [&](ValueId value) { return Blocks(problem, value).width > 0; };
+  return problem.only<ops::Conv>() && (groups_of(problem) == 1 || !is_blocked(problem.input(0))) &&
+         std::ranges::none_of(std::span(problem.node().inputs).subspan(1), is_blocked);
+}
+
 bool is_supported(const Problem& problem, const Arithmetic& arithmetic) {
   for (const ValueId value : {problem.input(0), problem.input(1), problem.output()}) {
     if (element_count(problem.layouts[value].shape).typical() == 0) return false;
@@ -176,6 +181,7 @@ bool is_supported(const Problem& problem, const Arithmetic& arithmetic) {
     if (is_float(problem.input_layout(operand).dtype) != is_float(arithmetic.element)) return false;
   }
   const auto* conv = problem.only<ops::Conv>();
+  if (has_blocks(problem) && !suits_blocks(problem)) return false;
   return !conv || (constant_weights(problem) &&
                    std::reduce(conv->window.size.begin(), conv->window.size.end()) <= kMostTapBits);
 }
@@ -203,16 +209,19 @@ void add_candidates(const Gpu& gpu, const Problem& problem, std::string_view fam
 // `arithmetic_for` gives the family's arithmetic for a product of some precision, if it has one.
 Tactic pipelined_tactic(const Gpu& gpu, const std::string& family,
                         const std::function<std::optional<Arithmetic>(Precision)>& arithmetic_for) {
-  return {.family = family, .candidates = [=](const Problem& problem) {
-            std::vector<Candidate> candidates;
-            const std::optional<Precision> precision = product_precision(problem);
-            const std::optional<Arithmetic> arithmetic =
-                precision ? arithmetic_for(*precision) : std::nullopt;
-            if (!arithmetic || !is_supported(problem, *arithmetic)) return candidates;
-            for (const int64_t merge : merges_for(problem, *arithmetic))
-              add_candidates(gpu, problem, family, *arithmetic, merge, candidates);
-            return candidates;
-          }};
+  return {.family = family,
+          .candidates =
+              [=](const Problem& problem) {
+                std::vector<Candidate> candidates;
+                const std::optional<Precision> precision = product_precision(problem);
+                const std::optional<Arithmetic> arithmetic =
+                    precision ? arithmetic_for(*precision) : std::nullopt;
+                if (!arithmetic || !is_supported(problem, *arithmetic)) return candidates;
+                for (const int64_t merge : merges_for(problem, *arithmetic))
+                  add_candidates(gpu, problem, family, *arithmetic, merge, candidates);
+                return candidates;
+              },
+          .takes_blocks = true};
 }
 
 Tactic core_tactic(const Gpu& gpu, const std::string& family, Precision precision, DType element) {

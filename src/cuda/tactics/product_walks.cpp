@@ -2,6 +2,7 @@
 
 #include <numeric>
 
+#include "builder/storage.h"
 #include "cuda/tactics/window_code.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
@@ -64,7 +65,8 @@ int ProductWalks::column_multiple(int limit) const {
 }
 
 ProductWalks product_walks(const Problem& problem, const Layout& w, int64_t merge) {
-  const Layout &x = problem.input_layout(0), &y = problem.output_layout();
+  const Layout x = Blocks(problem, problem.input(0)).within;
+  const TensorType& y = problem.graph.type(problem.output());
   if (const auto* conv = problem.only<ops::Conv>())
     return walks_of(*conv, x, w, y.shape, conv->groups / merge);
   return walks_of(*problem.only<ops::MatMul>(), x, w, y.shape);
