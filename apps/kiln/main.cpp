@@ -97,7 +97,7 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
           ->type_name("SIZE"),
       command
           .add_option("--tactics", build.tactics,
-                      "Kernel families to allow alone (mma,stem) or to forbid (-wgmma)")
+                      "Kernel families to allow alone (mma,stem), forbid (-wgmma) or add (+cudnn)")
           ->type_name("LIST"),
       command.add_option("--weights", arguments.model.weights, "A Caffe or Darknet model's weights")
           ->type_name("FILE"),

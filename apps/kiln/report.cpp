@@ -105,6 +105,8 @@ void print_description(const Engine& engine, bool as_json) {
              format_byte_count(description.at("live_bytes").get<int64_t>()));
   if (description.at("portable"))
     fmt::print("It is portable: on another kind of device, it is built again.\n");
+  if (const Json& libraries = description.at("libraries"); !libraries.empty())
+    fmt::print("Running it needs {}.\n", joined(libraries, " and "));
   print_ports("Inputs", description.at("inputs"));
   print_ports("Outputs", description.at("outputs"));
   const Json& profiles = description.at("profiles");

@@ -470,7 +470,8 @@ typedef struct kiln_build_options {
   const kiln_layer_precision* layer_precisions;
   size_t layer_precision_count;
   /* Families of kernels, separated by commas: "-wgmma,-winograd" forbids those, and "mma,stem" allows those
-   * alone. General families remain as a last resort. By default all are allowed. */
+   * alone. General families remain as a last resort. By default all are allowed, but for those that call
+   * NVIDIA's libraries, which "+cublaslt,+cudnn" adds. */
   const char* tactics;
   /* If nonzero, the engine also holds its model, scales and choices of kernels, for kiln_refit. */
   int32_t refittable;

@@ -5,6 +5,7 @@
 
 #include "builder/arena.h"
 #include "plan/lanes.h"
+#include "plan/library_step.h"
 #include "plan/lives.h"
 #include "plan/plugin_step.h"
 
@@ -40,8 +41,9 @@ double assign_lanes(Plan& plan) {
 }  // namespace
 
 std::optional<Plan> with_concurrent_branches(const Plan& serial) {
-  // Plugins may share state that no step lists, such as a library's handle.
-  if (std::ssize(serial.steps) > kMostSteps || std::ranges::any_of(serial.steps, is_plugin))
+  // Plugins and libraries may share state that no step lists, such as a handle.
+  if (std::ssize(serial.steps) > kMostSteps || std::ranges::any_of(serial.steps, is_plugin) ||
+      std::ranges::any_of(serial.steps, is_library_call))
     return std::nullopt;
   double total = 0;
   for (const Step& step : serial.steps) total += step.report.microseconds;

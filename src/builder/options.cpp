@@ -180,7 +180,8 @@ class OptionLister {
                     const std::multimap<ValueId, Storage>& packed) {
     const Op& op = graph_.nodes[node].op;
     if (op.as<ops::View>() || op.as<ops::Concat>() || op.as<ops::Plugin>()) return;
-    for (Option option : std::vector(options_[node])) {
+    std::vector<Option> plain = options_[node];
+    for (Option& option : plain) {
       if ((option.*side).empty()) continue;
       const auto [first, end] = packed.equal_range((option.*side)[0].value);
       for (auto entry = first; entry != end; ++entry) {

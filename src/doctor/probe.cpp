@@ -6,6 +6,7 @@
 #include "cuda/device/driver.h"
 #include "cuda/jit/helper.h"
 #include "cuda/jit/nvrtc.h"
+#include "cuda/libraries/versions.h"
 
 namespace kiln::doctor {
 
@@ -39,10 +40,10 @@ void examine_nvrtc(const SharedLibrary& library, Findings& found) {
 }
 
 void examine_cudnn(const SharedLibrary& library, Findings& found) {
-  const auto number =
-      static_cast<int>(function_of<size_t()>(library, cuda::cudnn_kind(), "cudnnGetVersion")());
-  const int major_unit = number < 10000 ? 1000 : 10000;  // It changed with cuDNN 9.
-  found.version = {number / major_unit, number % major_unit / 100, number % 100};
+  const cuda::LibraryKind& kind = cuda::cudnn_kind();
+  const auto [major, minor, patch] =
+      cuda::decoded_version(kind, function_of<size_t()>(library, kind, "cudnnGetVersion")());
+  found.version = {major, minor, patch};
   size_t (*cuda_version)() = nullptr;
   library.find("cudnnGetCudartVersion", cuda_version);
   if (cuda_version) found.cuda_major = static_cast<int>(cuda_version() / 1000);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "plan/library_step.h"
 #include "plan/plugin_step.h"
 #include "plan/profiles.h"
 
@@ -88,12 +89,16 @@ void validate_step(const Plan& plan, const Step& step) {
     require(kind == Buffer::Kind::arena || kind == Buffer::Kind::output, "Buffer {} may not be written.",
             view.buffer);
   }
-  require(step.launch.has_value() ==
-              (plan.target.kind == DeviceKind::cuda && !is_control(step) && !is_plugin(step)),
+  require(step.launch.has_value() == (plan.target.kind == DeviceKind::cuda && !is_control(step) &&
+                                      !is_plugin(step) && !is_library_call(step)),
           "It is for another kind of device than the plan.");
   if (is_plugin(step)) {
     require(!read_plugin_step(step).setup.on_cuda || plan.target.kind == DeviceKind::cuda,
             "Its plugin is configured for a GPU.");
+  }
+  if (is_library_call(step)) {
+    require(plan.target.kind == DeviceKind::cuda, "It calls {}, which is for a GPU.",
+            library_name(read_library_step(step)));
   }
   if (!step.launch) return;
   const Launch& launch = *step.launch;

@@ -110,11 +110,31 @@ def test_a_family_can_be_allowed_alone(kiln, family, precision):
     assert convolution_tactics(kiln, "--precision", precision, "--tactics", family) == {family}
 
 
+@pytest.mark.usefixtures("gpu_engine")
+@pytest.mark.parametrize(
+    ("family", "precision", "port"),
+    [
+        ("mma", "int8", "i8:chw32"),
+        ("dp4a", "int8", "i8:chw4"),
+        ("half2", "fp16", "f16:chw2"),
+        ("mma", "fp16", "f16:hwc"),
+    ],
+)
+def test_convolutions_use_ports_in_place(kiln, family, precision, port):
+    model = Model()
+    model.output("y", model.conv(model.input("x", [2, 35, 9, 11]), 35, 64, 1))
+    (kiln.folder / "c").write_text("1\nx: 3d000000\ny: 3d000000\n")
+    flags = ("--target", "sm_86", "--precision", precision, "--tactics", family, "--calib", "c")
+    flags += ("--input-format", port, "--output-format", port)
+    [step] = kiln.json("inspect", model.save(kiln.folder / "m.onnx"), *flags, env=NO_GPU)["steps"]
+    assert (step["operation"], step["precision"]) == ("conv", precision)
+
+
 def test_tactics_of_other_devices_are_known_and_unknown_ones_are_listed(kiln, cnn):
     kiln("build", cnn, "-o", "e.engine", "--device", "cpu", "--tactics", "-wgmma, -general,-packed")
-    message = kiln.error("build", cnn, "-o", "e.engine", "--tactics", "mma,-cudnn")
+    message = kiln.error("build", cnn, "-o", "e.engine", "--tactics", "mma,-cutlass")
     assert (
-        "named 'cudnn'" in message and "packed" in message and "wgmma, wgmma_attention, winograd" in message
+        "named 'cutlass'" in message and "packed" in message and "wgmma, wgmma_attention, winograd" in message
     )
 
 

@@ -7,10 +7,12 @@
 #include <random>
 
 #include "builder/modules.h"
+#include "builder/storage.h"
 #include "core/files.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/tactics/cuda_backend.h"
+#include "cuda/tactics/libraries.h"
 #include "ir/evaluate.h"
 #include "support/tensors.h"
 #include "tactics/bench.h"
@@ -73,8 +75,16 @@ int slack_of(const std::string& candidate) {
 Backend backend_named(const std::string& name) {
   if (name == "cpu") return cpu::make_backend();
   const std::string target = setting("KILN_TEST_TARGET");
-  return target.empty() ? cuda::make_backend(0, default_cache_folder())
-                        : cuda::make_offline_backend(target, default_cache_folder());
+  if (!target.empty()) return cuda::make_offline_backend(target, default_cache_folder());
+  Backend backend = cuda::make_backend(0, default_cache_folder());
+  for (const std::string_view family : cuda::kLibraryFamilies) {
+    try {
+      cuda::add_library_family(backend, 0, family);
+    } catch (const Error& error) {
+      fmt::print("Skipping the family {}. {}\n", family, error.what());
+    }
+  }
+  return backend;
 }
 
 struct Subject {
@@ -116,7 +126,9 @@ class Subjects : public ::testing::Environment {
         if (std::string_view(test.name()).ends_with(backend) && !test.should_run()) return false;
       }
     }
-    return (setting("KILN_TEST_CASE") + setting("KILN_TEST_TACTIC") + setting("KILN_TEST_TARGET")).empty();
+    return (setting("KILN_TEST_CASE") + setting("KILN_TEST_VARIANT") + setting("KILN_TEST_TACTIC") +
+            setting("KILN_TEST_TARGET"))
+        .empty();
   }
 
   std::map<std::string, Subject> subjects_;
@@ -129,6 +141,8 @@ class Examination {
   Examination(const Case& test, Subject& subject) : case_(test), subject_(subject), graph_(test.graph) {
     graph_.outputs = {{"result", test.result()}};
     variants_ = variants_of(graph_, subject.backend);
+    std::erase_if(variants_,
+                  [](const Variant& variant) { return !is_selected("KILN_TEST_VARIANT", variant.name); });
   }
 
   void run() {
@@ -164,9 +178,10 @@ class Examination {
     const Problem& problem = variant.problem;
     const size_t nodes = problem.graph.nodes.size();
     std::vector<Entry> entries;
-    bool has_general = false;
+    bool has_general = has_blocks(problem);  // Those are only ever an option.
     for (const Tactic& tactic : subject_.backend.tactics) {
       if (nodes > 1 && !(tactic.fusable && tactic.fusable(problem.graph.nodes) == nodes)) continue;
+      if (has_blocks(problem) && !tactic.takes_blocks) continue;
       const std::vector<Candidate> candidates = tactic.candidates(problem);
       has_general |= tactic.general && !candidates.empty() && candidates[0].workspace_bytes == 0;
       for (const Candidate& candidate : subject_.sampler.choose(tactic.family, candidates)) {
@@ -185,8 +200,14 @@ class Examination {
     return entries;
   }
 
-  const Reference& reference_for(const Ints& symbols, DType exact_in) {
-    const auto [found, is_new] = references_.try_emplace({symbols, exact_in});
+  const Reference& reference_for(const Ints& symbols, const Variant& variant) {
+    const DType exact_in = variant.exact_in;
+    Graph graph = graph_;
+    // What one node hands to the next as fp8 is rounded far beyond any tolerance.
+    const ValueId first = graph.nodes[0].outputs[0];
+    if (graph.nodes.size() > 1 && variant.problem.layouts[first].dtype == DType::f8)
+      graph.values[first].type.dtype = DType::f8;
+    const auto [found, is_new] = references_.try_emplace({symbols, exact_in, graph.type(first).dtype});
     Reference& reference = found->second;
     if (!is_new) return reference;
     for (const Tensor& input : case_.input_values(symbols)) {
@@ -194,7 +215,7 @@ class Examination {
     }
     reference.output = graph_.inputs.empty()
                            ? evaluate(graph_, graph_.nodes[0], {}, symbols)[0]
-                           : evaluate(with_exact_constants(graph_, exact_in), reference.inputs)[0];
+                           : evaluate(with_exact_constants(graph, exact_in), reference.inputs)[0];
     return reference;
   }
 
@@ -211,7 +232,7 @@ class Examination {
   void examine(const Variant& variant, const std::vector<Entry>& entries, const Ints& symbols) {
     if (entries.empty()) return;
     if (!subject_.backend.device) return examine_code(variant, entries);
-    const Reference& reference = reference_for(symbols, variant.exact_in);
+    const Reference& reference = reference_for(symbols, variant);
     Bench bench(variant, subject_.backend.device, symbols, reference.inputs, reference.output);
     for (const Entry& entry : entries) {
       ++subject_.runs[entry.family];
@@ -234,7 +255,7 @@ class Examination {
   const BuildOptions options_;
   const Reporter reporter_{options_};
   ModuleStore modules_{subject_.backend, reporter_};
-  std::map<std::pair<Ints, DType>, Reference> references_;
+  std::map<std::tuple<Ints, DType, DType>, Reference> references_;
   int failures_ = 0;
 };
 

@@ -46,8 +46,8 @@ struct Case {
 // KILN_TEST_ONE_IN=N poses only one in N of the problems to each family.
 // Unless those two are set, the CPU runs everything, and a GPU one candidate for one problem in 24.
 // KILN_TEST_TARGET=sm_90a runs nothing on a GPU: it only compiles for that one.
-// KILN_TEST_CASE=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, and the candidates, whose names hold
-// TEXT.
+// KILN_TEST_CASE=TEXT, KILN_TEST_VARIANT=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, the types and
+// layouts, and the candidates whose names hold TEXT.
 // KILN_TEST_PORTABLE=1 makes the CPU use the code for processors without vectors.
 class Tactics : public ::testing::TestWithParam<std::string> {
  protected:

@@ -2,9 +2,9 @@
 
 #include <kiln/plugin.h>
 #include <algorithm>
-#include <set>
 
 #include "api/builder/engine_cache.h"
+#include "api/builder/families.h"
 #include "api/builder/network.h"
 #include "api/builder/request.h"
 #include "api/builder/workshop.h"
@@ -26,36 +26,6 @@ namespace {
 
 static_assert(KILN_WARNING == static_cast<int>(Severity::warning) &&
               KILN_VERBOSE == static_cast<int>(Severity::verbose));
-
-// Those of every device, so that one list serves all machines.
-std::set<std::string> known_families() {
-  std::set<std::string> families;
-  for (const Tactic& tactic : cuda::all_tactics()) families.insert(tactic.family);
-  for (const Tactic& tactic : cpu::make_backend(1).tactics) families.insert(tactic.family);
-  return families;
-}
-
-std::vector<std::string> forbidden_families(std::string_view list) {
-  constexpr std::string_view kSeparators = ", ";
-  const std::set<std::string> known = known_families();
-  std::set<std::string> allowed, forbidden;
-  for (size_t start = 0; (start = list.find_first_not_of(kSeparators, start)) != std::string_view::npos;) {
-    const std::string_view word = list.substr(start, list.find_first_of(kSeparators, start) - start);
-    const std::string family(word.substr(word.starts_with('-') ? 1 : 0));
-    if (!known.contains(family)) {
-      std::string names;
-      for (const std::string& name : known) names += (names.empty() ? "" : ", ") + name;
-      fail(ErrorKind::invalid_argument, "There is no family of tactics named '{}'; the families are {}.",
-           family, names);
-    }
-    (word.starts_with('-') ? forbidden : allowed).insert(family);
-    start += word.size();
-  }
-  for (const std::string& family : known) {
-    if (!allowed.empty() && !allowed.contains(family)) forbidden.insert(family);
-  }
-  return {forbidden.begin(), forbidden.end()};
-}
 
 Backend gpu_or_else_cpu(int threads, const BuildOptions& options) {
   std::string why_none;
@@ -80,10 +50,11 @@ auto in_workshop(const kiln_network* network, const kiln_build_options& given, c
   const Graph graph = required(network, "network")->graph();
   options.profiles = network->profiles();
   const precision::Request request = to_request(given, graph);
-  const Backend target = choose_backend(given, options);
+  Backend target = choose_backend(given, options);
   check_plugins(graph, target.target, options);
   const Backend runner =
       target.device ? target : cpu::make_backend(choose_device(nullptr, given.threads).threads);
+  add_library_families(target, choose_device(given.device, given.threads).ordinal, options);
   return body(graph, request, precision::Workshop{target, runner, options});
 }
 
@@ -119,7 +90,7 @@ BuildOptions kiln::api::to_build_options(const kiln_build_options& given) {
   }
   if (given.workspace_limit != 0) options.workspace_limit = std::max<int64_t>(given.workspace_limit, 0);
   options.cache_folder = given.cache_folder ? given.cache_folder : default_cache_folder();
-  if (given.tactics && *given.tactics) options.forbidden_families = forbidden_families(given.tactics);
+  options.forbidden_families = forbidden_families(given.tactics ? given.tactics : "");
   if (given.timing_cache) options.timing_file = given.timing_cache;
   options.log = [given](Severity severity, std::string_view message) {
     if (given.log) given.log(given.user, static_cast<kiln_severity>(severity), std::string(message).c_str());

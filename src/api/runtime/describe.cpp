@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "api/runtime/boundary.h"
 #include "plan/control.h"
+#include "plan/library_step.h"
 #include "plan/lives.h"
 #include "plan/profiles.h"
 #include "plan/work.h"
@@ -137,6 +139,14 @@ Json describe_point(const Plan& plan, SymbolValues symbols) {
   return list;
 }
 
+std::set<std::string> libraries_of(const Plan& plan) {
+  std::set<std::string> names;
+  for (const Step& step : plan.steps) {
+    if (is_library_call(step)) names.insert(library_name(read_library_step(step)));
+  }
+  return names;
+}
+
 int64_t weight_bytes(const Plan& plan) {
   int64_t total = 0;
   for (const Buffer& buffer : plan.buffers) total += buffer.data.size();
@@ -154,6 +164,7 @@ std::string describe_as_json(const Plan& plan, bool portable, bool has_implicit_
   json["outputs"] = describe_ports(plan.outputs);
   json["profiles"] = describe_profiles(plan);
   json["implicit_batch"] = has_implicit_batch;
+  json["libraries"] = libraries_of(plan);
   json["weight_bytes"] = weight_bytes(plan);
   json["arena_bytes"] = plan.arena_bytes;
   json["live_bytes"] = most_live_bytes(plan);

@@ -10,7 +10,7 @@ static_assert(KILN_FORMAT_DHWC8 == static_cast<int>(kLastPacking));
 bool is_known(kiln_format format) { return format >= 0 && format <= static_cast<int>(kLastPacking); }
 
 Ints checked_shape(const kiln_shape* shape, Packing packing) {
-  const Ints sizes = to_ints(shape, "shape");
+  Ints sizes = to_ints(shape, "shape");
   for (const int64_t size : sizes) {
     if (size < 0) fail(ErrorKind::invalid_argument, "The shape {} has a negative size.", to_string(sizes));
   }

@@ -6,8 +6,8 @@
 
 #include "cuda/device/arguments.h"
 #include "cuda/device/driver.h"
+#include "cuda/device/host_steps.h"
 #include "cuda/device/lane_streams.h"
-#include "cuda/device/plugin_steps.h"
 #include "runtime/medians.h"
 #include "runtime/nvtx.h"
 
@@ -30,7 +30,7 @@ class CudaExecutable final : public Executable {
       modules_.push_back(own(context_, loaded, driver().module_unload));
     }
     for (const Step& step : plan_->steps)
-      kernels_.push_back(is_plugin(step) ? std::nullopt : std::optional(find_kernel(step)));
+      kernels_.push_back(step.launch ? std::optional(find_kernel(step)) : std::nullopt);
   }
 
   std::unique_ptr<Runner> make_runner() const override;
@@ -40,7 +40,7 @@ class CudaExecutable final : public Executable {
   const Plan& plan() const { return *plan_; }
   size_t step_count() const { return kernels_.size(); }
 
-  // Of a step that is no plugin's. The context must be current.
+  // Of a step that has a launch. The context must be current.
   void launch_kernel(size_t step, const Binding& binding, void* stream) const {
     // What a plugin leaves on the stream need not be a kernel. In a row of runs, the last step comes before
     // the first.
@@ -103,13 +103,13 @@ class CudaExecutable final : public Executable {
   void* context_;
   std::shared_ptr<const Plan> plan_;
   std::vector<Handle> modules_;
-  std::vector<std::optional<Kernel>> kernels_;  // None for a plugin.
+  std::vector<std::optional<Kernel>> kernels_;  // None for a step that calls the host.
 };
 
 class CudaRunner final : public Runner {
  public:
   explicit CudaRunner(const CudaExecutable& executable)
-      : executable_(executable), context_(executable.context()), plugins_(context_, executable.plan()) {
+      : executable_(executable), context_(executable.context()), host_steps_(context_, executable.plan()) {
     if (has_lanes(executable.plan())) lanes_.emplace(context_, executable.plan());
   }
 
@@ -178,8 +178,8 @@ class CudaRunner final : public Runner {
 
   void launch_step(size_t step, const Binding& binding, void* stream) {
     const StepRange range(executable_.plan().steps[step]);
-    plugins_.has(step) ? plugins_.run(step, binding, stream)
-                       : executable_.launch_kernel(step, binding, stream);
+    host_steps_.has(step) ? host_steps_.run(step, binding, stream)
+                          : executable_.launch_kernel(step, binding, stream);
   }
 
   void launch_steps(const Binding& binding, void* stream) {
@@ -210,7 +210,7 @@ class CudaRunner final : public Runner {
   void replay(const Recording& recording, const Binding& binding, void* stream) {
     for (const auto& [graph, plugin_step] : recording) {
       graph ? check(driver().graph_launch(graph.get(), stream), "Launching the engine")
-            : plugins_.run(plugin_step, binding, stream);
+            : host_steps_.run(plugin_step, binding, stream);
     }
   }
 
@@ -256,11 +256,11 @@ class CudaRunner final : public Runner {
   Recording record(const Binding& binding, int repeats, size_t steps = SIZE_MAX) {
     steps = std::min(steps, executable_.step_count());
     if (lanes_) return {{capture_lanes(binding, repeats, steps)}};
-    if (plugins_.need_first_run()) launch_steps(binding, own_stream());
+    if (host_steps_.need_first_run()) launch_steps(binding, own_stream());
     try {
       return record_pieces(binding, repeats, steps);
     } catch (const Error&) {
-      if (!plugins_.stop_capturing()) throw;
+      if (!host_steps_.stop_capturing()) throw;
     }
     return record(binding, repeats, steps);
   }
@@ -269,7 +269,7 @@ class CudaRunner final : public Runner {
     Recording recording;
     std::vector<size_t> pending;
     for (size_t i = 0; i < repeats * steps; ++i) {
-      if (plugins_.is_capturable(i % steps)) {
+      if (host_steps_.is_capturable(i % steps)) {
         pending.push_back(i % steps);
         continue;
       }
@@ -286,7 +286,7 @@ class CudaRunner final : public Runner {
     });
   }
 
-  // A plan with lanes has no plugins.
+  // A plan with lanes has only kernels.
   Handle capture_lanes(const Binding& binding, int repeats, size_t steps) {
     const auto launch = [&](size_t step, void* stream) { launch_step(step, binding, stream); };
     return capture([&] {
@@ -313,7 +313,7 @@ class CudaRunner final : public Runner {
 
   const CudaExecutable& executable_;
   void* context_;
-  PluginSteps plugins_;
+  HostSteps host_steps_;
   Handle stream_, end_;
   std::optional<LaneStreams> lanes_;
   std::list<Recent> recent_;

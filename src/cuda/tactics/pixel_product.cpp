@@ -2,21 +2,12 @@
 
 #include "core/convert.h"
 #include "cuda/tactics/kernel_writer.h"
+#include "cuda/tactics/product_walks.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 
 namespace kiln::cuda {
 namespace {
-
-DType element_of(Precision precision) {
-  switch (precision) {
-    case Precision::fp16: return DType::f16;
-    case Precision::bf16: return DType::bf16;
-    case Precision::int8: return DType::i8;
-    case Precision::fp8: return DType::f8;
-    default: return DType::f32;
-  }
-}
 
 // The distances in the model's weights.
 struct WeightStrides {

@@ -78,6 +78,16 @@ std::optional<Precision> product_precision(const Problem& problem) {
   return std::nullopt;
 }
 
+DType element_of(Precision precision) {
+  switch (precision) {
+    case Precision::fp16: return DType::f16;
+    case Precision::bf16: return DType::bf16;
+    case Precision::int8: return DType::i8;
+    case Precision::fp8: return DType::f8;
+    default: return DType::f32;
+  }
+}
+
 void write_result_sizes(KernelWriter& kernel, const ProductWalks& product) {
   kernel.sizes({{"rows", product.rows()},
                 {"columns", product.columns},

@@ -31,6 +31,9 @@ ProductWalks product_walks(const Problem& problem, const Layout& w, int64_t merg
 // Of a problem that is one Conv or one MatMul; else nothing.
 std::optional<Precision> product_precision(const Problem& problem);
 
+// The type of the factors in that precision.
+DType element_of(Precision precision);
+
 // Declares a.rows, a.columns, a.rows_per_batch and a.columns_per_batch.
 void write_result_sizes(KernelWriter& kernel, const ProductWalks& product);
 

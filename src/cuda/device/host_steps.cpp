@@ -1,4 +1,4 @@
-#include "cuda/device/plugin_steps.h"
+#include "cuda/device/host_steps.h"
 
 #include <algorithm>
 #include <utility>
@@ -46,35 +46,39 @@ void run_through_copies(PluginRunner& runner, const plugin::Arguments& on_gpu, v
 
 }  // namespace
 
-PluginSteps::PluginSteps(void* context, const Plan& plan) : context_(context) {
+HostSteps::HostSteps(void* context, const Plan& plan) : context_(context) {
   const ContextScope scope(context_);
   runners_ = make_plugin_runners(plan);
+  libraries_ = LibraryCalls(plan);
 }
 
-PluginSteps::~PluginSteps() {
-  if (runners_.empty()) return;
+HostSteps::~HostSteps() {
+  if (is_empty()) return;
   try {
     const ContextScope scope(context_);
     runners_.clear();
+    libraries_ = {};
   } catch (const Error&) {
     // The driver has shut down, and the instances go without it.
   }
 }
 
-bool PluginSteps::is_capturable(size_t step) const {
-  if (!has(step)) return true;
+bool HostSteps::is_capturable(size_t step) const {
+  if (!runners_.contains(step)) return true;
   const PluginRunner& runner = runners_.at(step);
   return captures_ && runner.setup().on_cuda && runner.type().is_capturable;
 }
 
-bool PluginSteps::stop_capturing() {
+bool HostSteps::stop_capturing() {
   const bool had_any =
       std::ranges::any_of(runners_, [&](const auto& entry) { return is_capturable(entry.first); });
   captures_ = false;
   return had_any;
 }
 
-void PluginSteps::run(size_t step, const Binding& binding, void* stream) {
+void HostSteps::run(size_t step, const Binding& binding, void* stream) {
+  has_run_ = true;
+  if (libraries_.has(step)) return libraries_.run(step, binding, stream);
   PluginRunner& runner = runners_.at(step);
   plugin::Arguments arguments = runner.arguments(binding);
   if (runner.setup().on_cuda) {
@@ -83,7 +87,6 @@ void PluginSteps::run(size_t step, const Binding& binding, void* stream) {
   } else {
     run_through_copies(runner, arguments, stream, host_memory_);
   }
-  has_run_ = true;
 }
 
 }  // namespace kiln::cuda
