@@ -47,8 +47,11 @@ def parsing_flags(command: str) -> tuple[str, ...]:
 
 def find_units(build: Path) -> list[Unit]:
     groups: dict[tuple[str, ...], list[Path]] = defaultdict(list)
-    for entry in json.loads((build / "compile_commands.json").read_text()):
-        groups[parsing_flags(entry["command"])] += sources_of(Path(entry["file"]))
+    entries = json.loads((build / "compile_commands.json").read_text())
+    # A file that is compiled in several ways is checked in one.
+    commands = {file: entry["command"] for entry in entries for file in sources_of(Path(entry["file"]))}
+    for file, command in commands.items():
+        groups[parsing_flags(command)].append(file)
     units = [
         Unit(tuple(files[start : start + MAX_FILES]), flags)
         for flags, files in groups.items()

@@ -35,6 +35,12 @@ bool succeeds(const Reporter& reporter, Body body) noexcept {
   return guarded(reporter, [&] { return body(), true; });
 }
 
+// A new object for the program to own, or null once the reason is logged.
+template <class Made, class... Args>
+Made* created(const Reporter& reporter, Args&&... args) noexcept {
+  return guarded(reporter, [&] { return std::make_unique<Made>(std::forward<Args>(args)...).release(); });
+}
+
 // For what belongs to no object. It goes to the logger of the newest builder or runtime that is alive.
 Reporter global_reporter();
 

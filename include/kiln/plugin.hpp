@@ -168,23 +168,24 @@ struct Plugin {
   void run_cuda(const Call& call);
 };
 
+// Makes an exception of `body` the failure of a plugin's call, and returns that call's status.
+template <class Body>
+int guarded(kiln_plugin_host* host, const Body& body) noexcept {
+  try {
+    body();
+    return 0;
+  } catch (const std::exception& error) {
+    host->fail(host, error.what());
+  } catch (...) {
+    host->fail(host, "It threw an exception.");
+  }
+  return 1;
+}
+
 // The C functions of such a class.
 template <class P>
 struct Table {
   static P& self(void* instance) { return *static_cast<P*>(instance); }
-
-  template <class Body>
-  static int guarded(kiln_plugin_host* host, const Body& body) noexcept {
-    try {
-      body();
-      return 0;
-    } catch (const std::exception& error) {
-      host->fail(host, error.what());
-    } catch (...) {
-      host->fail(host, "It threw an exception.");
-    }
-    return 1;
-  }
 
   static int create(kiln_plugin_host* host, void* /*user*/, const kiln_plugin_attribute* attributes,
                     int32_t count, void** instance) {

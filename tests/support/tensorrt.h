@@ -187,10 +187,10 @@ class CreatorOf : public IPluginCreator {
   void setPluginNamespace(const char*) noexcept override {}
   const PluginFieldCollection* getFieldNames() noexcept override { return nullptr; }
   IPluginV2* createPlugin(const char*, const PluginFieldCollection* fields) noexcept override {
-    return new Plugin(*fields);
+    return new (std::nothrow) Plugin(*fields);
   }
   IPluginV2* deserializePlugin(const char*, const void* data, size_t) noexcept override {
-    return new Plugin(*static_cast<const typename Plugin::State*>(data));
+    return new (std::nothrow) Plugin(*static_cast<const typename Plugin::State*>(data));
   }
 };
 
@@ -213,7 +213,7 @@ class PluginBase : public Interface {
   void terminate() noexcept override {}
   size_t getSerializationSize() const noexcept override { return sizeof state; }
   void serialize(void* buffer) const noexcept override { *static_cast<State*>(buffer) = state; }
-  Interface* clone() const noexcept override { return new Plugin(state); }
+  Interface* clone() const noexcept override { return new (std::nothrow) Plugin(state); }
   void destroy() noexcept override { delete this; }
 
   State state;

@@ -66,7 +66,7 @@ class Repeat : public IPluginV3,
     if (type == PluginCapabilityType::kRUNTIME) return static_cast<IPluginV3OneRuntime*>(this);
     return static_cast<IPluginV3OneCore*>(this);
   }
-  IPluginV3* clone() noexcept override { return new Repeat(times_); }
+  IPluginV3* clone() noexcept override { return new (std::nothrow) Repeat(times_); }
   const char* getPluginName() const noexcept override { return "Repeat"; }
   const char* getPluginVersion() const noexcept override { return "2"; }
   const char* getPluginNamespace() const noexcept override { return ""; }
@@ -113,7 +113,7 @@ struct RepeatCreator : IPluginCreatorV3One {
   const char* getPluginNamespace() const noexcept override { return ""; }
   const PluginFieldCollection* getFieldNames() noexcept override { return nullptr; }
   IPluginV3* createPlugin(const char*, const PluginFieldCollection* fields, TensorRTPhase) noexcept override {
-    return new Repeat(*static_cast<const int32_t*>(fields->fields[0].data));
+    return new (std::nothrow) Repeat(*static_cast<const int32_t*>(fields->fields[0].data));
   }
 };
 

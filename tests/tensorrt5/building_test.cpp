@@ -141,5 +141,24 @@ TEST_P(Building, RewiresACaffeModel) {
   EXPECT_TRUE(logged("absent.prototxt"));
 }
 
+TEST_P(Building, KeepsAnImplicitBatchOnTheFirstAxis) {
+  const std::string_view prototxt = R"(input: "data" input_shape { dim: 1 dim: 4 }
+      layer { name: "pairs" type: "Reshape" bottom: "data" top: "pairs"
+              reshape_param { shape { dim: 1 dim: -1 dim: 2 } } }
+      layer { name: "rows" type: "Flatten" bottom: "pairs" top: "rows" flatten_param { axis: 0 end_axis: 1 } })";
+  const std::unique_ptr<nvcaffeparser1::ICaffeParser> parser(nvcaffeparser1::createCaffeParser());
+  const auto* blobs =
+      parser->parseBuffers(prototxt.data(), prototxt.size(), nullptr, 0, *network, DataType::kFLOAT);
+  network->markOutput(*blobs->find("pairs"));
+  builder->setMaxBatchSize(3);
+  const auto engine = build();
+  EXPECT_EQ(sizes_of(engine->getTensorShape("pairs")), (Sizes{2, 2}));
+  EXPECT_EQ(run(*engine, {counting(8)}, 2)["pairs"], counting(8));
+
+  network->markOutput(*blobs->find("rows"));
+  EXPECT_EQ(builder->buildCudaEngine(*network), nullptr);
+  EXPECT_TRUE(logged("first axis is not the batch"));
+}
+
 }  // namespace
 }  // namespace kiln::tensorrt_test

@@ -8,9 +8,8 @@ class Config final : public IBuilderConfig {
   using IBuilderConfig::IBuilderConfig;
 
   ITimingCache* createTimingCache(const void* data, size_t bytes) const noexcept override {
-    return guarded(reporter(), [&] {
-      return new TimingCache(reporter(), {static_cast<const char*>(data), data ? bytes : 0});
-    });
+    return created<TimingCache>(reporter(), reporter(),
+                                std::string_view(static_cast<const char*>(data), data ? bytes : 0));
   }
 };
 
@@ -36,9 +35,9 @@ class Builder final : public IBuilder {
 
  private:
   INetworkDefinition* new_network(NetworkDefinitionCreationFlags flags) noexcept override {
-    return new Definition(reporter(), flags);
+    return created<Definition>(reporter(), reporter(), flags);
   }
-  IBuilderConfig* new_config() noexcept override { return new Config(reporter()); }
+  IBuilderConfig* new_config() noexcept override { return created<Config>(reporter(), reporter()); }
   IBuilderConfig& own() const noexcept override { return own_; }
 
   GlobalLoggerScope scope_;
@@ -75,5 +74,6 @@ bool TimingCache::reset() noexcept {
 }  // namespace kiln::tensorrt
 
 nvinfer1::IBuilder* KILN_TENSORRT_ENTRY(create_builder)(nvinfer1::ILogger* logger) noexcept {
-  return new kiln::tensorrt::Builder(logger);
+  using namespace kiln::tensorrt;
+  return created<Builder>({logger, nullptr}, logger);
 }

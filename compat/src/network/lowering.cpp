@@ -69,8 +69,22 @@ Shape Lowering::shape(const ITensor& tensor) {
   return sizes;
 }
 
+// A parsed model may move the batch, or fold it into another axis.
+void Lowering::require_batch_axis(const ITensor& tensor) {
+  const Shape largest = op.network.info(value(tensor)).shapes.max;
+  const int64_t batch = inputs_.empty() ? 1 : op.network.info(inputs_.begin()->second).shapes.max[0];
+  if (!largest.empty() && (largest[0] == 1 || largest[0] == batch) &&
+      std::ranges::count(shape(tensor), -1) == 0)
+    return;
+  fail(
+      "With a batch of {}, the output '{}' has the shape {}, whose first axis is not the batch. The model "
+      "needs a network with an explicit batch.",
+      batch, tensor.getName(), to_string(largest));
+}
+
 void Lowering::add_output(const ITensor& tensor) {
   const Tensor x = value(tensor);
+  if (batch_ != KILN_NO_TENSOR) require_batch_axis(tensor);
   op.start_layer(tensor.getName());
   const DType dtype = is_scaled(tensor)        ? KILN_F32
                       : tensor.record.has_type ? to_kiln(tensor.getType())

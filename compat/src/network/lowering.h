@@ -38,6 +38,7 @@ class Lowering {
 
  private:
   void add_input(const ITensor& input, const std::vector<ShapeRange>& ranges);
+  void require_batch_axis(const ITensor& tensor);
   void lower_with_sources(const ILayer& target);
   Tensors lower(const ILayer& layer);
   Tensors lower_defined(Call call);

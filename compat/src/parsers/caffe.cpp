@@ -72,7 +72,7 @@ class CaffeParser final : public nvcaffeparser1::ICaffeParser, nvcaffeparser1::I
   nvcaffeparser1::IBinaryProtoBlob* parseBinaryProto(const char* path) noexcept override {
     return guarded(reporter(), [&] {
       try {
-        return new Blob(read_file(required(path, "The blob's path")));
+        return std::make_unique<Blob>(read_file(required(path, "The blob's path"))).release();
       } catch (const protozero::exception&) {
         fail(KILN_INVALID_MODEL, "'{}' is cut short, or is no Caffe blob.", path);
       }
@@ -118,5 +118,6 @@ class CaffeParser final : public nvcaffeparser1::ICaffeParser, nvcaffeparser1::I
 }  // namespace kiln::tensorrt
 
 nvcaffeparser1::ICaffeParser* KILN_TENSORRT_ENTRY(create_caffe_parser)() noexcept {
-  return new kiln::tensorrt::CaffeParser;
+  using namespace kiln::tensorrt;
+  return created<CaffeParser>(global_reporter());
 }

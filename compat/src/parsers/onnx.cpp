@@ -81,5 +81,6 @@ class OnnxParser final : public nvonnxparser::IParser {
 
 nvonnxparser::IParser* KILN_TENSORRT_ENTRY(create_onnx_parser)(nvinfer1::INetworkDefinition* network,
                                                                nvinfer1::ILogger* logger) noexcept {
-  return new kiln::tensorrt::OnnxParser(*network, logger);
+  using namespace kiln::tensorrt;
+  return created<OnnxParser>({logger, nullptr}, *network, logger);
 }

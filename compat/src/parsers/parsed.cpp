@@ -20,16 +20,39 @@ Model::Model(std::string_view bytes, const std::string& folder, const ImportOpti
          content().format);
 }
 
+Tensors ParsedLayer::add(Operators& op, const Tensors& inputs) const {
+  constexpr size_t kMostExtraOutputs = 64;  // Only a plugin knows how many it has.
+  Tensors results(source().outputs.count + kMostExtraOutputs);
+  const auto count = detail::get<size_t>(kiln_add_model_layer, op.network.get(), model->get(), index,
+                                         inputs.data(), results.data(), results.size());
+  results.resize(std::min(count, results.size()));
+  return results;
+}
+
+// Models are mostly written for a batch of 1, and TensorRT reshapes each item of an implicit batch that way.
+std::optional<Tensor> ParsedLayer::reshape_each_item(const Call& call) const {
+  Operators& op = call.op;
+  if (call.batch_axes() == 0 || call.inputs.size() != 1 || std::string_view(source().type) != "Reshape" ||
+      op.shape(call[0]).at(0) != -1)
+    return std::nullopt;
+  Shape shape;
+  try {
+    shape = op.shape(add(op, {op("Slice", {call[0], op.ints({0}), op.ints({1})})})[0]);
+  } catch (const Error&) {
+    return std::nullopt;  // It may be written for the whole batch.
+  }
+  if (shape.empty() || shape[0] != 1) return std::nullopt;
+  shape[0] = 0;
+  return op.reshape(call[0], shape);
+}
+
 Tensors ParsedLayer::lower(Call call) const {
   Operators& op = call.op;
   for (size_t i = 0; i < input_types.size(); ++i) {
     if (const std::optional<DType> dtype = input_types[i]) call.inputs[i] = op.cast(call[i], *dtype);
   }
-  constexpr size_t kMostExtraOutputs = 64;  // Only a plugin knows how many it has.
-  Tensors results(source().outputs.count + kMostExtraOutputs);
-  const auto count = detail::get<size_t>(kiln_add_model_layer, op.network.get(), model->get(), index,
-                                         call.inputs.data(), results.data(), results.size());
-  results.resize(std::min(count, results.size()));
+  if (const std::optional<Tensor> reshaped = reshape_each_item(call)) return {*reshaped};
+  Tensors results = add(op, call.inputs);
   // TensorRT's Caffe parser keeps the two axes of size 1.
   const bool is_caffe = std::string_view(model->content().format) == "caffe";
   if (is_caffe && call.layer.getType() == LayerType::kFULLY_CONNECTED && op.rank(results[0]) == 2)

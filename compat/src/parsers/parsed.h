@@ -22,6 +22,8 @@ inline std::span<const int32_t> items(const kiln_model_list& list) { return {lis
 
 struct ParsedLayer {
   Tensors lower(Call call) const;
+  Tensors add(Operators& op, const Tensors& inputs) const;
+  std::optional<Tensor> reshape_each_item(const Call& call) const;
   const kiln_model_layer& source() const { return model->layers()[index]; }
 
   std::shared_ptr<const Model> model;

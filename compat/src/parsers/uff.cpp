@@ -63,7 +63,7 @@ class UffParser final : public nvuffparser::IUffParser {
       const kiln_shape& declared = model.tensors()[find_node(model, input.name, "input")].shape;
       if (input.shape.size() < 3 || (declared.rank >= 0 && declared.rank < 4)) continue;
       Shape channels_last = input.shape;
-      std::ranges::rotate(channels_last, channels_last.begin() + 1);
+      std::rotate(channels_last.begin(), channels_last.begin() + 1, channels_last.end());
       const bool is_as_declared = declared.rank > 0 && channels_last != input.shape &&
                                   Shape(declared.dims + 1, declared.dims + declared.rank) == input.shape;
       const bool this_moves = input.order == UffInputOrder::kNCHW && !is_as_declared;
@@ -118,5 +118,6 @@ class UffParser final : public nvuffparser::IUffParser {
 }  // namespace kiln::tensorrt
 
 nvuffparser::IUffParser* KILN_TENSORRT_ENTRY(create_uff_parser)() noexcept {
-  return new kiln::tensorrt::UffParser;
+  using namespace kiln::tensorrt;
+  return created<UffParser>(global_reporter());
 }

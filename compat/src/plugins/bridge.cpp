@@ -1,5 +1,6 @@
 #include "plugins/bridge.h"
 
+#include <kiln/plugin.hpp>
 #include <map>
 #include <mutex>
 #include <random>
@@ -77,24 +78,11 @@ std::unique_ptr<Adapter> restore(const PluginName& name, std::string_view state)
                      "deserializePlugin"));
 }
 
-template <class Body>
-int shielded(kiln_plugin_host* host, Body body) noexcept {
-  try {
-    body();
-    return 0;
-  } catch (const std::exception& error) {
-    host->fail(host, error.what());
-  } catch (...) {
-    host->fail(host, "It threw something that is no std::exception.");
-  }
-  return 1;
-}
-
 // Calls `body(adapter, operands)`.
 template <class Body>
 int with_operands(kiln_plugin_host* host, void* instance, const kiln_plugin_call* call, Body body) noexcept {
   Adapter& adapter = *static_cast<Adapter*>(instance);
-  return shielded(host, [&] { body(adapter, Operands(*call, !adapter.sees_batch_axis())); });
+  return plugins::guarded(host, [&] { body(adapter, Operands(*call, !adapter.sees_batch_axis())); });
 }
 
 kiln_plugin_type table_for(const PluginName& name) {
@@ -106,25 +94,25 @@ kiln_plugin_type table_for(const PluginName& name) {
   type.user = const_cast<PluginName*>(&name);
   type.create = [](kiln_plugin_host* host, void* user, const kiln_plugin_attribute* attributes, int32_t count,
                    void** instance) {
-    return shielded(host, [&] {
+    return plugins::guarded(host, [&] {
       *instance = create(*static_cast<PluginName*>(user), std::span(attributes, count)).release();
     });
   };
   type.deserialize = [](kiln_plugin_host* host, void* user, const void* data, size_t bytes, void** instance) {
-    return shielded(host, [&] {
+    return plugins::guarded(host, [&] {
       *instance = restore(*static_cast<PluginName*>(user), {static_cast<const char*>(data), bytes}).release();
     });
   };
   type.destroy = [](void* instance) { delete static_cast<Adapter*>(instance); };
   type.serialize = [](kiln_plugin_host* host, void* instance) {
-    return shielded(host, [&] {
+    return plugins::guarded(host, [&] {
       const std::string state = save(*static_cast<Adapter*>(instance));
       host->write(host, state.data(), state.size());
     });
   };
   type.describe_outputs = [](kiln_plugin_host* host, void* instance, const kiln_plugin_operand* inputs,
                              int32_t count) {
-    return shielded(host, [&] {
+    return plugins::guarded(host, [&] {
       Expressions sizes(*host);
       for (const kiln_plugin_operand& output :
            static_cast<Adapter*>(instance)->outputs(std::span(inputs, count), sizes))
@@ -132,7 +120,7 @@ kiln_plugin_type table_for(const PluginName& name) {
     });
   };
   type.list_combinations = [](kiln_plugin_host* host, void* instance, const kiln_plugin_call* call) {
-    return shielded(host, [&] {
+    return plugins::guarded(host, [&] {
       for (const auto& storages : list_combinations(*static_cast<Adapter*>(instance), *call))
         host->add_combination(host, storages.data(), static_cast<int32_t>(storages.size()));
     });

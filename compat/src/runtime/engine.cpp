@@ -39,7 +39,9 @@ class CudaEngine final : public ICudaEngine {
   IExecutionContext* createExecutionContext(ExecutionContextAllocationStrategy) noexcept override {
     return guarded(reporter(), [&] { return new_context(*this); });
   }
-  IEngineInspector* createEngineInspector() const noexcept override { return new Inspector(*this); }
+  IEngineInspector* createEngineInspector() const noexcept override {
+    return created<Inspector>(reporter(), *this);
+  }
 
   const char* getName() const noexcept override { return name_.c_str(); }
   int32_t getNbLayers() const noexcept override {
@@ -197,5 +199,6 @@ const std::shared_ptr<Loaded>& loaded_of(const ICudaEngine& engine) {
 }  // namespace kiln::tensorrt
 
 nvinfer1::IRuntime* KILN_TENSORRT_ENTRY(create_runtime)(nvinfer1::ILogger* logger) noexcept {
-  return new kiln::tensorrt::Runtime(logger);
+  using namespace kiln::tensorrt;
+  return created<Runtime>({logger, nullptr}, logger);
 }

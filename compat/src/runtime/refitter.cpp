@@ -105,5 +105,5 @@ class Refitter final : public IRefitter {
 nvinfer1::IRefitter* KILN_TENSORRT_ENTRY(create_refitter)(nvinfer1::ICudaEngine* engine,
                                                           nvinfer1::ILogger* logger) noexcept {
   using namespace kiln::tensorrt;
-  return guarded({logger, nullptr}, [&] { return new Refitter(*engine, logger); });
+  return created<Refitter>({logger, nullptr}, *engine, logger);
 }

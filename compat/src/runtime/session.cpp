@@ -53,7 +53,7 @@ std::vector<const char*> Session::inputs_without_shape() const {
 
 Shape Session::shape(size_t position) const {
   const Port& port = loaded->ports[position];
-  const Shape open = open_shape(port.info.shapes);
+  Shape open = open_shape(port.info.shapes);
   if (port.is_input || !inputs_without_shape().empty()) return slots[position].shape.value_or(open);
   try {
     return context_.output_shape(port.index);
