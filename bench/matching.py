@@ -108,6 +108,6 @@ def check_all(parser: argparse.ArgumentParser, names: Iterable[str], make: Maker
     options = parser.parse_args()
     if unknown := set(options.models) - set(known):
         parser.error(f"there is no model named {', '.join(sorted(unknown))}")
-    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("fork")) as pool:
         verdicts = list(pool.map(partial(matches, make, options), options.models))
     return 0 if all(verdicts) else 1
