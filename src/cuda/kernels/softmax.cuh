@@ -28,15 +28,24 @@ KILN_KERNEL(softmax) {
   });
   combine_across_team(largest, [](Value x, Value y) { return scalar_max(x, y); });
 
+  // The largest terms are 1. Counting them apart keeps a small logarithm exact.
+  Value ones[kWidth] = {};
   for_each_element(a, place.at[1], place.count, [&](Value(&values)[kWidth], Index) {
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) sums[i] += scalar_exp(values[i] - largest[i]);
+    for (int i = 0; i < kWidth; ++i) {
+      const Value shifted = values[i] - largest[i];
+      const bool is_one = kLog && shifted == 0;
+      ones[i] += is_one;
+      sums[i] += is_one ? 0 : scalar_exp(shifted);
+    }
   });
-  combine_across_team(sums, [](Value x, Value y) { return x + y; });
+  const auto add = [](Value x, Value y) { return x + y; };
+  combine_across_team(sums, add);
+  if constexpr (kLog) combine_across_team(ones, add);
   if (team_run() >= a.runs) return;
 
 #pragma unroll
-  for (Value& sum : sums) sum = kLog ? scalar_log(sum) : 1 / sum;
+  for (int i = 0; i < kWidth; ++i) sums[i] = kLog ? log1p(sums[i] + (ones[i] - 1)) : 1 / sums[i];
   for_each_element(a, place.at[1], place.count, [&](Value(&values)[kWidth], Index y_at) {
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) {
