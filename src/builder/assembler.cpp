@@ -2,6 +2,7 @@
 
 #include "builder/arena.h"
 #include "builder/step_report.h"
+#include "core/paging.h"
 
 namespace kiln {
 
@@ -9,7 +10,10 @@ const Tensor& DerivedConstants::get(const Tensor& source, const std::string& pac
                                     const std::function<Tensor()>& make) {
   auto key = std::make_tuple(static_cast<const void*>(source.bytes().data()), source.shape(), packing);
   auto found = entries_.find(key);
-  if (found == entries_.end()) found = entries_.emplace(std::move(key), Entry{source, make()}).first;
+  if (found == entries_.end()) {
+    found = entries_.emplace(std::move(key), Entry{source, make()}).first;
+    release_mapped_pages();
+  }
   return found->second.derived;
 }
 

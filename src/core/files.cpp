@@ -1,7 +1,6 @@
 #include "core/files.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -14,6 +13,7 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "core/paging.h"
 
 namespace kiln {
 namespace {
@@ -86,11 +86,7 @@ Bytes map_file(const std::string& path) {
   struct stat status {};
   if (!file.is_open() || ::fstat(file.number(), &status) != 0) fail_to("read", path);
   if (S_ISREG(status.st_mode) && status.st_size > 0) {
-    const auto size = static_cast<size_t>(status.st_size);
-    void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file.number(), 0);
-    if (start != MAP_FAILED) {
-      return {std::shared_ptr<void>(start, [size](void* mapping) { ::munmap(mapping, size); }), start, size};
-    }
+    if (const auto mapped = map_descriptor(file.number(), status.st_size)) return *mapped;
   }
   return read_to_end(file, path);
 }

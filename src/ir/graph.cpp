@@ -1,5 +1,7 @@
 #include "ir/graph.h"
 
+#include "core/paging.h"
+
 namespace kiln {
 
 Dim Graph::add_symbol(Symbol symbol) {
@@ -31,7 +33,7 @@ ValueId Graph::add_input(std::string name, TensorType type) {
 
 ValueId Graph::add_constant(Tensor tensor, std::string name) {
   const ValueId value = add_value({tensor.dtype(), to_shape(tensor.shape())}, std::move(name));
-  values[value].constant = std::move(tensor);
+  values[value].constant = paged_out(std::move(tensor));
   return value;
 }
 

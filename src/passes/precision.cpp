@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/paging.h"
 #include "ops/concat.h"
 #include "ops/plugin.h"
 #include "ops/pointwise.h"
@@ -75,7 +76,7 @@ class StorageChooser {
       if (!is_adjustable(graph_, id)) continue;
       Value& value = graph_.values[id];
       value.type.dtype = groups_.demand(id).value_or(preferred);
-      if (value.constant) value.constant = value.constant->converted(value.type.dtype);
+      if (value.constant) value.constant = paged_out(value.constant->converted(value.type.dtype));
     }
   }
 

@@ -1,0 +1,96 @@
+"""Measures the memory that it takes to build a model with gigabytes of weights in a side file.
+
+Flags that it does not know go to `kiln build`:
+    bench/large_model.py --target sm_90a --precision fp16
+"""
+
+from __future__ import annotations
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper
+
+ROWS = 16
+
+
+def write_model(folder: Path, layers: int, width: int, dtype: np.dtype[np.floating]) -> np.ndarray:
+    """Each layer has three products that merge, and one by transposed weights. Returns the answer to ones."""
+    random, element_type = np.random.default_rng(0), helper.np_dtype_to_tensor_dtype(dtype)
+    graph = helper.make_graph(
+        [], "large", [helper.make_tensor_value_info("x0", element_type, [ROWS, width])], []
+    )
+    x = np.ones((ROWS, width), np.float32)
+    with (folder / "weights.bin").open("wb") as side_file:
+
+        def weights(name: str) -> np.ndarray:
+            values = ((random.random((width, width), np.float32) - 0.5) / width**0.5).astype(dtype)
+            tensor = graph.initializer.add(
+                name=name, data_type=element_type, dims=values.shape, data_location=TensorProto.EXTERNAL
+            )
+            for key, value in {
+                "location": "weights.bin",
+                "offset": side_file.tell(),
+                "length": values.nbytes,
+            }.items():
+                tensor.external_data.add(key=key, value=str(value))
+            values.tofile(side_file)
+            return values
+
+        for i in range(layers):
+            graph.node.extend(
+                helper.make_node("MatMul", [f"x{i}", f"w{part}{i}"], [f"{part}{i}"]) for part in "qkv"
+            )
+            graph.node.append(helper.make_node("Max", [f"{part}{i}" for part in "qkv"], [f"m{i}"]))
+            graph.node.append(helper.make_node("Transpose", [f"wo{i}"], [f"t{i}"]))
+            graph.node.append(helper.make_node("MatMul", [f"m{i}", f"t{i}"], [f"o{i}"]))
+            graph.node.append(helper.make_node("Add", [f"x{i}", f"o{i}"], [f"x{i + 1}"]))
+            x = x + np.max([x @ weights(f"w{part}{i}") for part in "qkv"], 0) @ weights(f"wo{i}").T
+    graph.output.append(helper.make_empty_tensor_value_info(f"x{layers}"))
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)]), folder / "model.onnx")
+    return x
+
+
+def peak_bytes(command: list[str | Path]) -> int:
+    """The largest resident size of the command, mapped files included."""
+    _, status, usage = os.wait4(subprocess.Popen(command).pid, 0)
+    if status != 0:
+        sys.exit("The build failed.")
+    return usage.ru_maxrss * 1024
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("--kiln", default="build/bin/kiln")
+    parser.add_argument("--layers", type=int, default=36)
+    parser.add_argument("--width", type=int, default=2048)
+    parser.add_argument("--type", default="float32", choices=["float32", "float16"], help="of the weights")
+    parser.add_argument("--run", action="store_true", help="also run the engine, and compare it with NumPy")
+    options, build_flags = parser.parse_known_args()
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        want = write_model(folder, options.layers, options.width, np.dtype(options.type))
+        size, engine = (folder / "weights.bin").stat().st_size, folder / "model.engine"
+        peak = peak_bytes([options.kiln, "build", folder / "model.onnx", "-o", engine, *build_flags])
+        print(
+            f"Weights {size / 1e9:.2f} GB, peak memory {peak / 1e9:.2f} GB: {peak / size:.2f} times as much"
+        )
+        if options.run:
+            np.save(folder / "in.npy", np.ones_like(want, options.type))
+            subprocess.run(
+                [options.kiln, "run", engine, "-i", folder / "in.npy", "-o", folder / "out.npz"], check=True
+            )
+            (got,) = np.load(folder / "out.npz").values()
+            print(f"Relative error {np.linalg.norm(got - want) / np.linalg.norm(want):.1e}")
+
+
+if __name__ == "__main__":
+    main()
