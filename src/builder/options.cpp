@@ -6,6 +6,7 @@
 
 #include "builder/plugin_tactic.h"
 #include "builder/rearrange.h"
+#include "ir/control.h"
 #include "ops/concat.h"
 #include "passes/queries.h"
 
@@ -193,6 +194,7 @@ class OptionLister {
 
   std::vector<Contest*> contests_of(const Option& option) {
     const Node& node = graph_.nodes[option.first];
+    if (node.op.as<Store>() || node.op.as<Load>()) return {};  // Each is one copy at most, in any format.
     std::vector<Copy> copies;
     if (const auto* view = node.op.as<ops::View>()) {
       copies = copies_of(*view, node, option);

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "builder/rearrange.h"
-#include "ir/read_sizes.h"
+#include "ir/control.h"
 
 namespace kiln {
 namespace {
@@ -22,8 +22,10 @@ class Placer {
     int segment = 0;
     for (const Action& action : actions_) {
       for (const int slot : action.outputs) segments_[slot] = segment;
+      // What a variable is copied to must not lie in another, which is yet to be read.
+      if (action.kind == Action::Kind::copy) ++segment;
       if (action.kind != Action::Kind::kernel) continue;
-      if (action.problem.only<ReadSizes>()) ++segment;
+      if (is_for_runtime(action.problem.node().op)) ++segment;
       for (const int slot : action.inputs) kernels_[slot].push_back(&action);
       for (const int slot : action.outputs) kernels_[slot].push_back(&action);
     }
@@ -42,7 +44,8 @@ class Placer {
     for (const Action& action : actions_) {
       switch (action.kind) {
         case Action::Kind::kernel: jobs_.push_back(job_of(action)); break;
-        case Action::Kind::view: copy_view(action); break;
+        case Action::Kind::view:
+        case Action::Kind::copy: copy_view(action); break;
         case Action::Kind::concat: copy_concat(action); break;
         case Action::Kind::reblock: copy_blocks(action); break;
       }
@@ -177,7 +180,7 @@ class Placer {
   const std::vector<Symbol>& symbols_;
   Assembler& assembler_;
   std::vector<std::vector<const Action*>> kernels_;  // Those that touch each slot.
-  std::vector<int> segments_;  // How many ReadSizes nodes run before each slot is written.
+  std::vector<int> segments_;  // How many control steps and copies run before each slot is written.
   std::vector<Job> jobs_;
 };
 

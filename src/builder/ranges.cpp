@@ -5,7 +5,7 @@
 #include <map>
 #include <numeric>
 
-#include "ir/read_sizes.h"
+#include "ir/control.h"
 #include "ops/conv.h"
 #include "ops/dim_values.h"
 #include "ops/pad.h"
@@ -151,7 +151,7 @@ class Rebinder {
 
 std::vector<SubRange> divide_ranges(const Graph& graph) {
   const Dim load = load_of(graph);
-  if (load.is_constant() || !size_readings(graph).empty()) return {{graph.symbols}};
+  if (load.is_constant() || !effects(graph).empty()) return {{graph.symbols}};
   const std::map<int64_t, Ints> points = tuning_points(graph, load);
   std::vector<SubRange> ranges;
   int64_t below = -1;  // The greatest load of the sub-range before.

@@ -1,6 +1,7 @@
 #include "builder/schedule.h"
 
 #include "builder/rearrange.h"
+#include "ir/control.h"
 #include "ops/concat.h"
 
 namespace kiln {
@@ -15,6 +16,7 @@ class Scheduler {
       const auto& [stored, form] = ports.inputs[i];
       schedule_.inputs.push_back(open_port(graph_.inputs[i], form, Buffer::Kind::input, write(stored)));
     }
+    add_variables();
     for (const Option* option : route.options) add(*option);
     for (size_t i = 0; i < ports.outputs.size(); ++i) add_output(graph_.outputs[i], ports.outputs[i]);
     return std::move(schedule_);
@@ -35,13 +37,59 @@ class Scheduler {
     schedule_.outputs.push_back(open_port(output, port.form, Buffer::Kind::output, slot));
   }
 
+  // The part of its variable that a Store or a Load touches.
+  Layout variable_part(const Node& node) const {
+    const TensorType& type = graph_.type(node.outputs[0]);
+    Layout layout = dense_layout(compute_type(type.dtype), type.shape, Format::linear);
+    if (const auto* store = node.op.as<Store>()) layout.offset = store->offset;
+    return layout;
+  }
+
+  static int variable_of(const Op& op) {
+    return op.as<Store>() ? op.as<Store>()->variable : op.as<Load>() ? op.as<Load>()->variable : -1;
+  }
+
+  void add_variables() {
+    std::map<int, int64_t> sizes;
+    for (const Node& node : graph_.nodes) {
+      if (const int variable = variable_of(node.op); variable >= 0)
+        sizes[variable] = std::max(sizes[variable], extent_bytes(variable_part(node)).upper());
+    }
+    for (const auto& [variable, bytes] : sizes)
+      variables_[variable] = assembler_.add_buffer(Buffer::Kind::arena, {DType::u8, {bytes}, {1}});
+  }
+
+  void add_variable_access(const Node& node, const Option& option) {
+    const int part = static_cast<int>(schedule_.slots.size());
+    schedule_.slots.push_back({.layout = variable_part(node), .buffer = variables_.at(variable_of(node.op))});
+    Action action{.kind = Action::Kind::copy, .inputs = {part}, .outputs = {part}, .layers = node.layers};
+    if (const auto* store = node.op.as<Store>()) {
+      if (store->ends_block) action.kind = Action::Kind::view;
+      action.inputs = {read_only_operand(node, option)};
+    } else {
+      action.outputs = {write(option.outputs[0])};
+    }
+    schedule_.actions.push_back(std::move(action));
+  }
+
+  int read_only_operand(const Node& node, const Option& option) {
+    return read(option.inputs.empty() ? StoredValue{node.inputs[0]} : option.inputs[0]);
+  }
+
   void add(const Option& option) {
     const Node& node = graph_.nodes[option.first];
+    if (variable_of(node.op) >= 0) return add_variable_access(node, option);
+    // A reformat inside a block may never run, so later readers make their own.
+    if (node.op.as<BeginBlock>()) slots_before_blocks_.push_back(slots_);
+    if (node.op.as<EndBlock>()) {
+      slots_ = std::move(slots_before_blocks_.back());
+      slots_before_blocks_.pop_back();
+    }
     Action action{.layers = node.layers};
     if (const auto* view = node.op.as<ops::View>()) {
       action.kind = Action::Kind::view;
       action.view = *view;
-      action.inputs = {read(option.inputs.empty() ? StoredValue{node.inputs[0]} : option.inputs[0])};
+      action.inputs = {read_only_operand(node, option)};
     } else if (const auto* concat = node.op.as<ops::Concat>()) {
       action.kind = Action::Kind::concat;
       action.axis = concat->axis;
@@ -96,7 +144,9 @@ class Scheduler {
   Assembler& assembler_;
   Schedule schedule_;
   std::map<StoredValue, int> slots_;
+  std::vector<std::map<StoredValue, int>> slots_before_blocks_;
   std::map<ValueId, int> written_;
+  std::map<int, int> variables_;  // Their buffers.
 };
 
 }  // namespace

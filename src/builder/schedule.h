@@ -19,7 +19,8 @@ struct Slot {
 
 // A piece of work between slots.
 struct Action {
-  enum class Kind { kernel, view, concat, reblock };  // The last is a reformat to or from blocks of channels.
+  // A reblock is a reformat to or from blocks of channels, and a copy one whose slots never share memory.
+  enum class Kind { kernel, view, concat, reblock, copy };
   Kind kind = Kind::kernel;
   std::vector<int> inputs, outputs;
   Problem problem;  // Of a kernel; its inputs and outputs are the slots, in order.

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
+#include "builder/control_steps.h"
 #include "builder/output_check.h"
 #include "builder/plugin_tactic.h"
-#include "builder/size_reading.h"
 #include "builder/trial.h"
-#include "ir/read_sizes.h"
+#include "ir/control.h"
 
 namespace kiln {
 namespace {
@@ -72,7 +72,7 @@ Contest& Tuner::contest_for(Problem problem) {
   const auto [entry, is_new] = contests_.try_emplace(key);
   Contest& contest = entry->second;
   if (!is_new) return contest;
-  if (problem.only<ReadSizes>()) return contest = size_reading_contest(std::move(problem), key);
+  if (is_for_runtime(problem.node().op)) return contest = control_contest(std::move(problem), key);
   contest = problem.only<ops::Plugin>()
                 ? open_plugin_contest(std::move(problem), key, backend_.target, options_)
                 : open_contest(std::move(problem), key, backend_, options_);

@@ -6,7 +6,7 @@
 
 #include "builder/ranges.h"
 #include "builder/reporter.h"
-#include "ir/read_sizes.h"
+#include "ir/control.h"
 #include "plan/control.h"
 #include "plan/profiles.h"
 
@@ -98,7 +98,7 @@ using Tune = std::function<Plan(const Graph&)>;
 
 Plan tune_profiles(const Graph& graph, const std::vector<Profile>& profiles, bool divides, const Tune& tune) {
   // The bounds of sizes that depend on data hold for the whole graph, so it is not narrowed.
-  const std::optional<Plan> whole = size_readings(graph).empty() ? std::nullopt : std::optional(tune(graph));
+  const std::optional<Plan> whole = effects(graph).empty() ? std::nullopt : std::optional(tune(graph));
   Joiner joiner(graph);
   for (size_t i = 0; i < profiles.size(); ++i) {
     joiner.start_profile(profiles[i]);

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <numeric>
+#include <set>
 
 #include "compose/subgraph.h"
+#include "ir/control.h"
 #include "ir/evaluate.h"
-#include "ir/read_sizes.h"
 #include "ops/dim_values.h"
 #include "ops/plugin.h"
 #include "ops/pointwise.h"
@@ -44,6 +45,13 @@ void require_new_name(const std::vector<Terminal>& terminals, const std::string&
   if (name.empty()) fail(ErrorKind::invalid_model, "An {} has no name.", kind);
   if (std::ranges::find(terminals, name, &Terminal::name) != terminals.end()) {
     fail(ErrorKind::invalid_model, "Two {}s are named '{}'.", kind, name);
+  }
+}
+
+// So that no later choice of outputs finds the results of these nodes.
+void forget_names(Graph& graph, size_t first_node) {
+  for (const Node& node : std::span(graph.nodes).subspan(first_node)) {
+    for (const ValueId id : node.outputs) graph.values[id].name.clear();
   }
 }
 
@@ -155,7 +163,7 @@ ValueId Composer::fold_or_append(const Op& op, const std::vector<ValueId>& opera
   if (!is_static(result.shape) || op.as<ops::Plugin>()) return append(op, operands);
   const Ints shape = constants(result.shape);
   if (element_count(shape) == 0) return graph_.add_constant(Tensor(result.dtype, shape));
-  if (depends_on_symbols(op) || op.as<ReadSizes>()) return append(op, operands);
+  if (depends_on_symbols(op) || has_effect(op)) return append(op, operands);
   if (auto tensor = fold_constants(op, operands, result))
     return graph_.add_constant(std::move(*tensor), layer_);
 
@@ -221,6 +229,38 @@ ValueId Composer::append(const Op& op, const std::vector<ValueId>& operands) {
   return id;
 }
 
+Composer::Mark Composer::mark() const {
+  return {graph_.values.size(), graph_.nodes.size(), graph_.inputs.size(), graph_.symbols.size(),
+          graph_.constraints.list.size()};
+}
+
+void Composer::roll_back(const Mark& mark) {
+  forget_names(graph_, mark.nodes);
+  graph_.nodes.erase(graph_.nodes.begin() + static_cast<ptrdiff_t>(mark.nodes), graph_.nodes.end());
+  graph_.inputs.resize(mark.inputs);
+  graph_.symbols.resize(mark.symbols);
+  graph_.constraints.list.resize(mark.constraints);
+}
+
+void Composer::enclose(const Mark& mark, const Dim& condition, bool repeats) {
+  forget_names(graph_, mark.nodes);
+  std::set<ValueId> captured;
+  for (const Node& node : std::span(graph_.nodes).subspan(mark.nodes)) {
+    for (const ValueId id : node.inputs) {
+      if (id < mark.values && !graph_.constant(id) && !deferred_.contains(id)) captured.insert(id);
+    }
+  }
+  std::vector<Constraint>& rules = graph_.constraints.list;
+  append(
+      BeginBlock{
+          condition, repeats, {{rules.begin() + static_cast<ptrdiff_t>(mark.constraints), rules.end()}}},
+      {captured.begin(), captured.end()});
+  rules.resize(mark.constraints);
+  std::rotate(graph_.nodes.begin() + static_cast<ptrdiff_t>(mark.nodes), graph_.nodes.end() - 1,
+              graph_.nodes.end());
+  append(EndBlock{}, {});
+}
+
 void Composer::warn(std::string sentence) {
   if (std::ranges::find(warnings_, sentence) == warnings_.end()) warnings_.push_back(std::move(sentence));
 }
@@ -228,7 +268,7 @@ void Composer::warn(std::string sentence) {
 Graph Composer::finish() const {
   if (graph_.outputs.empty()) fail(ErrorKind::invalid_model, "The network has no outputs.");
   std::vector<Terminal> needed = graph_.outputs;
-  for (const ValueId reading : size_readings(graph_)) needed.push_back({{}, reading});
+  for (const ValueId effect : effects(graph_)) needed.push_back({{}, effect});
   Graph result = subgraph(graph_, graph_.inputs, needed);
   result.outputs.resize(graph_.outputs.size());
   result.symbols = graph_.symbols;

@@ -82,6 +82,16 @@ class Composer {
   // Adds a primitive op as it is, or its result where the operands are small constants or symbolic values.
   Expr node(const Op& op, const std::vector<Expr>& operands);
 
+  // How far the graph has come.
+  struct Mark {
+    size_t values = 0, nodes = 0, inputs = 0, symbols = 0, constraints = 0;
+  };
+  Mark mark() const;
+  // Removes what was added since, but for constants. Other Exprs from that time must not be used again.
+  void roll_back(const Mark& mark);
+  // Makes a block (ir/control.h) of the nodes and constraints that were added since.
+  void enclose(const Mark& mark, const Dim& condition, bool repeats);
+
   // Keeps each distinct sentence once.
   void warn(std::string sentence);
   const std::vector<std::string>& warnings() const { return warnings_; }

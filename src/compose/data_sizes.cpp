@@ -7,6 +7,7 @@
 #include "compose/rearrange.h"
 #include "compose/reductions.h"
 #include "compose/scatter.h"
+#include "compose/variables.h"
 #include "ir/read_sizes.h"
 
 namespace kiln::compose {
@@ -42,9 +43,7 @@ Shape read_sizes(Expr values, const std::vector<SizeBounds>& bounds) {
   Composer& composer = values.composer();
   ReadSizes op;
   for (const auto& [least, typical, most, meaning] : bounds) {
-    // Passes and the timing cache tell sizes apart by their names.
-    const std::string name = fmt::format("{}#{}", composer.layer(), composer.graph().symbols.size());
-    op.sizes.push_back(composer.add_symbol({name, least, typical, most}));
+    op.sizes.push_back(later_size(composer, least, typical, most));
     op.meanings.push_back(meaning);
   }
   composer.node(op, {reshape(cast(values, DType::i64), {std::ssize(bounds)})});
@@ -57,11 +56,14 @@ Dim read_count(Expr value, const Dim& most, std::string_view what) {
 }
 
 Expr nonzero_positions(Expr x) {
+  Composer& composer = x.composer();
   const Expr marks = cast(cast(flatten(x, 0, x.rank()), DType::boolean), DType::i64);
   const Dim count = read_count(sum(marks, {0}), marks.dim(0), "number of selected elements");
-  if (count == 0) return iota(x.composer(), 0);
+  if (count == 0) return iota(composer, 0);
   // The nth of them is the last element that has n before it.
-  return search_sorted(cumulate(marks, Reduction::sum, 0, true, false), count);
+  const Expr totals = cumulate(marks, Reduction::sum, 0, false, false);
+  return scatter_ascending(expand(composer.scalar(0, DType::i64), {count}), totals - marks,
+                           iota(composer, marks.dim(0)), Combine::replace);
 }
 
 Expr slice_between_values(Expr x, int64_t axis, Expr start, Expr end, int64_t step) {

@@ -1,13 +1,13 @@
 #include "compose/reductions.h"
 
 #include <algorithm>
-#include <bit>
 #include <cmath>
 #include <limits>
 
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
 #include "compose/rearrange.h"
+#include "ops/ordering.h"
 #include "ops/softmax.h"
 
 namespace kiln::compose {
@@ -53,26 +53,6 @@ Expr normalized_exponential(Expr x, int64_t axis, bool log) {
   return log ? shifted - log_one_plus(others) : exp(shifted) / (others + 1);
 }
 
-// Rows of keys with the positions that they came from, sorted by a bitonic network of elementwise steps.
-struct SortingRows {
-  Expr keys, origins;
-
-  // Cuts the rows into runs of [2, distance]. The halves are compared, the second one backwards if
-  // `mirrored`, and the larger of each pair goes to the first.
-  void exchange(int64_t distance, bool mirrored) {
-    const auto in_runs = [&](Expr rows) { return reshape_inferring(rows, {0, -1, 2, distance}, true); };
-    const auto partners = [&](Expr runs) {
-      return mirrored ? reverse(reverse(runs, 2), 3) : reverse(runs, 2);
-    };
-    const Expr key = in_runs(keys), origin = in_runs(origins);
-    const Expr other_key = partners(key), other_origin = partners(origin);
-    const Expr wins = less(other_key, key) | (equal(other_key, key) & less(origin, other_origin));
-    const Expr stays = equal(wins, equal(positions(key, 2), 0));
-    keys = where(stays, key, other_key);
-    origins = where(stays, origin, other_origin);
-  }
-};
-
 }  // namespace
 
 Expr reduce(Expr x, Reduction kind, const Ints& axes, bool keep_axes, bool last_index) {
@@ -91,42 +71,20 @@ Expr log_softmax(Expr x, int64_t axis) { return normalized_exponential(x, axis, 
 
 Expr cumulate(Expr x, Reduction kind, int64_t axis, bool exclusive, bool backwards) {
   KILN_ASSERT(kind == Reduction::sum || kind == Reduction::product);
-  const auto shifted = [&](int64_t by) {
-    return pad_axis(x, axis, backwards ? -by : by, backwards ? by : -by, neutral_value(kind, x.dtype()));
-  };
-  if (exclusive) x = shifted(1);
-  // After the step with distance d, each element has taken in the 2d that end at it.
-  for (int64_t distance = 1; distance < x.dim(axis).upper(); distance *= 2) {
-    x = kind == Reduction::sum ? x + shifted(distance) : x * shifted(distance);
-  }
-  return x;
+  if (backwards) x = reverse(x, axis);
+  if (exclusive) x = pad_axis(x, axis, 1, -1, neutral_value(kind, x.dtype()));
+  x = x.composer().node(ops::Cumulate{normalize_axis(axis, x.rank()), kind == Reduction::product}, {x});
+  return backwards ? reverse(x, axis) : x;
 }
 
 Expr top_positions(Expr x, int64_t axis, const Dim& k, bool largest) {
-  Composer& composer = x.composer();
-  const Dim size = x.dim(axis);
-  composer.constraints().require_at_least(size, k, "the axis' size and the number of elements to select");
-  if (k == 1) return reduce(x, largest ? Reduction::arg_max : Reduction::arg_min, {axis});
-
-  Expr keys = move_axis(x, axis, -1);
+  if (k == 1 && x.dim(axis).lower() > 0)
+    return reduce(x, largest ? Reduction::arg_max : Reduction::arg_min, {axis});
+  const Expr keys = move_axis(x, axis, -1);
   Shape shape = keys.shape();
-  keys = flatten(keys, 0, x.rank() - 1);
-  if (is_float(x.dtype()))
-    keys = where(apply(ScalarOp::is_nan, {keys}), neutral_value(Reduction::min, x.dtype()), keys);
-  if (!largest) keys = is_float(x.dtype()) ? -keys : ~keys;
-  const auto width = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(size.upper())));
-  keys = concat({keys, expand(composer.scalar(neutral_value(Reduction::max, x.dtype()), x.dtype()),
-                              {keys.dim(0), width - size})},
-                1);
-  keys = reshape(keys, {keys.dim(0), width});
-
-  SortingRows rows{keys, expand(cast(iota(composer, width), DType::i32), keys.shape())};
-  for (int64_t sorted = 1; sorted < width; sorted *= 2) {
-    for (int64_t distance = sorted; distance > 0; distance /= 2) rows.exchange(distance, distance == sorted);
-  }
   shape.back() = k;
-  const Expr best = slice(reshape(rows.origins, keys.shape()), 1, 0, k);
-  return move_axis(reshape(cast(best, DType::i64), shape), -1, axis);
+  const Expr best = x.composer().node(ops::Sort{k, largest}, {flatten(keys, 0, x.rank() - 1)});
+  return move_axis(reshape(best, shape), -1, axis);
 }
 
 }  // namespace kiln::compose

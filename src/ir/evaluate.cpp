@@ -1,6 +1,10 @@
 #include "ir/evaluate.h"
 
+#include <algorithm>
+#include <map>
+
 #include "core/dim_symbols.h"
+#include "ir/control.h"
 #include "ir/read_sizes.h"
 
 namespace kiln {
@@ -36,33 +40,132 @@ void check_inputs(const Graph& graph, std::span<const Tensor> inputs, SymbolValu
   }
 }
 
-// Sizes that are still to be read hold their typical values, so a constraint that mentions one must wait.
-void check_constraints(const Graph& graph, SymbolValues symbols, const std::vector<bool>& is_pending) {
-  Constraints settled = graph.constraints;
-  std::erase_if(settled.list, [&](const Constraint& rule) {
-    return mentions(rule.left, is_pending) || mentions(rule.right, is_pending);
-  });
-  settled.check(symbols);
-}
-
-std::vector<bool> symbols_to_read(const Graph& graph) {
-  std::vector<bool> is_read(graph.symbols.size());
-  for (const Node& node : graph.nodes) {
-    const auto* reading = node.op.as<ReadSizes>();
-    for (const Dim& size : reading ? reading->sizes : Shape{}) {
-      if (!size.is_constant()) is_read[size.symbol_index()] = true;
+std::vector<bool> symbols_given_later(const Graph& graph) {
+  std::vector<bool> is_pending(graph.symbols.size());
+  const auto note = [&](const Shape& sizes) {
+    for (const Dim& size : sizes) {
+      if (!size.is_constant()) is_pending[size.symbol_index()] = true;
     }
+  };
+  for (const Node& node : graph.nodes) {
+    if (const auto* reading = node.op.as<ReadSizes>()) note(reading->sizes);
+    if (const auto* setting = node.op.as<SetSizes>()) note(setting->sizes);
   }
-  return is_read;
+  return is_pending;
 }
 
-void learn_sizes(const Shape& sizes, const Ints& values, Ints& symbols, std::vector<bool>& is_pending) {
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    if (sizes[i].is_constant()) continue;
-    symbols[sizes[i].symbol_index()] = values[i];
-    is_pending[sizes[i].symbol_index()] = false;
+class Evaluator {
+ public:
+  Evaluator(const Graph& graph, std::span<const Tensor> inputs)
+      : graph_(graph),
+        partners_(block_partners(graph)),
+        symbols_(symbol_values(graph, inputs)),
+        is_pending_(symbols_given_later(graph)),
+        tensors_(graph.values.size()) {
+    check_inputs(graph, inputs, symbols_);
+    for (size_t i = 0; i < inputs.size(); ++i) tensors_[graph.inputs[i].value] = inputs[i];
   }
-}
+
+  std::vector<Tensor> run() && {
+    const Uses uses(graph_);
+    check_constraints();
+    for (int index = 0; index < graph_.nodes.size();) {
+      const Node& node = graph_.nodes[index];
+      const int next = with_context(describe(node), [&] { return step(index); });
+      for (const ValueId value : node.inputs) {
+        if (open_blocks_.empty() && uses.readers[value].back() == index && !uses.is_output[value])
+          tensors_[value] = Tensor();
+      }
+      index = next;
+    }
+    std::vector<Tensor> outputs;
+    for (const Terminal& output : graph_.outputs) outputs.push_back(read(output.value));
+    return outputs;
+  }
+
+ private:
+  Tensor read(ValueId value) const { return graph_.values[value].constant.value_or(tensors_[value]); }
+
+  // Returns the node to run next.
+  int step(int index) {
+    const Node& node = graph_.nodes[index];
+    if (const auto* block = node.op.as<BeginBlock>()) {
+      if (block->condition.evaluate(symbols_) <= 0) return partners_[index] + 1;
+      open_blocks_.push_back(block);
+      check_constraints();
+    } else if (node.op.as<EndBlock>()) {
+      const bool repeats = open_blocks_.back()->repeats;
+      open_blocks_.pop_back();
+      forget_sizes(partners_[index], index);
+      if (repeats) return partners_[index];
+    } else if (const auto* reading = node.op.as<ReadSizes>()) {
+      learn_sizes(reading->sizes, read(node.inputs[0]).to_ints(), reading->meanings);
+    } else if (const auto* setting = node.op.as<SetSizes>()) {
+      learn_sizes(setting->sizes, evaluate(setting->values, symbols_), setting->meanings);
+    } else if (const auto* store = node.op.as<Store>()) {
+      write_variable(*store, read(node.inputs[0]));
+    } else if (const auto* load = node.op.as<Load>()) {
+      tensors_[node.outputs[0]] = read_variable(*load).converted(graph_.type(node.outputs[0]).dtype);
+    } else {
+      std::vector<Tensor> operands;
+      for (const ValueId value : node.inputs) operands.push_back(read(value));
+      const std::vector<Tensor> results = evaluate(graph_, node, operands, symbols_);
+      for (size_t i = 0; i < results.size(); ++i) tensors_[node.outputs[i]] = results[i];
+    }
+    return index + 1;
+  }
+
+  void write_variable(const Store& store, const Tensor& operand) {
+    const Tensor wide = operand.converted(compute_type(operand.dtype()));
+    std::string& variable = variables_[store.variable];
+    variable.resize(store.offset.evaluate(symbols_) * size_of(wide.dtype()));
+    variable += wide.bytes().text();
+  }
+
+  Tensor read_variable(const Load& load) {
+    Tensor result(load.type.dtype, evaluate(load.type.shape, symbols_));
+    variables_[load.variable].copy(reinterpret_cast<char*>(result.mutable_data()), result.bytes().size());
+    return result;
+  }
+
+  void learn_sizes(const Shape& sizes, const Ints& values, const std::vector<std::string>& meanings) {
+    for (size_t i = 0; i < sizes.size(); ++i) {
+      if (values[i] < sizes[i].lower() || values[i] > sizes[i].upper()) {
+        fail(ErrorKind::invalid_argument, "{} is {}, outside its range of {} to {}.", meanings[i], values[i],
+             sizes[i].lower(), sizes[i].upper());
+      }
+      if (sizes[i].is_constant()) continue;
+      symbols_[sizes[i].symbol_index()] = values[i];
+      is_pending_[sizes[i].symbol_index()] = false;
+    }
+    check_constraints();
+  }
+
+  // So that the next turn's constraints wait for that turn's own sizes.
+  void forget_sizes(int begin, int end) {
+    const Graph block{.nodes = {graph_.nodes.begin() + begin, graph_.nodes.begin() + end},
+                      .symbols = graph_.symbols};
+    const std::vector<bool> is_inner = symbols_given_later(block);
+    for (size_t i = 0; i < is_inner.size(); ++i) is_pending_[i] = is_pending_[i] || is_inner[i];
+  }
+
+  // Sizes that are still to be given hold other values, so a constraint that mentions one must wait.
+  void check_constraints() const {
+    Constraints settled = open_blocks_.empty() ? graph_.constraints : open_blocks_.back()->needs;
+    std::erase_if(settled.list, [&](const Constraint& rule) {
+      return mentions(rule.left, is_pending_) || mentions(rule.right, is_pending_);
+    });
+    settled.check(symbols_);
+  }
+
+  const Graph& graph_;
+  const std::vector<int> partners_;
+  Ints symbols_;
+  std::vector<bool> is_pending_;
+  std::vector<Tensor> tensors_;
+  std::map<int, std::string> variables_;
+  std::vector<const BeginBlock*> open_blocks_;
+};
 
 }  // namespace
 
@@ -86,35 +189,9 @@ std::vector<Tensor> evaluate(const Graph& graph, std::span<const Tensor> inputs)
     fail(ErrorKind::invalid_argument, "The graph takes {} inputs, but {} were given.", graph.inputs.size(),
          inputs.size());
   }
-  Ints symbols = symbol_values(graph, inputs);
-  check_inputs(graph, inputs, symbols);
-  std::vector<bool> is_pending = symbols_to_read(graph);
-  check_constraints(graph, symbols, is_pending);
-
-  std::vector<Tensor> tensors(graph.values.size());
-  const auto read = [&](ValueId value) { return graph.values[value].constant.value_or(tensors[value]); };
-  for (size_t i = 0; i < inputs.size(); ++i) tensors[graph.inputs[i].value] = inputs[i];
-
-  const Uses uses(graph);
-  for (int index = 0; index < graph.nodes.size(); ++index) {
-    const Node& node = graph.nodes[index];
-    std::vector<Tensor> operands;
-    for (const ValueId value : node.inputs) operands.push_back(read(value));
-    const std::vector<Tensor> results =
-        with_context(describe(node), [&] { return evaluate(graph, node, operands, symbols); });
-    for (size_t i = 0; i < results.size(); ++i) tensors[node.outputs[i]] = results[i];
-    if (const auto* reading = node.op.as<ReadSizes>()) {
-      learn_sizes(reading->sizes, results[0].to_ints(), symbols, is_pending);
-      check_constraints(graph, symbols, is_pending);
-    }
-    for (const ValueId value : node.inputs) {
-      if (uses.readers[value].back() == index && !uses.is_output[value]) tensors[value] = Tensor();
-    }
-  }
-
-  std::vector<Tensor> outputs;
-  for (const Terminal& output : graph.outputs) outputs.push_back(read(output.value));
-  return outputs;
+  Graph ordered = graph;
+  hoist_shared_nodes(ordered);
+  return Evaluator(ordered, inputs).run();
 }
 
 }  // namespace kiln

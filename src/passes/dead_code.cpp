@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/read_sizes.h"
+#include "ir/control.h"
 #include "passes/passes.h"
 
 namespace kiln::passes {
@@ -11,7 +11,7 @@ void remove_dead_code(Graph& graph) {
     return std::ranges::any_of(node.outputs, [&](ValueId value) -> bool { return needed[value]; });
   };
   for (const Terminal& output : graph.outputs) needed[output.value] = true;
-  for (const ValueId reading : size_readings(graph)) needed[reading] = true;
+  for (const ValueId effect : effects(graph)) needed[effect] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (!is_needed(*node)) continue;
     for (const ValueId value : node->inputs) needed[value] = true;

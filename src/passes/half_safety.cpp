@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/paging.h"
+#include "ir/control.h"
 #include "ops/attention.h"
 #include "ops/concat.h"
 #include "ops/normalize.h"
+#include "ops/ordering.h"
 #include "ops/pad.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
@@ -26,6 +29,7 @@ double largest_finite(const Tensor& tensor) {
   for (const float value : floats.values<float>()) {
     if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
   }
+  release_mapped_pages();
   return largest;
 }
 
@@ -130,12 +134,14 @@ class Analysis {
       const Range scale = ranges_[node.inputs[1]], shift = ranges_[node.inputs[2]];
       return {std::max(scale == Range::tiny ? scale : std::max(scale, Range::ordinary), shift)};
     }
-    Estimate estimate{Range::constant};
+    if (node.op.as<Load>()) needs_f32 = true;  // Later turns of a loop may store what earlier ones did not.
+    Estimate estimate{node.op.as<Load>() ? Range::ordinary : Range::constant};
     for (const ValueId value : node.inputs) {
       if (is_float(graph_.type(value).dtype)) estimate.range = std::max(estimate.range, ranges_[value]);
     }
     if (const auto* pad = node.op.as<ops::Pad>(); pad && range_of_constant(pad->value) == Range::unbounded)
       return {Range::unbounded};
+    if (node.op.as<ops::Cumulate>()) return {Range::unbounded};
     const auto* reduce = node.op.as<ops::Reduce>();
     if (reduce && reduce->kind == ops::Reduce::Kind::product) return {Range::unbounded};
     if (reduce && reduce->kind == ops::Reduce::Kind::sum) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "ir/control.h"
 #include "ir/evaluate.h"
-#include "ir/read_sizes.h"
 #include "ops/plugin.h"
 #include "passes/passes.h"
 #include "passes/queries.h"
@@ -85,7 +85,7 @@ bool Rewriter::sweep(const std::vector<Rule>& rules) {
   for (Node& node : graph_.nodes) {
     for (ValueId& value : node.inputs) value = current(value);
     const auto applies = [&](const Rule& rule) { return try_rule(rule, node); };
-    if (node.outputs.size() == 1 && !node.op.as<ReadSizes>() && std::ranges::any_of(rules, applies)) {
+    if (node.outputs.size() == 1 && !has_effect(node.op) && std::ranges::any_of(rules, applies)) {
       changed = true;
     } else {
       append(std::move(node));

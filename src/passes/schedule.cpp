@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "ir/read_sizes.h"
+#include "ir/control.h"
 #include "passes/passes.h"
 
 namespace kiln::passes {
@@ -32,9 +32,9 @@ void schedule(Graph& graph) {
     if (uses.producer[output->value] >= 0) stack.push_back({uses.producer[output->value], false});
   }
   // These go first, since any other node may need the sizes that they give.
-  const std::vector<ValueId> readings = size_readings(graph);
-  for (auto reading = readings.rbegin(); reading != readings.rend(); ++reading)
-    stack.push_back({uses.producer[*reading], false});
+  const std::vector<ValueId> ordered = effects(graph);
+  for (auto effect = ordered.rbegin(); effect != ordered.rend(); ++effect)
+    stack.push_back({uses.producer[*effect], false});
   std::vector<bool> placed(graph.nodes.size());
   std::vector<Node> order;
   while (!stack.empty()) {
@@ -53,6 +53,10 @@ void schedule(Graph& graph) {
     }
   }
   graph.nodes = std::move(order);
+  hoist_shared_nodes(graph);
+  for (Node& node : graph.nodes) {
+    if (node.op.as<BeginBlock>() || node.op.as<Load>()) node.inputs.clear();
+  }
 }
 
 }  // namespace kiln::passes

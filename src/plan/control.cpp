@@ -6,12 +6,13 @@
 #include <utility>
 
 #include "core/dim_symbols.h"
+#include "plan/control_steps.h"
 #include "plan/profiles.h"
 
 namespace kiln {
 namespace {
 
-constexpr std::string_view kReadSizes = "read_sizes", kVariant = "variant";
+constexpr std::string_view kVariant = "variant";
 
 // Which symbols have their values, at some point of a run.
 class KnownSymbols {
@@ -23,15 +24,18 @@ class KnownSymbols {
         if (dim.symbol_index() >= 0) is_pending_[dim.symbol_index()] = false;
       }
     }
+    is_assignable_ = is_pending_;
   }
 
   bool settle(const Shape& shape) const {
     return std::ranges::none_of(shape, [&](const Dim& dim) { return mentions(dim, is_pending_); });
   }
 
-  void learn(const Dim& size) {
+  // A size may be set in several places, but read in one alone.
+  void learn(const Dim& size, Control control) {
     if (size.is_constant()) return;
-    if (size.symbol_index() < 0 || !is_pending_[size.symbol_index()])
+    const std::vector<bool>& is_open = control == Control::set_sizes ? is_assignable_ : is_pending_;
+    if (size.symbol_index() < 0 || !is_open[size.symbol_index()])
       fail(ErrorKind::invalid_engine, "The size '{}' cannot be read from a tensor.", to_string(size));
     is_pending_[size.symbol_index()] = false;
   }
@@ -45,20 +49,8 @@ class KnownSymbols {
 
  private:
   const std::vector<Symbol>& symbols_;
-  std::vector<bool> is_pending_;
+  std::vector<bool> is_pending_, is_assignable_;
 };
-
-void check_reading(const Step& step) {
-  const auto holds_one_size = [](const Attribute& attribute) { return attribute.integers.size() == 1; };
-  if (step.reads.size() == 1 && std::ranges::all_of(step.attributes, holds_one_size)) {
-    const Layout& layout = step.reads[0].layout;
-    if (layout.dtype == DType::i64 && layout.shape == Shape{std::ssize(step.attributes)} &&
-        layout.strides == Shape{1}) {
-      return;
-    }
-  }
-  fail(ErrorKind::invalid_engine, "A step that reads sizes needs one dense i64 value for each.");
-}
 
 Variant read_variant(const Plan& plan, const Step& step) {
   const std::vector<Attribute>& given = step.attributes;
@@ -90,6 +82,7 @@ void take_steps(const Plan& whole, std::span<const Step> steps, Plan& part) {
 void add_segments(const Plan& plan, std::span<const Step> steps, Variant& variant) {
   KnownSymbols known(plan);
   std::vector<Constraint> unchecked = plan.constraints.list;
+  std::vector<Control> controls;
   for (auto first = steps.begin();;) {
     Segment& segment = variant.segments.emplace_back();
     Plan& part = segment.plan = {.target = plan.target,
@@ -109,25 +102,25 @@ void add_segments(const Plan& plan, std::span<const Step> steps, Variant& varian
 
     const auto last = std::find_if(first, steps.end(), is_control);
     take_steps(plan, {first, last}, part);
-    if (last == steps.end()) return known.require_all();
-    check_reading(*last);
-    for (const Attribute& size : last->attributes) known.learn(size.integers[0]);
-    segment.reading = *last;
+    if (last == steps.end()) break;
+    check_control_step(*last);
+    const Control control = controls.emplace_back(control_of(*last));
+    if (control == Control::read_sizes || control == Control::set_sizes) {
+      for (const Attribute& size : last->attributes) known.learn(size.integers[0], control);
+    } else if (control != Control::end) {
+      std::ranges::move(needs_of(*last), std::back_inserter(unchecked));
+    }
+    segment.control = *last;
     first = last + 1;
   }
+  known.require_all();
+  variant.partners = pair_blocks(controls);
 }
 
 }  // namespace
 
 bool is_control(const Step& step) {
-  return step.kernel == kReadSizes || step.kernel == kVariant || starts_profile(step);
-}
-
-Step read_sizes_step(BufferView values, const Shape& sizes, const std::vector<std::string>& meanings) {
-  values.layout.strides = {1};  // That of a single value may be anything.
-  Step step{.kernel = std::string(kReadSizes), .reads = {std::move(values)}};
-  for (size_t i = 0; i < sizes.size(); ++i) step.attributes.push_back({meanings[i], {sizes[i]}});
-  return step;
+  return control_of(step) != Control::none || step.kernel == kVariant || starts_profile(step);
 }
 
 Step variant_step(const Shape& conditions, const Ints& typical) {

@@ -11,10 +11,6 @@ namespace kiln {
 
 bool is_control(const Step& step);
 
-// Waits for the steps before it, then reads adjacent i64 values, one for each of `sizes`. A bare symbol takes
-// its value, and a constant must equal it. `meanings` name the values in messages.
-Step read_sizes_step(BufferView values, const Shape& sizes, const std::vector<std::string>& meanings);
-
 // Starts one of several lists of steps that compute the same outputs. The first whose `conditions` are all
 // at least 0 is run. `typical` holds the symbols' values that it was tuned at.
 Step variant_step(const Shape& conditions, const Ints& typical);
@@ -24,7 +20,7 @@ struct Segment {
   // With all the buffers. Its outputs are those whose shapes are known by then, and its constraints those
   // that no earlier segment could check.
   Plan plan;
-  std::optional<Step> reading;  // The read_sizes step that ends it, unless it is the last.
+  std::optional<Step> control;  // The step that ends it, unless it is the last.
 };
 
 struct Variant {
@@ -32,12 +28,13 @@ struct Variant {
   Ints typical;
   std::vector<Segment> segments;
   int profile = 0;
+  std::vector<int> partners;  // pair_blocks of the segments' control steps.
 
   bool suits(SymbolValues symbols) const;
 };
 
 // A plan without control steps is one variant of one segment. Its steps' indices must be valid.
-// Throws `invalid_engine` if a control step is malformed, or a symbol gets no value or two.
+// Throws `invalid_engine` if a control step is malformed, or a symbol gets no value.
 std::vector<Variant> split_plan(const Plan& plan);
 
 // True if the inputs' shapes alone do not settle it.

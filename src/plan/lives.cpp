@@ -2,7 +2,27 @@
 
 #include <algorithm>
 
+#include "plan/control_steps.h"
+
 namespace kiln {
+namespace {
+
+// What enters or leaves a loop must last through all of its turns.
+void extend_over_loops(const Plan& plan, std::vector<Life>& lives) {
+  std::vector<Control> controls;
+  for (const Step& step : plan.steps) controls.push_back(control_of(step));
+  const std::vector<int> partners = pair_blocks(controls);
+  for (int begin = 0; begin < controls.size(); ++begin) {
+    if (controls[begin] != Control::begin_loop) continue;
+    const Life loop{begin, partners[begin]};
+    for (Life& life : lives) {
+      if (life.overlaps(loop) && (life.first_step < loop.first_step || life.last_step > loop.last_step))
+        life = {std::min(life.first_step, loop.first_step), std::max(life.last_step, loop.last_step)};
+    }
+  }
+}
+
+}  // namespace
 
 std::vector<Life> buffer_lives(const Plan& plan, const std::vector<int>& companions) {
   std::vector<Life> lives(plan.buffers.size());
@@ -15,6 +35,7 @@ std::vector<Life> buffer_lives(const Plan& plan, const std::vector<int>& compani
       }
     }
   }
+  extend_over_loops(plan, lives);
   return lives;
 }
 

@@ -162,8 +162,8 @@ void validate_extents(const Plan& plan, SymbolValues symbols) {
 void validate_extents(const Segment& segment, SymbolValues symbols) {
   const Ints sizes = usable_bytes(segment.plan, symbols);
   validate_views(segment.plan, sizes, symbols);
-  if (!segment.reading) return;
-  for (const BufferView& view : segment.reading->reads) validate_extent(view, sizes[view.buffer], symbols);
+  if (!segment.control) return;
+  for (const BufferView& view : segment.control->reads) validate_extent(view, sizes[view.buffer], symbols);
 }
 
 void validate(const Plan& plan) {

@@ -6,6 +6,7 @@
 
 #include "builder/variants.h"
 #include "core/files.h"
+#include "ir/control.h"
 #include "ops/conv.h"
 #include "passes/exact_grids.h"
 #include "passes/pipeline.h"
@@ -169,7 +170,9 @@ bool Chooser::is_coded_input(ValueId value) const {
 
 std::set<ValueId> Chooser::quantizable_products(const PrecisionPlan& plan) const {
   std::set<ValueId> stems, others;
+  const std::vector<bool> observable = observable_values(graph_);
   for (const Node& node : graph_.nodes) {
+    if (!observable[node.outputs[0]]) continue;
     if (plan.nodes.contains(node.outputs[0]) || !is_quantizable(graph_, node, quantized_, plan)) continue;
     if (!passes::is_product(node.op) || !plan.grids.contains(node.inputs[0]))
       (is_stem(graph_, node) && !is_coded_input(node.inputs[0]) ? stems : others).insert(node.outputs[0]);

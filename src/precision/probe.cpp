@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/parallel.h"
+#include "ir/control.h"
 #include "passes/pipeline.h"
 #include "passes/queries.h"
 
@@ -90,7 +91,10 @@ std::vector<std::vector<ValueId>> in_affordable_runs(const Graph& graph, std::sp
 void observe(const Graph& graph, std::span<const ValueId> values, const Dataset& data,
              const Workshop& workshop, std::string_view phase,
              const std::function<void(ValueId, const Tensor&)>& body) {
-  const std::vector<std::vector<ValueId>> runs = in_affordable_runs(graph, values);
+  const std::vector<bool> observable = observable_values(graph);
+  std::vector<ValueId> watched(values.begin(), values.end());
+  std::erase_if(watched, [&](ValueId value) { return !observable[value]; });
+  const std::vector<std::vector<ValueId>> runs = in_affordable_runs(graph, watched);
   int64_t done = 0;
   for (const std::vector<ValueId>& run : runs) {
     Graph exposed = exposing(graph, run);

@@ -26,7 +26,7 @@ Graph exposing(Graph graph, std::span<const ValueId> values);
 std::vector<std::vector<ValueId>> in_affordable_runs(const Graph& graph, std::span<const ValueId> values);
 
 // Shows `body` each of the values, as f32, for each batch of the data. The graph is simplified, and is
-// computed in FP32.
+// computed in FP32. Values inside branches and loops are left out.
 void observe(const Graph& graph, std::span<const ValueId> values, const Dataset& data,
              const Workshop& workshop, std::string_view phase,
              const std::function<void(ValueId, const Tensor&)>& body);

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "ir/control.h"
 #include "ir/evaluate.h"
 #include "ops/arrays.h"
 #include "passes/pipeline.h"
@@ -57,7 +58,11 @@ std::vector<Comparison> compare_layers(const Graph& imported, const Request& req
   const CodedValues coded = lower(lowered, plan);
 
   std::vector<ValueId> results, stored;
+  std::vector<std::string> names;
+  const std::vector<bool> observable = observable_values(graph);
   for (const Node& node : graph.nodes) {
+    if (!observable[node.outputs[0]]) continue;
+    names.push_back(describe(node));
     const ValueId result = results.emplace_back(node.outputs[0]);
     stored.push_back(coded.contains(result) ? coded.at(result).codes : result);
   }
@@ -75,8 +80,7 @@ std::vector<Comparison> compare_layers(const Graph& imported, const Request& req
   std::vector<Comparison> comparisons;
   for (size_t i = 0; i < results.size(); ++i) {
     const Tensor got = coded.contains(results[i]) ? decoded(layers[i], coded.at(results[i]).grid) : layers[i];
-    comparisons.push_back(
-        {describe(graph.nodes[i]), layers[i].dtype(), Distance(got, wanted_layers[i]).relative()});
+    comparisons.push_back({names[i], layers[i].dtype(), Distance(got, wanted_layers[i]).relative()});
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
     comparisons.push_back({fmt::format("output '{}'", graph.outputs[i].name), outputs[i].dtype(),

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "plan/control_steps.h"
 #include "plan/validate.h"
 #include "runtime/input_shapes.h"
 
@@ -10,6 +11,24 @@ namespace kiln {
 namespace {
 
 constexpr size_t kRememberedShapes = 64;
+
+// The step's attributes name the sizes.
+void assign_sizes(const Step& step, const Ints& values, Ints& symbols) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    const Dim& size = step.attributes[i].integers[0];
+    if (values[i] < size.lower() || values[i] > size.upper()) {
+      fail(ErrorKind::invalid_argument, "{} is {}, but the engine was built for {}.", step.attributes[i].name,
+           values[i], range_text(size.lower(), size.upper()));
+    }
+    if (!size.is_constant()) symbols[size.symbol_index()] = values[i];
+  }
+}
+
+void set_sizes(const Step& step, Ints& symbols) {
+  Ints values;
+  for (const Attribute& size : step.attributes) values.push_back(size.integers[1].evaluate(symbols));
+  assign_sizes(step, values, symbols);
+}
 
 }  // namespace
 
@@ -46,29 +65,55 @@ void Execution::read_sizes(const Step& step, Binding& binding) const {
   Ints values(step.attributes.size());
   engine_.device().download(values.data(), start + view.layout.offset.evaluate(binding.symbols),
                             std::ssize(values) * size_of(DType::i64));
-  for (size_t i = 0; i < values.size(); ++i) {
-    const Dim& size = step.attributes[i].integers[0];
-    if (values[i] < size.lower() || values[i] > size.upper()) {
-      fail(ErrorKind::invalid_argument, "{} is {}, but the engine was built for {}.", step.attributes[i].name,
-           values[i], range_text(size.lower(), size.upper()));
-    }
-    if (!size.is_constant()) binding.symbols[size.symbol_index()] = values[i];
+  assign_sizes(step, values, binding.symbols);
+}
+
+size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
+  std::vector<Stage>& stages = variants_[selected_];
+  Stage& stage = stages[index];
+  const auto& [plan, step] = *stage.segment;
+  const Control control = step ? control_of(*step) : Control::none;
+  // A loop has several stages that only steer, which need no checks of memory.
+  if (plan.steps.empty() && step && step->reads.empty()) {
+    plan.constraints.check(binding.symbols);
+  } else {
+    stage.validate(binding.symbols);
   }
+  if (!plan.steps.empty()) stage.runner->enqueue(binding, stream);
+  ++stage.runs;
+  stage.latest_symbols = binding.symbols;
+
+  const std::vector<int>& partners = engine_.variants()[selected_].partners;
+  switch (control) {
+    case Control::read_sizes:
+      stage.runner->synchronize(stream);
+      read_sizes(*step, binding);
+      break;
+    case Control::set_sizes: set_sizes(*step, binding.symbols); break;
+    case Control::begin_branch:
+    case Control::begin_loop:
+      return (condition_of(*step).evaluate(binding.symbols) > 0 ? index : partners[index]) + 1;
+    case Control::end: {
+      const Step& begin = stages[partners[index]].segment->control.value();
+      const bool repeats =
+          control_of(begin) == Control::begin_loop && condition_of(begin).evaluate(binding.symbols) > 0;
+      return (repeats ? partners[index] : index) + 1;
+    }
+    case Control::none: break;
+  }
+  return index + 1;
 }
 
 void Execution::enqueue(const Binding& binding, void* stream) {
   std::vector<Stage>& stages = variants_[selected_];
   if (stages.size() == 1) return stages[0].runner->enqueue(binding, stream);
-  Binding current = binding;
-  for (Stage& stage : stages) {
-    stage.validate(current.symbols);
-    if (!stage.segment->plan.steps.empty()) stage.runner->enqueue(current, stream);
-    if (const std::optional<Step>& reading = stage.segment->reading) {
-      stage.runner->synchronize(stream);
-      read_sizes(*reading, current);
-    }
-  }
-  read_symbols_ = std::move(current.symbols);
+  run_stages(binding, stream);
+}
+
+void Execution::run_stages(Binding binding, void* stream) {
+  for (Stage& stage : variants_[selected_]) stage.runs = 0;
+  for (size_t index = 0; index < variants_[selected_].size();) index = run_stage(index, binding, stream);
+  read_symbols_ = std::move(binding.symbols);
 }
 
 std::vector<double> Execution::time(const Binding& binding, int samples) {
@@ -88,20 +133,25 @@ std::vector<double> Execution::time(const Binding& binding, int samples) {
 
 std::vector<StepProfile> Execution::profile(const Binding& binding, int samples) {
   const auto run_whole = [&] {
-    enqueue(binding, nullptr);
+    run_stages(binding, nullptr);
     synchronize(nullptr);
   };
   run_whole();
-  std::vector<Stage>& stages = variants_[selected_];
-  const Binding settled = {binding.buffers, stages.size() == 1 ? binding.symbols : read_symbols_};
   std::vector<StepProfile> profiles;
-  const auto add = [&](const Step& step, double microseconds) {
-    profiles.push_back({&step.report, microseconds, work_of(step.report, settled.symbols)});
-  };
-  for (Stage& stage : stages) {
-    const std::vector<double> times = stage.runner->time_steps(settled, samples);
-    for (size_t i = 0; i < times.size(); ++i) add(stage.segment->plan.steps[i], times[i]);
-    if (stage.segment->reading) add(*stage.segment->reading, 0);
+  for (const Stage& stage : variants_[selected_]) {
+    const auto& [plan, control] = *stage.segment;
+    // The last turn of a loop stands for them all, and a branch that is not taken costs nothing.
+    const auto runs = static_cast<double>(stage.runs);
+    const std::vector<double> times =
+        stage.runs > 0 ? stage.runner->time_steps({binding.buffers, stage.latest_symbols}, samples)
+                       : std::vector<double>(plan.steps.size());
+    for (size_t i = 0; i < times.size(); ++i) {
+      const StepReport& report = plan.steps[i].report;
+      const Work work = work_of(report, stage.runs > 0 ? stage.latest_symbols : read_symbols_);
+      profiles.push_back(
+          {&report, times[i] * runs, {work.flop * runs, work.bytes * runs, work.floor_microseconds * runs}});
+    }
+    if (control) profiles.push_back({&control->report});
   }
   run_whole();  // Partial runs may have spoiled the outputs.
   return profiles;

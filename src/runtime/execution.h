@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// Runs an engine for one caller: picks the variant for the inputs' sizes, and reads the sizes that depend on
-// data between its segments. Nothing runs before it is known to stay inside its buffers.
+// Runs an engine for one caller: picks the variant for the inputs' sizes, and carries out the control
+// steps between its segments. Nothing runs before it is known to stay inside its buffers.
 class Execution {
  public:
   explicit Execution(const Engine& engine);
@@ -31,10 +31,14 @@ class Execution {
     const Segment* segment = nullptr;
     std::unique_ptr<Runner> runner;
     std::vector<Ints> validated;  // Recent values, so that alternating between shapes stays cheap.
+    int64_t runs = 0;             // In the last run of the engine.
+    Ints latest_symbols;
 
     void validate(const Ints& symbols);
   };
 
+  void run_stages(Binding binding, void* stream);
+  size_t run_stage(size_t index, Binding& binding, void* stream);  // Returns the next.
   void read_sizes(const Step& step, Binding& binding) const;
 
   const Engine& engine_;

@@ -3,6 +3,7 @@
 #include "builder/building.h"
 #include "ir/read_sizes.h"
 #include "ops/concat.h"
+#include "plan/control_steps.h"
 #include "plan/validate.h"
 
 namespace kiln::test {
@@ -97,6 +98,9 @@ TEST_F(SizeReading, MalformedControlStepsAreRefused) {
               "A variant needs");
   EXPECT_SAYS(after([](Plan& plan, Place) { plan.steps.insert(plan.steps.begin(), variant_step({}, {7})); }),
               "outside the range");
+  EXPECT_SAYS(after([](Plan& plan, Place) { plan.steps.push_back(end_step()); }), "never began");
+  EXPECT_SAYS(after([](Plan& plan, Place) { plan.steps.push_back(begin_step(1, true, {})); }), "never ends");
+  EXPECT_SAYS(after([](Plan& plan, Place) { plan.steps.push_back({.kernel = "if"}); }), "needs a condition");
 }
 
 #undef EXPECT_SAYS

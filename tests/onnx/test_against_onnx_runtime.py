@@ -228,20 +228,6 @@ def test_programs(kiln, name):
     check(kiln, kiln.folder / "model.onnx", {"x": (2, 3)}, {"x": (3, 4)}, {"x": (4, 4)}, {"x": (5, 7)})
 
 
-def test_a_branch_that_the_shapes_rule_out_warns_and_gives_nan(kiln):
-    program = """
-        main (float[n] x, bool wide) => (float[?, ?] y)
-        <int64[2] by_two = {2, 2}, int64[2] by_three = {2, 3}> {
-            y = If(wide) <then_branch = a () => (float[?, ?] r) { r = Reshape(x, by_three) },
-                          else_branch = b () => (float[?, ?] s) { s = Reshape(x, by_two) }>
-        }"""
-    onnx.save(parser.parse_model(HEADER + program), kiln.folder / "model.onnx")
-    assert "gives NaN" in kiln("build", "model.onnx", "-o", "model.engine", "--shape", "x=4").stderr
-    x = np.arange(4, dtype=np.float32)
-    assert kiln.run("model.engine", {"x": x, "wide": False})["y"].tolist() == [[0, 1], [2, 3]]
-    assert np.isnan(kiln.run("model.engine", {"x": x, "wide": True})["y"]).all()
-
-
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float16, 1e-2), (np.float64, 1e-5)])
 def test_models_of_other_float_types_with_side_files(kiln, dtype, tolerance):
     def write(name, element_type, **options):

@@ -7,6 +7,7 @@
 #include "ops/gather.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
+#include "ops/ordering.h"
 #include "ops/pad.h"
 #include "ops/pointwise.h"
 #include "ops/pool.h"
@@ -138,6 +139,19 @@ Lowering lower(const ops::Suppress& op, const Problem& problem) {
           2 * elements_of(problem.input_layout(0))};
 }
 
+Lowering lower(const ops::Sort& op, const Problem& problem) {
+  return {"sort", {number("descending", op.descending)}, cycles_with(problem, 100)};
+}
+
+Lowering lower(const ops::Cumulate& op, const Problem& problem) {
+  return {
+      "cumulate", {number("axis", op.axis), number("multiplies", op.multiplies)}, cycles_with(problem, 4)};
+}
+
+Lowering lower(const ops::Scatter& op, const Problem& problem) {
+  return {"scatter", {number("merge", op.merge)}, moving_cycles(problem)};
+}
+
 Lowering lower(const ops::DimValues& op, const Problem&) { return {"integers", {{"values", op.values}}}; }
 
 template <class... Ops>
@@ -152,8 +166,8 @@ std::optional<Lowering> lower_one_of(const Problem& problem) {
 std::vector<Candidate> general_candidates(const Problem& problem, int threads) {
   std::optional<Lowering> found =
       lower_one_of<ops::Pointwise, ops::Conv, ops::MatMul, ops::Pool, ops::Reduce, ops::Softmax, ops::Resize,
-                   ops::Pad, ops::Gather, ops::Suppress, ops::DimValues, ops::Normalize, ops::Attention>(
-          problem);
+                   ops::Pad, ops::Gather, ops::Suppress, ops::DimValues, ops::Normalize, ops::Attention,
+                   ops::Sort, ops::Cumulate, ops::Scatter>(problem);
   if (!found) return {};
   Candidate candidate = describe_candidate(problem, found->unit, "", "any", found->cycles, threads);
   candidate.emit = [lowering = std::move(*found)](Emitter& emitter) {

@@ -1,7 +1,9 @@
 #include "import/onnx/call.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "compose/rearrange.h"
 #include "import/onnx/frame.h"
 
 namespace kiln::onnx {
@@ -35,6 +37,24 @@ Item Item::sequence_of(std::vector<Expr> elements) {
   return item;
 }
 
+Item Item::stack_of(Expr stacked) {
+  Item item;
+  item.stacked = stacked;
+  return item;
+}
+
+Expr Item::as_stack(compose::Composer& composer) const {
+  if (!sequence) return stacked;
+  if (sequence->empty()) return composer.constant(Tensor());
+  for (const Expr element : *sequence) {
+    if (element.shape() == sequence->front().shape()) continue;
+    fail(ErrorKind::unsupported,
+         "A sequence whose length or positions vary needs tensors of one shape, but it has {} and {}.",
+         to_string(sequence->front().shape()), to_string(element.shape()));
+  }
+  return compose::stack(*sequence, 0);
+}
+
 compose::Composer& Call::composer() const { return frame_.translation().composer; }
 int64_t Call::opset() const { return frame_.opset(); }
 
@@ -46,7 +66,7 @@ Expr Call::operator[](size_t index) const {
 
 Expr Call::optional(size_t index) const {
   if (index >= inputs_.size()) return {};
-  if (inputs_[index].sequence)
+  if (inputs_[index].is_sequence())
     fail(ErrorKind::invalid_model, "Input {} must be a tensor, not a sequence.", index);
   return inputs_[index].tensor;
 }
@@ -57,10 +77,14 @@ std::vector<Expr> Call::tensors(size_t first) const {
   return all;
 }
 
-std::vector<Expr> Call::sequence(size_t index) const {
-  const auto elements = index < inputs_.size() ? inputs_[index].sequence : std::nullopt;
-  if (!elements) fail(ErrorKind::invalid_model, "Input {} must be a sequence.", index);
-  return *elements;
+const Item& Call::sequence(size_t index) const {
+  if (index >= inputs_.size() || !inputs_[index].is_sequence())
+    fail(ErrorKind::invalid_model, "Input {} must be a sequence.", index);
+  return inputs_[index];
+}
+
+std::optional<Tensor> Call::given_values(size_t index) const {
+  return frame_.translation().given.rely_on((*this)[index]);
 }
 
 Shape Call::sizes(size_t index, std::string_view what) const {
@@ -158,6 +182,35 @@ Items Call::run(std::string_view name, const Items& arguments) {
   const AttributeProto* attribute = find(name);
   if (!attribute || !attribute->graph) fail_attribute(name, "a graph");
   return frame_.run_subgraph(*attribute->graph, arguments);
+}
+
+std::optional<Items> Call::attempt(const std::function<Items()>& lower) {
+  Translation& translation = frame_.translation();
+  const compose::Composer::Mark start = composer().mark();
+  const std::string layer = composer().layer();
+  const auto surveyed = translation.surveyed;
+  // With none before it, a fault inside is thrown, and not taken to follow from a stand-in.
+  const Refusals earlier = std::exchange(translation.refusals, {});
+  const auto undo = [&] {
+    composer().roll_back(start);
+    composer().set_layer(layer);
+    translation.surveyed = surveyed;
+    translation.refusals = earlier;
+  };
+  try {
+    Items results = lower();
+    if (translation.refusals.empty()) {
+      translation.refusals = earlier;
+      return results;
+    }
+  } catch (const MissingValue&) {
+    // A refusal in it or before it explains that.
+  } catch (const Error&) {
+    undo();
+    throw;
+  }
+  undo();
+  return {};
 }
 
 void Call::refuse_unread_attributes() const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <initializer_list>
 #include <optional>
 #include <string_view>
@@ -16,9 +17,15 @@ using compose::Expr;
 struct Item {
   Item(Expr value = {}) : tensor(value) {}
   static Item sequence_of(std::vector<Expr> elements);
+  static Item stack_of(Expr stacked);
 
   Expr tensor;
   std::optional<std::vector<Expr>> sequence;
+  Expr stacked;  // A sequence whose length is not fixed. Its tensors have one shape, and lie along axis 0.
+
+  bool is_sequence() const { return sequence || stacked; }
+  // Of a sequence; an empty vector if it has no tensors. Throws `unsupported` if they differ in shape.
+  Expr as_stack(compose::Composer& composer) const;
 };
 using Items = std::vector<Item>;
 
@@ -44,7 +51,7 @@ class Call {
   Expr operator[](size_t index) const;  // Throws unless that input is a tensor.
   Expr optional(size_t index) const;    // Absent if it is omitted.
   std::vector<Expr> tensors(size_t first = 0) const;
-  std::vector<Expr> sequence(size_t index) const;
+  const Item& sequence(size_t index) const;  // Throws unless that input is one.
   size_t output_count() const { return node_.outputs.size(); }
   std::string output_name() const { return output_count() > 0 ? std::string(node_.outputs[0]) : ""; }
   bool wants(size_t output) const { return output < output_count() && !node_.outputs[output].empty(); }
@@ -74,6 +81,12 @@ class Call {
 
   // Lowers the subgraph in that attribute once more, and returns its outputs.
   Items run(std::string_view name, const Items& arguments);
+
+  // Returns what `lower` does, unless some node in it is refused. It then leaves no trace, as it does if it
+  // throws.
+  std::optional<Items> attempt(const std::function<Items()>& lower);
+  // The input's values, if the user has fixed those that it follows from. The engine then relies on them.
+  std::optional<Tensor> given_values(size_t index) const;
 
   void refuse_unread_attributes() const;
 

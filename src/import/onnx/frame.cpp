@@ -200,7 +200,7 @@ void Frame::survey(const NodeProto& node) {
 // Where the model declares the type of a refused node's output, the nodes after it can still be tried.
 std::optional<Item> Frame::stand_in(std::string_view name) const {
   const auto info = std::ranges::find(graph_.value_infos, name, &ValueInfoProto::name);
-  if (info == graph_.value_infos.end() || !info->dims) return {};
+  if (info == graph_.value_infos.end() || !info->dims || info->is_sequence) return {};
   Shape shape;
   for (const compose::DeclaredDim& dim : info->dims.value_or(std::vector<compose::DeclaredDim>{})) {
     if (dim.size < 0) return {};

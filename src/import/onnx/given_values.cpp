@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <set>
-#include <utility>
 
 #include "compose/data_sizes.h"
 #include "compose/elementwise.h"
 #include "compose/reductions.h"
 #include "compose/subgraph.h"
+#include "ir/control.h"
 #include "ir/evaluate.h"
 
 namespace kiln::onnx {
@@ -89,17 +89,25 @@ std::optional<Tensor> GivenValues::rely_on(Expr value) {
   });
   const auto is_open = [&](const Terminal& input) { return !fixed_.contains(input.name); };
   const auto varies = [&](const Node& node) {
-    return depends_on_symbols(node.op) || !is_static(part.type(node.outputs[0]).shape);
+    return depends_on_symbols(node.op) || has_effect(node.op) || !is_static(part.type(node.outputs[0]).shape);
   };
   if (std::ranges::any_of(part.inputs, is_open) || std::ranges::any_of(part.nodes, varies)) return {};
 
   std::vector<Tensor> operands;
   for (const Terminal& input : part.inputs) {
     Fixed& fixed = fixed_.at(input.name);
-    if (!std::exchange(fixed.is_checked, true)) check_in_each_run(fixed.input, input.name, fixed.values);
+    fixed.is_relied_on = true;
     operands.push_back(fixed.values);
   }
   return evaluate(part, operands)[0].converted(value.dtype());
+}
+
+void GivenValues::add_checks() const {
+  for (const auto& [name, fixed] : fixed_) {
+    if (!fixed.is_relied_on) continue;
+    fixed.input.composer().set_layer(name);
+    check_in_each_run(fixed.input, name, fixed.values);
+  }
 }
 
 }  // namespace kiln::onnx

@@ -19,11 +19,14 @@ class GivenValues {
   // The value's elements, if they follow from constants and from inputs that were given one set of values.
   std::optional<Tensor> rely_on(compose::Expr value);
 
+  // Makes each run check the values that were relied on.
+  void add_checks() const;
+
  private:
   struct Fixed {
     compose::Expr input;
     Tensor values;
-    bool is_checked = false;
+    bool is_relied_on = false;
   };
   std::map<std::string, Fixed> fixed_;
 };

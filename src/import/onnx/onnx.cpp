@@ -17,12 +17,12 @@ void bind_inputs(Frame& frame, const ImportOptions& options) {
     weights.insert(initializer.name);
 
   std::vector<compose::DeclaredInput> declared;
-  Names names;
+  std::vector<const ValueInfoProto*> infos;
   for (const ValueInfoProto& input : translation.model.graph.inputs) {
     if (weights.contains(input.name)) continue;
     try {
       declared.push_back({std::string(input.name), to_dtype(input.element_type), input.dims});
-      names.push_back(input.name);
+      infos.push_back(&input);
     } catch (const Error& error) {
       translation.refusals.add("input", input.name, error.what());
       frame.bind(input.name, std::nullopt);
@@ -32,7 +32,21 @@ void bind_inputs(Frame& frame, const ImportOptions& options) {
   }
   std::vector<Expr> values = compose::add_inputs(translation.composer, declared, shapes);
   if (translation.refusals.empty()) translation.given.apply(options.values, values);
-  for (size_t i = 0; i < values.size(); ++i) frame.bind(names[i], values[i]);
+  for (size_t i = 0; i < values.size(); ++i)
+    frame.bind(infos[i]->name, infos[i]->is_sequence ? Item::stack_of(values[i]) : values[i]);
+}
+
+void add_output(Translation& translation, const std::string& name, const Item& item) {
+  compose::Composer& composer = translation.composer;
+  composer.set_layer(name);
+  const std::vector<Expr> list = item.sequence.value_or(std::vector<Expr>());
+  if (std::ranges::any_of(list, [&](Expr element) { return element.shape() != list[0].shape(); })) {
+    for (size_t i = 0; i < list.size(); ++i) composer.output(fmt::format("{}.{}", name, i), list[i]);
+  } else if (item.tensor || item.is_sequence()) {
+    composer.output(name, item.tensor ? item.tensor : item.as_stack(composer));
+  } else {
+    translation.refusals.add("output", name, "An empty optional cannot be an output.");
+  }
 }
 
 void add_outputs(Frame& frame) {
@@ -41,12 +55,7 @@ void add_outputs(Frame& frame) {
   for (const ValueInfoProto& output : translation.model.graph.outputs) {
     if (!seen.insert(output.name).second) continue;
     try {
-      if (const Expr tensor = frame.read(output.name).tensor) {
-        translation.composer.output(std::string(output.name), tensor);
-      } else {
-        translation.refusals.add("output", output.name,
-                                 "Only tensors can be outputs, not sequences or empty optionals.");
-      }
+      add_output(translation, std::string(output.name), frame.read(output.name));
     } catch (const MissingValue&) {
       KILN_ASSERT(!translation.refusals.empty());
     }
@@ -76,6 +85,7 @@ void import_onnx(const Bytes& content, const std::string& folder, const ImportOp
   bind_inputs(frame, options);
   frame.lower_nodes();
   add_outputs(frame);
+  translation.given.add_checks();
   translation.refusals.throw_if_any("docs/operators.md");
 }
 

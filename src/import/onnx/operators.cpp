@@ -10,7 +10,7 @@ const std::vector<Family>& operator_families() {
       indexing_operators(),    reduction_operators(),     product_operators(),   window_operators(),
       resize_operators(),      normalization_operators(), sampling_operators(),  attention_operators(),
       recurrent_operators(),   control_operators(),       sequence_operators(),  quantization_operators(),
-      loss_operators(),        signal_operators(),        detection_operators(),
+      bit_operators(),         loss_operators(),          signal_operators(),    detection_operators(),
   };
   return families;
 }
@@ -31,8 +31,7 @@ const std::vector<Omission>& omitted_operators() {
       {"Text processing is not supported.",
        {"RegexFullMatch", "StringConcat", "StringNormalizer", "StringSplit", "TfIdfVectorizer"}},
       {"Images must be decoded before they reach the model.", {"ImageDecoder"}},
-      {"The operator is not implemented.",
-       {"BitCast", "DequantizePacked", "MelWeightMatrix", "Pack", "Unpack"}},
+      {"The operator is not implemented.", {"DequantizePacked"}},
   };
   return omissions;
 }

@@ -49,6 +49,7 @@ Family recurrent_operators();
 Family control_operators();
 Family sequence_operators();
 Family quantization_operators();
+Family bit_operators();
 Family loss_operators();
 Family signal_operators();
 Family detection_operators();

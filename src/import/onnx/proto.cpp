@@ -93,11 +93,15 @@ ValueInfoProto parse_value_info(std::string_view message) {
   ValueInfoProto info{find_field(message, 1).value_or("")};
   std::string_view type = find_field(message, 2).value_or("");
   if (const auto optional = find_field(type, 9)) type = find_field(*optional, 1).value_or("");
+  if (const auto sequence = find_field(type, 4)) {
+    type = find_field(*sequence, 1).value_or("");
+    info.is_sequence = true;
+  }
   const std::string_view tensor_type = find_field(type, 1).value_or("");
   for (WireReader reader(tensor_type); reader.next();) {
     if (reader.field() == 1) info.element_type = reader.integer();
     if (reader.field() != 2) continue;
-    auto& dims = info.dims.emplace();
+    auto& dims = info.dims.emplace(info.is_sequence ? 1 : 0);
     for (WireReader shape(reader.bytes()); shape.next();) {
       if (shape.field() == 1) dims.push_back(parse_dim(shape.bytes()));
     }

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "compose/control.h"
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
 #include "compose/products.h"
@@ -115,13 +116,10 @@ Expr rotary_embedding(Call& call) {
 
 // Each head keeps a matrix [key size, value size] of sums, which every token updates in turn.
 Items linear_attention(Call& call) {
-  constexpr int64_t kMaxTokens = 4096;
   call.ignore({"chunk_size"});
   const int rule = call.choice("update_rule", {"gated_delta", "gated", "delta", "linear"});
   const bool decays = rule < 2, corrects = rule % 2 == 0;
-  const int64_t length = call[0].dim(1).constant(), given_heads = call.integer("v_num_heads", 0);
-  if (length > kMaxTokens)
-    fail(ErrorKind::unsupported, "It is unrolled, and may take {} tokens at most.", kMaxTokens);
+  const int64_t given_heads = call.integer("v_num_heads", 0);
   const Dim heads = given_heads != 0 ? given_heads : call.integer("kv_num_heads");
   // [batch, heads, length, size]
   const auto by_head = [](Expr x, const Dim& count) {
@@ -135,17 +133,22 @@ Items linear_attention(Call& call) {
   Expr state =
       call.optional(3) ? cast(call[3], DType::f32) : expand(call.composer().scalar(0, DType::f32), shape);
 
-  std::vector<Expr> history = {slice(unsqueeze(state, {2}), 2, 0, 0)};
-  for (int64_t t = 0; t < length; ++t) {
+  const auto body = [&](const Dim& t, const Exprs& before) {
     const auto column = [&](Expr x) { return unsqueeze(pick(x, 2, t), {3}); };
-    Expr update = slice(value, 2, t, 1);
-    if (decays) state = state * exp(column(by_head(call[4], heads)));
+    Expr update = slice(value, 2, t, 1), next = before[0];
+    if (decays) next = next * exp(column(by_head(call[4], heads)));
     if (corrects)
-      update = column(by_head(call[5], call[5].dim(2))) * (update - matmul(slice(key, 2, t, 1), state));
-    state = state + column(key) * update;
-    history.push_back(unsqueeze(state, {2}));
+      update = column(by_head(call[5], call[5].dim(2))) * (update - matmul(slice(key, 2, t, 1), next));
+    next = next + column(key) * update;
+    return Turn{{next}, {next}};
+  };
+  Expr states = slice(unsqueeze(state, {2}), 2, 0, 0);
+  if (value.dim(2) != 0) {
+    const Exprs results =
+        repeat_or_unroll(call.composer(), {.turns = value.dim(2), .initial = {state}, .body = body});
+    state = results[0];
+    states = move_axis(results[1], 0, 2);
   }
-  const Expr states = concat(history, 2);
   const float scale = call.real("scale", 0);
   const Expr read = squeeze(matmul(unsqueeze(query, {3}), repeat_heads(states, query.dim(1))), {3});
   const Expr result = merge_heads_like(read * (scale != 0 ? scale : usual_scale(query)), call[0]);
@@ -159,7 +162,7 @@ Family attention_operators() {
   return {"Attention",
           {{"Attention", attention},
            {"RotaryEmbedding", rotary_embedding},
-           {"LinearAttention", linear_attention, "Unrolled: a fixed length of 4096 at most."}}};
+           {"LinearAttention", linear_attention, "It stores the state after every token."}}};
 }
 
 }  // namespace kiln::onnx

@@ -1,189 +1,168 @@
 #include <algorithm>
-#include <limits>
 
+#include "compose/data_sizes.h"
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
 #include "compose/rearrange.h"
 #include "import/onnx/operators.h"
+#include "import/onnx/operators/branch.h"
+#include "import/onnx/operators/carrying.h"
 
 namespace kiln::onnx {
 namespace {
 
 using namespace compose;
 
-constexpr int64_t kMaxTurns = 4096;
+// A short loop is written out, which lets passes fuse its turns. A longer one is too, if its body needs
+// constants.
+constexpr int64_t kShortLoop = 16, kMostUnrolledTurns = 4096;
 
-std::optional<bool> known_truth(Expr condition) {
-  const auto values = condition.known_values();
-  if (!values || values->size() != 1 || !values->front().is_constant()) return {};
-  return values->front() != 0;
-}
-
-Expr tensor_of(const Item& item) {
-  if (!item.tensor)
-    fail(ErrorKind::unsupported, "Where values are chosen or stacked at run time, they must be tensors.");
-  return item.tensor;
-}
-
-// Chooses at run time between results that have both been computed.
-Items select(Expr condition, const Items& if_true, const Items& if_false) {
-  if (if_true.size() != if_false.size())
-    fail(ErrorKind::invalid_model, "Its branches differ in their number of outputs.");
-  Items chosen;
-  for (size_t i = 0; i < if_true.size(); ++i) {
-    const Expr a = tensor_of(if_true[i]), b = tensor_of(if_false[i]);
-    if (a.shape() != b.shape()) {
-      fail(ErrorKind::unsupported,
-           "The shape of its result depends on a condition that is known only at run time.");
-    }
-    chosen.emplace_back(where(reshape(condition, {}), a, b));
-  }
-  return chosen;
-}
-
-struct Branch {
-  Items results;
-  std::optional<Error> error;  // Why it cannot run on inputs of these shapes.
+// A loop whose body takes the turn and the carried items, and returns the next ones and then the rows.
+struct ItemLoop {
+  Dim turns = Loop::kEndless, starts = 1;
+  bool may_stop = false;
+  Items initial;
+  std::function<Items(const Dim& turn, const Items& carried, Dim& goes_on)> body;
 };
 
-Branch try_branch(Call& call, std::string_view name) {
-  const Constraints before = call.composer().constraints();
-  try {
-    return {call.run(name, {})};
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::invalid_model) throw;
-    call.composer().constraints() = before;
-    return {{}, error};
+// Removes the rows from the results of a turn, and returns them.
+Exprs take_rows(Items& results, size_t carried) {
+  if (results.size() < carried)
+    fail(ErrorKind::invalid_model, "Its body has too few outputs to carry {} values.", carried);
+  Exprs rows;
+  for (const Item& row : std::span(results).subspan(carried)) {
+    if (!row.tensor) fail(ErrorKind::invalid_model, "The values that it stacks must be tensors.");
+    rows.push_back(row.tensor);
   }
+  results.resize(carried);
+  return rows;
 }
 
-// A model may keep a branch for each of several input shapes. One that fails on the shapes at hand would be
-// an error to take, which an engine can report only by giving NaN.
-Items not_a_number_like(Call& call, const Items& results, const Error& error) {
-  Items poisoned;
-  for (const Item& item : results) {
-    if (!item.tensor || !is_float(item.tensor.dtype())) throw error;
-    const Expr nan = call.composer().scalar(std::numeric_limits<double>::quiet_NaN(), item.tensor.dtype());
-    poisoned.emplace_back(expand(nan, item.tensor.shape()));
+Items rolled(Composer& composer, const ItemLoop& loop) {
+  Carrier carrier(composer, Carrier::Lists::as_stacks);
+  const auto body = [&](const Dim& turn, const Exprs& carried) {
+    Turn result;
+    Items items = loop.body(turn, carrier.unpack(carried), result.goes_on);
+    result.rows = take_rows(items, loop.initial.size());
+    result.carried = carrier.pack(items);
+    return result;
+  };
+  return carrier.unpack(
+      repeat(composer, {loop.turns, loop.starts, loop.may_stop, carrier.pack(loop.initial), body}));
+}
+
+// Throws `unsupported` unless the build can tell the number of turns.
+Items unrolled(const ItemLoop& loop, int64_t most) {
+  Items carried = loop.initial;
+  std::vector<Exprs> stacks;
+  Dim goes_on = loop.starts;
+  for (int64_t turn = 0; turn == 0 || (turn != loop.turns && goes_on != 0); ++turn) {
+    if (turn == most || goes_on != 1 || !loop.turns.is_constant() || loop.turns.constant() < 1)
+      fail(ErrorKind::unsupported, "It cannot be unrolled.");
+    carried = loop.body(turn, carried, goes_on);
+    const Exprs rows = take_rows(carried, loop.initial.size());
+    stacks.resize(rows.size());
+    for (size_t i = 0; i < rows.size(); ++i) stacks[i].push_back(rows[i]);
   }
-  call.composer().warn(
-      fmt::format("A branch of an If cannot run on inputs of these shapes, and gives NaN if it is taken: {}",
-                  error.what()));
-  return poisoned;
+  for (const Exprs& rows : stacks) carried.emplace_back(stack(rows, 0));
+  return carried;
 }
 
-Items branch(Call& call) {
-  call.ignore({"then_branch", "else_branch"});
-  if (const auto truth = known_truth(call[0])) return call.run(*truth ? "then_branch" : "else_branch", {});
-  Branch first = try_branch(call, "then_branch"), second = try_branch(call, "else_branch");
-  if (first.error && second.error) throw Error(*first.error);
-  if (first.error) first.results = not_a_number_like(call, second.results, *first.error);
-  if (second.error) second.results = not_a_number_like(call, first.results, *second.error);
-  return select(call[0], first.results, second.results);
-}
-
-// The outputs of a body: the values carried to the next turn, then those that are stacked over the turns.
-class Turns {
- public:
-  explicit Turns(Items initial) : carried(std::move(initial)) {}
-
-  // Returns the new carried values.
-  Items record(Items results) {
-    if (results.size() < carried.size()) {
-      fail(ErrorKind::invalid_model, "Its body has too few outputs to carry {} values.", carried.size());
+Items lower_loop(Call& call, const ItemLoop& loop) {
+  const auto attempt = [&](const std::function<Items()>& lower) -> std::optional<Items> {
+    try {
+      return call.attempt(lower);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) throw;
+      return {};
     }
-    stacks.resize(results.size() - carried.size());
-    for (size_t i = 0; i < stacks.size(); ++i) stacks[i].push_back(tensor_of(results[carried.size() + i]));
-    results.resize(carried.size());
-    return results;
-  }
+  };
+  std::optional<Items> results;
+  if (loop.turns.upper() <= kShortLoop) results = attempt([&] { return unrolled(loop, kShortLoop); });
+  if (!results) results = attempt([&] { return rolled(call.composer(), loop); });
+  if (!results) results = attempt([&] { return unrolled(loop, kMostUnrolledTurns); });
+  return results ? *results : rolled(call.composer(), loop);  // Again, to tell what is refused.
+}
 
-  Items carried;
-  std::vector<std::vector<Expr>> stacks;
-};
-
-[[noreturn]] void fail_turns() {
-  fail(ErrorKind::unsupported, "Loops are unrolled, so their number of turns must be fixed, and {} at most.",
-       kMaxTurns);
+Dim trip_count(Call& call) {
+  if (!call.optional(0)) return Loop::kEndless;
+  if (call[0].known_values()) return min(call.size(0, "M"), Loop::kEndless);
+  if (const auto given = call.given_values(0)) return std::min(given->to_ints().at(0), Loop::kEndless);
+  const Expr count = clip(cast(call[0], DType::i64), 0, Loop::kEndless);
+  return read_sizes(count, {{0, 1, Loop::kEndless, "The trip count"}}).at(0);
 }
 
 Items loop(Call& call) {
+  call.ignore({"body"});
   Composer& composer = call.composer();
-  const Dim most = call.optional(0) ? call.size(0, "M") : INT64_MAX;
-  if (!most.is_constant()) fail_turns();
   const Items& inputs = call.items();
-  Turns turns(inputs.size() > 2 ? Items(inputs.begin() + 2, inputs.end()) : Items{});
-  Expr is_running = call.optional(1) ? call[1] : composer.scalar(1, DType::boolean);
-  // Returns whether the body wants to go on, and the carried values.
-  const auto run_body = [&](int64_t turn) {
-    Items arguments = {composer.sizes({}, {turn}), is_running};
-    arguments.insert(arguments.end(), turns.carried.begin(), turns.carried.end());
+  const bool has_condition = static_cast<bool>(call.optional(1));
+  if (!has_condition && !call.optional(0))
+    fail(ErrorKind::invalid_model, "It has neither a trip count nor a condition.");
+  const auto body = [&](const Dim& turn, const Items& carried, Dim& goes_on) {
+    Items arguments = {composer.sizes({}, {turn}), composer.scalar(1, DType::boolean)};
+    arguments.insert(arguments.end(), carried.begin(), carried.end());
     const Items results = call.run("body", arguments);
     if (results.empty()) fail(ErrorKind::invalid_model, "Its body has no outputs.");
-    return std::pair(tensor_of(results[0]), turns.record({results.begin() + 1, results.end()}));
+    if (has_condition) goes_on = truth_of(results[0].tensor);
+    return Items(results.begin() + 1, results.end());
   };
+  return lower_loop(call, {trip_count(call), has_condition ? truth_of(call[1]) : 1, has_condition,
+                           inputs.size() > 2 ? Items(inputs.begin() + 2, inputs.end()) : Items{}, body});
+}
 
-  int64_t count = 0;
-  for (; count < most.constant() && known_truth(is_running) != false; ++count) {
-    const bool is_certain = known_truth(is_running).has_value();
-    if (count == kMaxTurns || (!is_certain && most.constant() > kMaxTurns)) fail_turns();
-    const auto [goes_on, next] = run_body(count);
-    if (!is_certain && !turns.stacks.empty()) fail_turns();
-    turns.carried = is_certain ? next : select(is_running, next, turns.carried);
-    if (call.optional(1)) is_running = is_running & goes_on;
+// Attributes that hold a number for each scanned input or stacked output.
+int64_t setting(Call& call, std::string_view name, size_t index) {
+  const Ints values = call.integers(name);
+  return index < values.size() ? values[index] : 0;
+}
+
+Items scan_tensors(Call& call, const Exprs& inputs, std::string_view directions) {
+  const int64_t scanned = call.integer("num_scan_inputs"), states = std::ssize(inputs) - scanned;
+  if (scanned < 1 || states < 0)
+    fail(ErrorKind::invalid_model, "It cannot scan {} of its {} inputs.", scanned, inputs.size());
+  Exprs sources;
+  for (int64_t i = 0; i < scanned; ++i) {
+    const Expr source = move_axis(inputs[states + i], setting(call, "scan_input_axes", i), 0);
+    sources.push_back(setting(call, directions, i) ? reverse(source, 0) : source);
+    call.composer().constraints().require_equal(sources[0].dim(0), source.dim(0), "the scanned lengths");
   }
-  call.ignore({"body"});
-  if (count == 0 && call.output_count() > turns.carried.size()) run_body(0);  // To learn the stacks' types.
-  Items results = turns.carried;
-  for (const std::vector<Expr>& parts : turns.stacks)
-    results.emplace_back(slice(stack(parts, 0), 0, 0, count));
+  const auto body = [&](const Dim& turn, Items arguments, Dim& /*goes_on*/) {
+    for (const Expr source : sources) arguments.emplace_back(pick(source, 0, turn));
+    return call.run("body", arguments);
+  };
+  Items results = lower_loop(
+      call, {.turns = sources[0].dim(0), .initial = {inputs.begin(), inputs.begin() + states}, .body = body});
+  for (size_t i = 0; states + i < results.size(); ++i) {
+    Expr& rows = results[states + i].tensor;
+    if (setting(call, "scan_output_directions", i)) rows = reverse(rows, 0);
+    rows = move_axis(rows, 0, setting(call, "scan_output_axes", i));
+  }
   return results;
 }
 
 Items scan(Call& call) {
-  if (call.opset() < 9) fail(ErrorKind::unsupported, "The batched form of opset 8 is not supported.");
-  const std::vector<Expr> inputs = call.tensors();
-  const int64_t scanned = call.integer("num_scan_inputs"), states = std::ssize(inputs) - scanned;
-  if (scanned < 1 || states < 0)
-    fail(ErrorKind::invalid_model, "It cannot scan {} of its {} inputs.", scanned, inputs.size());
-  const auto setting = [&](std::string_view name, size_t index) {
-    const Ints values = call.integers(name);
-    return index < values.size() ? values[index] : 0;
-  };
-  const Dim length = inputs[states].dim(setting("scan_input_axes", 0));
-  if (!length.is_constant() || length == 0 || length.constant() > kMaxTurns) fail_turns();
-
-  Turns turns(Items(inputs.begin(), inputs.begin() + states));
-  for (int64_t turn = 0; turn < length.constant(); ++turn) {
-    Items arguments = turns.carried;
-    for (int64_t i = 0; i < scanned; ++i) {
-      const int64_t position = setting("scan_input_directions", i) ? -1 - turn : turn;
-      arguments.emplace_back(pick(inputs[states + i], setting("scan_input_axes", i), position));
-    }
-    turns.carried = turns.record(call.run("body", arguments));
-  }
   call.ignore({"scan_output_axes", "scan_output_directions"});
-  Items results = turns.carried;
-  for (size_t i = 0; i < turns.stacks.size(); ++i) {
-    if (setting("scan_output_directions", i)) std::ranges::reverse(turns.stacks[i]);
-    results.emplace_back(stack(turns.stacks[i], setting("scan_output_axes", i)));
-  }
-  return results;
+  if (call.opset() >= 9) return scan_tensors(call, call.tensors(), "scan_input_directions");
+  // Opset 8 scans each item of a batch.
+  if (call.optional(0)) fail(ErrorKind::unsupported, "The 'sequence_lens' of opset 8 is not supported.");
+  const auto body = [&](const Dim& item, const Items& /*carried*/, Dim& /*goes_on*/) {
+    Exprs inputs = call.tensors(1);
+    for (Expr& input : inputs) input = pick(input, 0, item);
+    return scan_tensors(call, inputs, "directions");
+  };
+  return lower_loop(call, {.turns = call[1].dim(0), .body = body});
 }
 
 }  // namespace
 
 Family control_operators() {
-  return {
-      "Control flow",
-      {
-          {"If", branch,
-           "If the condition is not constant, both branches run, and their results must have equal shapes."},
-          {"Loop", loop,
-           "Unrolled: 4096 turns at most. It may stop early at run time only with a constant `M` and no scan "
-           "outputs."},
-          {"Scan", scan, "From opset 9. Unrolled: a fixed length of 1 to 4096."},
-      }};
+  return {"Control flow",
+          {
+              {"If", lower_if, "Results of one rank in both branches."},
+              {"Loop", loop, "Carried values keep their rank."},
+              {"Scan", scan, "Without opset 8's `sequence_lens`."},
+          }};
 }
 
 }  // namespace kiln::onnx

@@ -83,8 +83,6 @@ Items top_k(Call& call) {
 }  // namespace
 
 Family indexing_operators() {
-  constexpr std::string_view kScatterLimit =
-      "Slow unless the indices are constant and there is no reduction: the updates are sorted.";
   return {
       "Indexing",
       {
@@ -95,10 +93,9 @@ Family indexing_operators() {
            [](Call& call) {
              return gather_nd(call[0], call[1], static_cast<int>(call.integer("batch_dims", 0)));
            }},
-          {"Scatter", scatter_along_axis, kScatterLimit},
-          {"ScatterElements", scatter_along_axis, kScatterLimit},
-          {"ScatterND", [](Call& call) { return scatter_nd(call[0], call[1], call[2], combination(call)); },
-           kScatterLimit},
+          {"Scatter", scatter_along_axis},
+          {"ScatterElements", scatter_along_axis},
+          {"ScatterND", [](Call& call) { return scatter_nd(call[0], call[1], call[2], combination(call)); }},
           {"TensorScatter", scatter_into_cache},
           {"NonZero", non_zero},
           {"Compress", compress},

@@ -2,6 +2,7 @@
 #include "compose/indexing.h"
 #include "compose/products.h"
 #include "compose/rearrange.h"
+#include "compose/reductions.h"
 #include "import/onnx/operators.h"
 
 namespace kiln::onnx {
@@ -20,26 +21,26 @@ Expr grouped_product(Call& call) {
   return call.optional(3) ? product + gather(call[3], groups, 0) : product;
 }
 
-// Expands along the first row.
-Expr determinant_of(Expr x) {
-  const int64_t size = x.dim(-1).constant();
-  const Expr first_row = pick(x, -2, 0), rest = slice(x, -2, 1, size - 1);
-  if (size == 1) return pick(first_row, -1, 0);
-  Expr total;
-  for (int64_t column = 0; column < size; ++column) {
-    const Expr minor =
-        concat({slice(rest, -1, 0, column), slice(rest, -1, column + 1, size - column - 1)}, -1);
-    const Expr term = pick(first_row, -1, column) * determinant_of(minor);
-    total = column == 0 ? term : column % 2 == 0 ? total + term : total - term;
-  }
-  return total;
-}
-
+// Gaussian elimination. Each step takes the row with the largest first element, and leaves a smaller matrix.
 Expr determinant(Call& call) {
-  const Dim size = call.composer().constraints().require_equal(call[0].dim(-1), call[0].dim(-2),
-                                                               "a square matrix's sizes");
-  if (size.upper() > 4) fail(ErrorKind::unsupported, "Matrices above 4 by 4 are not supported.");
-  return determinant_of(call[0]);
+  constexpr int64_t kLargestSize = 256;
+  Composer& composer = call.composer();
+  Expr x = call[0];
+  const int64_t size =
+      composer.constraints().require_equal(x.dim(-1), x.dim(-2), "a square matrix's sizes").constant();
+  if (size > kLargestSize)
+    fail(ErrorKind::unsupported, "Matrices above {0} by {0} are not supported.", kLargestSize);
+  Shape shape = x.shape();
+  shape.resize(shape.size() - 2);
+  Expr product = composer.scalar(1, x.dtype());
+  for (int64_t left = size - 1; left >= 0; --left) {
+    const Expr best = reduce(abs(slice(x, -1, 0, 1)), Reduction::arg_max, {-2}), rows = positions(x, -2);
+    const Expr top = sum(where(equal(rows, best), x, 0), {-2}), pivot = slice(top, -1, 0, 1);
+    product = product * where(equal(best, 0), pivot, -pivot);
+    const Expr rest = slice(where(equal(rows, best), slice(x, -2, 0, 1), x), -2, 1, left);
+    x = slice(rest - slice(rest, -1, 0, 1) / where(equal(pivot, 0), 1, pivot) * top, -1, 1, left);
+  }
+  return size == 0 ? expand(product, shape) : reshape(product, shape);
 }
 
 }  // namespace
@@ -51,7 +52,7 @@ Family product_operators() {
               {"Gemm", general_product},
               {"Einsum", [](Call& call) { return einsum(call.text("equation"), call.tensors()); }},
               {"GroupedMatMul", grouped_product, "It copies a weight matrix for each selection."},
-              {"Det", determinant, "4 by 4 at most."},
+              {"Det", determinant, "A fixed size, 256 by 256 at most."},
           }};
 }
 

@@ -2,6 +2,7 @@
 #include <cctype>
 #include <functional>
 
+#include "compose/control.h"
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
 #include "compose/products.h"
@@ -12,8 +13,6 @@ namespace kiln::onnx {
 namespace {
 
 using namespace compose;
-
-constexpr int64_t kMaxSteps = 4096;
 
 using Activation = std::function<Expr(Expr)>;
 
@@ -119,27 +118,23 @@ Cell lstm_cell(const Direction& direction) {
 
 // Runs one direction over projected [steps, batch, gates * hidden]. Returns every step's output, and leaves
 // the last state. A sequence keeps its state, and gives zeros, at the steps beyond its length.
-Expr unroll(const Cell& cell, Expr projected, Expr lengths, bool backwards, State& state) {
-  const Dim length = projected.dim(0);
-  const int64_t steps = std::max<int64_t>(length.upper(), 1);
-  if (steps > kMaxSteps)
-    fail(ErrorKind::unsupported, "Sequences are unrolled, and may have {} steps at most.", kMaxSteps);
-  projected = reshape(pad_axis(projected, 0, 0, steps - length), {steps, projected.dim(1), projected.dim(2)});
-  const Expr limit = lengths ? along_axis(lengths, 0, 2) : size_value(projected.composer(), length);
-
-  std::vector<Expr> outputs(steps);
-  for (int64_t i = 0; i < steps; ++i) {
-    const int64_t step = backwards ? steps - 1 - i : i;
-    State next = cell(pick(projected, 0, step), state);
-    outputs[step] = next[0];
-    if (lengths || step >= length.lower()) {
-      const Expr is_live = less(static_cast<double>(step), limit);
-      if (lengths) outputs[step] = where(is_live, next[0], 0);
-      for (size_t part = 0; part < next.size(); ++part) next[part] = where(is_live, next[part], state[part]);
-    }
-    state = next;
-  }
-  return slice(stack(outputs, 0), 0, 0, length);
+Expr run_steps(const Cell& cell, Expr projected, Expr lengths, bool backwards, State& state) {
+  Composer& composer = projected.composer();
+  const Dim steps = projected.dim(0);
+  const auto body = [&](const Dim& turn, const State& before) {
+    const Dim step = backwards ? steps - 1 - turn : turn;
+    State next = cell(squeeze(slice(projected, 0, step, 1), {0}), before);
+    if (!lengths) return Turn{next, {next[0]}};
+    const Expr is_live = less(size_value(composer, step), cast(along_axis(lengths, 0, 2), DType::i64));
+    const Expr output = where(is_live, next[0], 0);
+    for (size_t part = 0; part < next.size(); ++part) next[part] = where(is_live, next[part], before[part]);
+    return Turn{next, {output}};
+  };
+  if (steps == 0) return expand(unsqueeze(state[0], {0}), {0, 1, 1});
+  state = repeat_or_unroll(composer, {.turns = steps, .initial = state, .body = body});
+  const Expr outputs = state.back();
+  state.pop_back();
+  return backwards ? reverse(outputs, 0) : outputs;
 }
 
 template <Cell (*kMakeCell)(const Direction&), size_t kStates>
@@ -164,7 +159,7 @@ Items recurrent(Call& call) {
     }
     const Expr projected = fully_connected(x, direction.operand(1), direction.bias(0));
     outputs.push_back(
-        unroll(kMakeCell(direction), projected, call.optional(4), heading == 1 || index == 1, state));
+        run_steps(kMakeCell(direction), projected, call.optional(4), heading == 1 || index == 1, state));
     for (size_t part = 0; part < kStates; ++part) finals[part].push_back(state[part]);
   }
   Items results = {move_axis(stack(outputs, 1), 2, is_batch_first ? 0 : 2)};
@@ -175,12 +170,9 @@ Items recurrent(Call& call) {
 }  // namespace
 
 Family recurrent_operators() {
-  constexpr std::string_view kLimit =
-      "Unrolled to the longest length in the input's range, which is 4096 at most.";
-  return {"Recurrent layers",
-          {{"RNN", recurrent<rnn_cell, 1>, kLimit},
-           {"GRU", recurrent<gru_cell, 1>, kLimit},
-           {"LSTM", recurrent<lstm_cell, 2>, kLimit}}};
+  return {
+      "Recurrent layers",
+      {{"RNN", recurrent<rnn_cell, 1>}, {"GRU", recurrent<gru_cell, 1>}, {"LSTM", recurrent<lstm_cell, 2>}}};
 }
 
 }  // namespace kiln::onnx

@@ -1,3 +1,7 @@
+#include <limits>
+
+#include "compose/control.h"
+#include "compose/data_sizes.h"
 #include "compose/elementwise.h"
 #include "compose/indexing.h"
 #include "compose/products.h"
@@ -52,8 +56,8 @@ Taps confine(Taps taps, const Dim& size, Outside outside, bool about_centres = f
 }
 
 // Reads x [N, C, spatial...] at the points that `image` and each spatial axis' taps broadcast to, giving
-// [points..., C].
-Expr sample(Expr x, Expr image, const std::vector<Taps>& axes) {
+// [points..., C]. `combine` joins the weighted pixels.
+Expr sample(Expr x, Expr image, const std::vector<Taps>& axes, ScalarOp combine = ScalarOp::add) {
   Taps corners = {{image, x.composer().scalar(1, x.dtype())}};
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     const Expr size = size_value(x.composer(), x.dim(axis + 2));
@@ -68,7 +72,7 @@ Expr sample(Expr x, Expr image, const std::vector<Taps>& axes) {
   Expr total;
   for (const Tap& corner : corners) {
     const Expr term = gather(pixels, corner.index, 0) * unsqueeze(corner.weight, {-1});
-    total = total ? total + term : term;
+    total = total ? apply(combine, {total, term}) : term;
   }
   return total;
 }
@@ -117,38 +121,87 @@ Expr affine_grid(Call& call) {
   return cast(split_axis(matmul(points, theta, true), 1, ones.shape()), theta.dtype());
 }
 
-Expr roi_align(Call& call) {
-  const Expr x = call[0], boxes = cast(call[1], compute_type(x.dtype())) * call.real("spatial_scale", 1);
-  if (x.rank() != 4) fail(ErrorKind::invalid_model, "Its input must have 4 axes, not {}.", x.rank());
-  call.choice("mode", {"avg"});
-  const int64_t samples = call.integer("sampling_ratio", 0);
-  if (samples < 1)
-    fail(ErrorKind::unsupported, "The number of samples must be fixed by a positive sampling_ratio.");
-  const bool is_centred = call.opset() >= 16 && call.choice("coordinate_transformation_mode",
-                                                            {"half_pixel", "output_half_pixel"}) == 0;
-  const int64_t bins[] = {call.integer("output_height", 1), call.integer("output_width", 1)};
-
-  std::vector<Taps> axes;
-  for (int axis = 0; axis < 2; ++axis) {
-    const Expr start = along_axis(pick(boxes, 1, 1 - axis), 0, 3),
-               end = along_axis(pick(boxes, 1, 3 - axis), 0, 3);
-    const Dim count = Dim(bins[axis]) * samples, size = x.dim(axis + 2);
-    const Expr parts =
-        (cast(iota(call.composer(), count), boxes.dtype()) + 0.5) / static_cast<double>(count.constant());
-    const Expr coordinate =
-        start - (is_centred ? 0.5 : 0) +
-        along_axis(parts, axis + 1, 3) * (is_centred ? end - start : maximum(end - start, 1));
-    const Expr is_near =
-        less_equal(-1, coordinate) & less_equal(coordinate, size_value(call.composer(), size, boxes.dtype()));
-    for (Tap& tap :
-         axes.emplace_back(confine(taps_around(coordinate, Interpolation::linear), size, Outside::border))) {
-      tap.weight = where(is_near, tap.weight, 0);
+// Its tensors broadcast to [regions, rows, columns, samples].
+class RoiAlign {
+ public:
+  explicit RoiAlign(Call& call)
+      : call_(call),
+        x_(call[0]),
+        takes_max_(call.choice("mode", {"avg", "max"}) == 1),
+        ratio_(call.integer("sampling_ratio", 0)) {
+    if (x_.rank() != 4) fail(ErrorKind::invalid_model, "Its input must have 4 axes, not {}.", x_.rank());
+    const Expr boxes = cast(call[1], compute_type(x_.dtype())) * call.real("spatial_scale", 1);
+    const bool is_centred = call.opset() >= 16 && call.choice("coordinate_transformation_mode",
+                                                              {"half_pixel", "output_half_pixel"}) == 0;
+    for (int axis = 0; axis < 2; ++axis) {
+      const auto side = [&](int column) {
+        return along_axis(pick(boxes, 1, column), 0, 4) - (is_centred ? 0.5 : 0);
+      };
+      const Expr start = side(1 - axis), extent = side(3 - axis) - start;
+      const int64_t bins = call.integer(axis == 0 ? "output_height" : "output_width", 1);
+      const Expr size = (is_centred ? extent : maximum(extent, 1)) / static_cast<double>(bins);
+      const Expr samples = ratio_ > 0 ? size_value(call.composer(), ratio_)
+                                      : cast(maximum(apply(ScalarOp::ceil, {size}), 0), DType::i64);
+      const Expr numbers = along_axis(cast(iota(call.composer(), bins), size.dtype()), axis + 1, 4);
+      bins_[axis] = {start + numbers * size, size, samples};
     }
   }
-  const Expr values = sample(x, along_axis(cast(call[2], DType::i64), 0, 3), axes);
-  const Expr binned = split_axis(split_axis(values, 2, {bins[1], samples}), 1, {bins[0], samples});
-  return move_axis(reduce(binned, Reduction::mean, {2, 4}, false), -1, 1);
-}
+
+  Expr result() const {
+    const Expr count = bins_[0].samples * bins_[1].samples;
+    const Expr total = ratio_ > 0 ? reduce(samples(iota(call_.composer(), Dim(ratio_) * ratio_)),
+                                           takes_max_ ? Reduction::max : Reduction::sum, {3})
+                                  : total_in_turns(count);
+    const Expr terms = unsqueeze(cast(count, x_.dtype()), {-1});
+    return move_axis(squeeze(where(equal(terms, 0), 0, takes_max_ ? total : total / terms), {3}), -1, 1);
+  }
+
+ private:
+  struct Bins {
+    Expr starts, size, samples;
+  };
+
+  // Those with these numbers in each bin, with the channels last.
+  Expr samples(Expr numbers) const {
+    const Expr row = numbers / maximum(bins_[1].samples, 1),
+               places[] = {row, numbers - row * bins_[1].samples};
+    std::vector<Taps> axes;
+    for (int axis = 0; axis < 2; ++axis) {
+      const auto& [starts, size, count] = bins_[axis];
+      const DType real = size.dtype();
+      const Expr coordinate = starts + (cast(places[axis], real) + 0.5) * size / cast(count, real);
+      const Expr limit = size_value(call_.composer(), x_.dim(axis + 2), real);
+      const Expr is_near = less_equal(-1, coordinate) & less_equal(coordinate, limit);
+      const Taps taps = taps_around(clip(coordinate, 0, limit - 1), Interpolation::linear);
+      for (Tap& tap : axes.emplace_back(confine(taps, x_.dim(axis + 2), Outside::border)))
+        tap.weight = where(is_near, tap.weight, 0);
+    }
+    return sample(x_, along_axis(cast(call_[2], DType::i64), 0, 4), axes,
+                  takes_max_ ? ScalarOp::max : ScalarOp::add);
+  }
+
+  // Regions differ in their number of samples, so a loop takes one from each bin in each turn.
+  Expr total_in_turns(Expr count) const {
+    Composer& composer = call_.composer();
+    const auto body = [&](const Dim& turn, const Exprs& totals) {
+      const Expr number = size_value(composer, turn), values = samples(number);
+      const Expr joined = takes_max_ ? maximum(totals[0], values) : totals[0] + values;
+      return Turn{{where(unsqueeze(less(number, count), {-1}), joined, totals[0])}};
+    };
+    const Expr most = maximum(reduce(count, Reduction::max, {0}), 0);
+    const Expr start = composer.scalar(takes_max_ ? -std::numeric_limits<double>::infinity() : 0, x_.dtype());
+    const Shape shape = {count.dim(0), bins_[0].starts.dim(1), bins_[1].starts.dim(2), 1, x_.dim(1)};
+    return repeat(composer, {.turns = read_count(most, Loop::kEndless, "number of samples in a bin"),
+                             .initial = {expand(start, shape)},
+                             .body = body})[0];
+  }
+
+  Call& call_;
+  Expr x_;
+  bool takes_max_;
+  int64_t ratio_;
+  Bins bins_[2];
+};
 
 // Samples the input under each displaced tap, and multiplies the columns by the weights.
 Expr deformable_convolution(Call& call) {
@@ -194,7 +247,7 @@ Family sampling_operators() {
           {
               {"GridSample", grid_sample, "Floats, with one to three spatial axes."},
               {"AffineGrid", affine_grid, "`size` known at build time."},
-              {"RoiAlign", roi_align, "Mode `avg`, with a positive `sampling_ratio`."},
+              {"RoiAlign", [](Call& call) { return RoiAlign(call).result(); }},
               {"DeformConv", deformable_convolution, "One to three spatial axes."},
           }};
 }

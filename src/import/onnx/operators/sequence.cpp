@@ -1,3 +1,8 @@
+#include <algorithm>
+
+#include "compose/control.h"
+#include "compose/elementwise.h"
+#include "compose/indexing.h"
 #include "compose/rearrange.h"
 #include "import/onnx/operators.h"
 
@@ -6,13 +11,24 @@ namespace {
 
 using namespace compose;
 
-// Sequences exist only while the model is imported, so their lengths and positions must be constants.
+// A sequence is a list of Exprs while its length and the positions in it are constants, and otherwise a
+// stack.
 
 constexpr int64_t kMaxParts = 1 << 16;
 
-// The position that an input names, or `last` if it is omitted.
-int64_t position(Call& call, size_t input, int64_t length, int64_t last) {
-  const int64_t given = call.optional(input) ? call.size(input, "position").constant() : last;
+// The position that an input names in a list. By default it is the last, or the one `beyond` it.
+std::optional<int64_t> list_position(Call& call, size_t input, int64_t beyond) {
+  const auto& list = call.sequence(0).sequence;
+  if (!list) return {};
+  const int64_t length = std::ssize(*list), last = length - 1 + beyond;
+  int64_t given = last;
+  if (call.optional(input)) {
+    const auto known = call[input].known_values();
+    const bool is_ragged =
+        std::ranges::any_of(*list, [&](Expr one) { return one.shape() != list->front().shape(); });
+    if (!is_ragged && !(known && is_static(*known))) return {};
+    given = call.size(input, "position").constant();
+  }
   const int64_t from_front = given < 0 ? given + length : given;
   if (from_front < 0 || from_front > last) {
     fail(ErrorKind::invalid_model, "Position {} is outside a sequence of {} tensors.", given, length);
@@ -20,22 +36,52 @@ int64_t position(Call& call, size_t input, int64_t length, int64_t last) {
   return from_front;
 }
 
+Expr stack_at(Call& call, size_t input) { return call.sequence(input).as_stack(call.composer()); }
+std::vector<Expr> list_at(Call& call, size_t input) { return call.sequence(input).sequence.value(); }
+
+Expr from_front(Expr position, const Dim& length) {
+  position = cast(reshape(position, {}), DType::i64);
+  return where(less(position, 0), position + size_value(position.composer(), length), position);
+}
+
 Expr element_at(Call& call) {
-  const std::vector<Expr> elements = call.sequence(0);
-  return elements[position(call, 1, std::ssize(elements), std::ssize(elements) - 1)];
+  if (const auto position = list_position(call, 1, 0)) return list_at(call, 0)[*position];
+  return gather(stack_at(call, 0), reshape(call[1], {}), 0);
 }
 
 Items insert(Call& call) {
-  std::vector<Expr> elements = call.sequence(0);
-  elements.insert(elements.begin() + position(call, 2, std::ssize(elements), std::ssize(elements)), call[1]);
-  return {Item::sequence_of(elements)};
+  if (const auto position = list_position(call, 2, 1)) {
+    std::vector<Expr> elements = list_at(call, 0);
+    elements.insert(elements.begin() + *position, call[1]);
+    return {Item::sequence_of(elements)};
+  }
+  const Expr before = stack_at(call, 0), added = unsqueeze(call[1], {0});
+  for (int axis = 1; before.shape() != Shape{0} && axis < std::max(before.rank(), added.rank()); ++axis) {
+    if (before.rank() != added.rank() || before.dim(axis).typical() != added.dim(axis).typical())
+      fail(ErrorKind::unsupported, "A sequence whose length varies needs tensors of one shape.");
+  }
+  const Expr appended = concat({before, added}, 0);
+  if (!call.optional(2)) return {Item::stack_of(appended)};
+  const Expr place = iota(call.composer(), appended.dim(0)), position = from_front(call[2], before.dim(0));
+  const Expr source = where(equal(place, position), -1, where(less(place, position), place, place - 1));
+  return {Item::stack_of(gather(appended, source, 0))};
 }
 
 Items erase(Call& call) {
-  std::vector<Expr> elements = call.sequence(0);
-  elements.erase(elements.begin() + position(call, 1, std::ssize(elements), std::ssize(elements) - 1));
-  return {Item::sequence_of(elements)};
+  if (const auto position = list_position(call, 1, 0)) {
+    std::vector<Expr> elements = list_at(call, 0);
+    elements.erase(elements.begin() + *position);
+    return {Item::sequence_of(elements)};
+  }
+  const Expr before = stack_at(call, 0);
+  const Dim left = max(before.dim(0) - 1, 0);
+  if (!call.optional(1)) return {Item::stack_of(slice(before, 0, 0, left))};
+  const Expr place = iota(call.composer(), left);
+  return {Item::stack_of(
+      gather(before, where(less(place, from_front(call[1], before.dim(0))), place, place + 1), 0))};
 }
+
+Dim length_of(const Item& item) { return item.sequence ? std::ssize(*item.sequence) : item.stacked.dim(0); }
 
 Items empty_sequence(Call& call) {
   call.ignore({"dtype"});
@@ -52,6 +98,13 @@ Items split_to_sequence(Call& call) {
   const Dim chunk = call.optional(1) ? call.size(1, "split") : 1, size = x.dim(axis);
   if (chunk.typical() < 1)
     fail(ErrorKind::invalid_model, "Its parts cannot have the size {}.", to_string(chunk));
+  if (!ceil_div(size, chunk).is_constant()) {
+    const Dim count = floor_div(size, chunk);
+    call.composer().constraints().require_equal(count * chunk, size,
+                                                "the parts' total size and the size that is split");
+    const Expr parts = keeps_axis ? split_axis(x, axis, {count, chunk}) : x;
+    return {Item::stack_of(move_axis(parts, normalize_axis(axis, x.rank()), 0))};
+  }
   const int64_t count = ceil_div(size, chunk).constant();
   if (count > kMaxParts) fail(ErrorKind::unsupported, "A sequence may have {} tensors at most.", kMaxParts);
   std::vector<Expr> parts;
@@ -63,12 +116,42 @@ Items split_to_sequence(Call& call) {
 }
 
 Expr join_sequence(Call& call) {
-  return (call.flag("new_axis") ? stack : concat)(call.sequence(0), call.integer("axis"));
+  const bool adds_axis = call.flag("new_axis");
+  if (call.sequence(0).sequence) return (adds_axis ? stack : concat)(list_at(call, 0), call.integer("axis"));
+  const Expr all = stack_at(call, 0);
+  const int axis = normalize_axis(call.integer("axis"), all.rank() - !adds_axis);
+  return adds_axis ? move_axis(all, 0, axis) : flatten(move_axis(all, 0, axis), axis, axis + 2);
+}
+
+Items map_stacks(Call& call) {
+  Composer& composer = call.composer();
+  const Dim length = length_of(call.sequence(0));
+  Exprs stacks;
+  for (const Item& input : call.items()) {
+    stacks.push_back(input.is_sequence() ? input.as_stack(composer) : Expr());
+    if (stacks.back())
+      composer.constraints().require_equal(length, length_of(input), "the sequences' lengths");
+  }
+  const auto body = [&](const Dim& turn, const Exprs& /*carried*/) {
+    Items arguments = call.items();
+    for (size_t i = 0; i < stacks.size(); ++i) {
+      if (stacks[i]) arguments[i] = pick(stacks[i], 0, turn);
+    }
+    Turn result;
+    for (const Item& item : call.run("body", arguments)) result.rows.push_back(item.tensor);
+    return result;
+  };
+  Items sequences;
+  for (const Expr rows : repeat(composer, {.turns = length, .body = body}))
+    sequences.push_back(Item::stack_of(rows));
+  return sequences;
 }
 
 Items map_sequences(Call& call) {
   call.ignore({"body"});
-  const size_t length = call.sequence(0).size();
+  if (std::ranges::any_of(call.items(), [](const Item& input) { return static_cast<bool>(input.stacked); }))
+    return map_stacks(call);
+  const size_t length = list_at(call, 0).size();
   std::vector<std::vector<Expr>> outputs(call.output_count());
   for (size_t i = 0; i < length; ++i) {
     Items arguments;
@@ -95,13 +178,13 @@ Items wrap_or_unwrap(Call& call) {
 
 Expr has_element(Call& call) {
   const Item item = wrap_or_unwrap(call)[0];
-  return call.composer().scalar(item.tensor || item.sequence, DType::boolean);
+  return call.composer().scalar(item.tensor || item.is_sequence(), DType::boolean);
 }
 
 }  // namespace
 
 Family sequence_operators() {
-  constexpr std::string_view kPosition = "Constant `position`.";
+  constexpr std::string_view kPosition = "Constant `position`, unless the tensors have one shape.";
   return {"Sequences and optionals",
           {
               {"SequenceEmpty", empty_sequence},
@@ -110,9 +193,9 @@ Family sequence_operators() {
               {"SequenceErase", erase, kPosition},
               {"SequenceAt", element_at, kPosition},
               {"SequenceLength",
-               [](Call& call) { return call.composer().sizes({}, {std::ssize(call.sequence(0))}); }},
+               [](Call& call) { return call.composer().sizes({}, {length_of(call.sequence(0))}); }},
               {"SequenceMap", map_sequences},
-              {"SplitToSequence", split_to_sequence, "A fixed number of parts."},
+              {"SplitToSequence", split_to_sequence, "Parts of one size, unless their number is fixed."},
               {"ConcatFromSequence", join_sequence},
               {"Optional", wrap_or_unwrap},
               {"OptionalGetElement", wrap_or_unwrap},

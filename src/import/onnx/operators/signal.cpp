@@ -13,60 +13,93 @@ namespace {
 
 using namespace compose;
 
-constexpr int64_t kMaxLength = 4096;
+constexpr int64_t kLongestProduct = 4096;
 constexpr double kTurn = 2 * std::numbers::pi;
 
 struct Transform {
-  int64_t length;
+  Dim length;
   bool is_inverse = false;
   bool is_one_sided = false;  // The spectrum is the half that a real signal's other half follows from.
 };
 
-// The matrix [inputs * input_parts, outputs * output_parts] of a transform. The parts are real and imaginary.
-Tensor fourier_matrix(const Transform& transform, int64_t inputs, int64_t input_parts, int64_t outputs,
-                      int64_t output_parts) {
-  const int64_t length = transform.length;
-  std::vector<float> entries;
-  for (int64_t n = 0; n < inputs; ++n) {
-    const bool has_mirror = transform.is_inverse && transform.is_one_sided && n != 0 && 2 * n != length;
-    const double gain = transform.is_inverse ? (has_mirror ? 2.0 : 1.0) / static_cast<double>(length) : 1;
-    for (int64_t part = 0; part < input_parts; ++part) {
-      for (int64_t k = 0; k < outputs; ++k) {
-        const double angle = (transform.is_inverse ? kTurn : -kTurn) * static_cast<double>(n * k % length) /
-                             static_cast<double>(length);
-        const double real = gain * std::cos(angle), imaginary = gain * std::sin(angle);
-        entries.push_back(static_cast<float>(part == 0 ? real : -imaginary));
-        if (output_parts == 2) entries.push_back(static_cast<float>(part == 0 ? imaginary : real));
-      }
-    }
-  }
-  return Tensor::of_floats({inputs * input_parts, outputs * output_parts}, entries);
+// The matrices [..., inputs, outputs] that turn complex numbers by `steps` of a transform. A number has a
+// real part, and perhaps an imaginary one. Each entry is a cosine, some quarter turns away.
+Expr rotations(Expr steps, const Transform& transform, const Dim& inputs, const Dim& outputs) {
+  Composer& composer = steps.composer();
+  const Expr quarter = size_value(composer, transform.length);
+  const Expr angles =
+      cast(iota(composer, 4 * transform.length), DType::f64) * kTurn / cast(4 * quarter, DType::f64);
+  const Expr shifts = (unsqueeze(iota(composer, inputs), {1}) - iota(composer, outputs)) * quarter;
+  const Expr places = unsqueeze(steps, {-2, -1}) * (transform.is_inverse ? 4 : -4) + shifts;
+  return gather(cast(apply(ScalarOp::cos, {angles}), DType::f32), apply(ScalarOp::mod, {places, 4 * quarter}),
+                0);
 }
 
-// Transforms x [..., samples, 1 or 2] by a matrix product.
-Expr fourier(Expr x, const Transform& transform) {
-  const int64_t length = transform.length, parts = x.dim(-1).constant();
-  if (length < 1 || parts < 1 || parts > 2) {
-    fail(ErrorKind::invalid_model, "A tensor of shape {} has no transform of length {}.",
-         to_string(x.shape()), length);
+Expr products_of_positions(Composer& composer, const Dim& rows, const Dim& columns) {
+  return unsqueeze(iota(composer, rows), {1}) * iota(composer, columns);
+}
+
+// The divisor that is nearest to the square root, from below.
+int64_t middle_factor(int64_t length) {
+  auto factor = static_cast<int64_t>(std::sqrt(static_cast<double>(length)));
+  while (length % factor != 0) --factor;
+  return factor;
+}
+
+// The first `bins` sums [..., bins, parts] of x [..., samples, 1 or 2], whose missing samples are zeros.
+Expr fourier_sums(Expr x, const Transform& transform, const Dim& bins, int64_t parts) {
+  Composer& composer = x.composer();
+  const Dim& length = transform.length;
+  if (length.upper() <= kLongestProduct) {
+    const Expr matrix = move_axis(
+        rotations(products_of_positions(composer, x.dim(-2), bins), transform, x.dim(-1), parts), 2, 1);
+    const Expr samples = flatten(x, x.rank() - 2, x.rank());
+    return split_axis(matmul(samples, reshape(matrix, {samples.dim(-1), bins * parts})), -1, {bins, parts});
   }
-  if (length > kMaxLength)
-    fail(ErrorKind::unsupported, "Transforms of more than {} samples are not supported.", kMaxLength);
-  const int64_t bins = transform.is_one_sided ? length / 2 + 1 : length;
-  const int64_t inputs = std::min(x.dim(-2).constant(), transform.is_inverse ? bins : length);
-  const int64_t outputs = transform.is_inverse ? length : bins;
-  const int64_t output_parts = transform.is_inverse && transform.is_one_sided ? 1 : 2;
-  const Expr matrix = x.composer().constant(fourier_matrix(transform, inputs, parts, outputs, output_parts));
-  const Expr samples = flatten(slice(x, -2, 0, inputs), x.rank() - 2, x.rank());
-  return split_axis(matmul(samples, matrix), -1, {outputs, output_parts});
+  const int64_t rows = length.is_constant() ? middle_factor(length.constant()) : 1;
+  if (rows == 1) {
+    fail(ErrorKind::unsupported,
+         "A transform of more than {0} samples needs a fixed length with no prime factor above {0}.",
+         kLongestProduct);
+  }
+  // Cooley and Tukey: as a matrix, the signal is transformed along its columns, turned, and then along its
+  // rows.
+  const int64_t columns = length.constant() / rows;
+  x = move_axis(split_axis(pad_axis(x, -2, 0, length - x.dim(-2)), -2, {rows, columns}), -3, -2);
+  x = move_axis(fourier_sums(x, {rows, transform.is_inverse}, rows, 2), -2, -3);
+  const Expr turns =
+      cast(rotations(products_of_positions(composer, rows, columns), transform, 2, 2), x.dtype());
+  x = slice(x, -1, 0, 1) * pick(turns, 2, 0) + slice(x, -1, 1, 1) * pick(turns, 2, 1);
+  x = move_axis(fourier_sums(x, {columns, transform.is_inverse}, columns, parts), -3, -2);
+  return slice(flatten(x, x.rank() - 3, x.rank() - 1), -2, 0, bins);
+}
+
+// Transforms x [..., samples, 1 or 2].
+Expr fourier(Expr x, const Transform& transform) {
+  Composer& composer = x.composer();
+  const Dim& length = transform.length;
+  if (length.typical() < 1 || (x.dim(-1) != 1 && x.dim(-1) != 2)) {
+    fail(ErrorKind::invalid_model, "A tensor of shape {} has no transform of length {}.",
+         to_string(x.shape()), to_string(length));
+  }
+  const Dim bins = transform.is_one_sided ? floor_div(length, 2) + 1 : length;
+  x = slice(x, -2, 0, min(x.dim(-2), transform.is_inverse ? bins : length));
+  if (!transform.is_inverse) return fourier_sums(x, transform, bins, 2);
+  if (transform.is_one_sided) {
+    const Expr bin = positions(x, -2);
+    x = where(equal(bin, 0) | equal(2 * bin, size_value(composer, length)), x,
+              2 * x);  // With its mirror image.
+  }
+  const Expr sums = fourier_sums(x, transform, length, transform.is_one_sided ? 1 : 2);
+  return sums / size_value(composer, length, sums.dtype());
 }
 
 Expr discrete_fourier(Call& call) {
   const int64_t axis =
       call.optional(2) ? call.size(2, "axis").constant() : call.integer("axis", call.opset() < 20 ? 1 : -2);
-  Transform transform{call[0].dim(axis).constant(), call.flag("inverse"), call.flag("onesided")};
+  Transform transform{call[0].dim(axis), call.flag("inverse"), call.flag("onesided")};
   if (transform.is_inverse && transform.is_one_sided) transform.length = 2 * (transform.length - 1);
-  if (call.optional(1)) transform.length = call.size(1, "dft_length").constant();
+  if (call.optional(1)) transform.length = call.size(1, "dft_length");
   return move_axis(fourier(move_axis(call[0], axis, -2), transform), -2, axis);
 }
 
@@ -80,7 +113,7 @@ Expr short_time_fourier(Call& call) {
       iota(composer, floor_div(signal.dim(1) - length, step) + 1) * size_value(composer, step);
   Expr frames = gather(signal, unsqueeze(starts, {1}) + iota(composer, length), 1);
   if (call.optional(2)) frames = frames * unsqueeze(call[2], {1});
-  return fourier(frames, {length.constant(), false, call.flag("onesided", true)});
+  return fourier(frames, {length, false, call.flag("onesided", true)});
 }
 
 // a - b cos(t) + c cos(2t), over one turn.
@@ -97,15 +130,35 @@ Expr hamming_window(Call& call) {
   return cosine_window(call, alpha, call.real("beta", call.opset() < 29 ? 21.0f / 46 : 0.46f), 0);
 }
 
+// Triangles between points that are evenly spaced in mels, each rounded down to a bin of the spectrum.
+Expr mel_weights(Call& call) {
+  Composer& composer = call.composer();
+  const Dim bands = call.size(0, "num_mel_bins"), length = call.size(1, "dft_length");
+  const auto real = [&](size_t input) { return cast(reshape(call[input], {}), DType::f64); };
+  const auto count = [&](const Dim& size) { return size_value(composer, size, DType::f64); };
+  // Mels are proportional to these logarithms.
+  const Expr low = log_one_plus(real(3) / 700), high = log_one_plus(real(4) / 700);
+  const Expr hertz =
+      700 * (exp(cast(iota(composer, bands + 2), DType::f64) * (high - low) / count(bands + 2) + low) - 1);
+  const Expr points = floor(count(length + 1) * hertz / real(2));
+  const Expr left = slice(points, 0, 0, bands), peak = slice(points, 0, 1, bands),
+             right = slice(points, 0, 2, bands);
+  const Expr bin = unsqueeze(cast(iota(composer, floor_div(length, 2) + 1), DType::f64), {1});
+  const Expr slope = where(less(bin, peak), (bin - left) / maximum(peak - left, 1),
+                           (right - bin) / maximum(right - peak, 1));
+  return cast(where(equal(bin, peak), 1, relu(slope)), call.dtype("output_datatype", DType::f32));
+}
+
 }  // namespace
 
 Family signal_operators() {
-  constexpr std::string_view kLength = "A matrix product: a fixed length of 4096 at most.";
+  constexpr std::string_view kLength = "Above 4096 samples, a fixed length with no prime factor above 4096.";
   constexpr std::string_view kSize = "`size` known at build time.";
   return {"Signals",
           {
               {"DFT", discrete_fourier, kLength},
               {"STFT", short_time_fourier, kLength},
+              {"MelWeightMatrix", mel_weights, "`num_mel_bins` and `dft_length` known at build time."},
               {"HannWindow", [](Call& call) { return cosine_window(call, 0.5, 0.5, 0); }, kSize},
               {"HammingWindow", hamming_window, kSize},
               {"BlackmanWindow", [](Call& call) { return cosine_window(call, 0.42, 0.5, 0.08); }, kSize},

@@ -172,7 +172,7 @@ Family window_operators() {
               {"GlobalMaxPool", [](Call& call) { return global_pool(call[0], Kind::max); }},
               {"GlobalAveragePool", [](Call& call) { return global_pool(call[0], Kind::average); }},
               {"GlobalLpPool", global_lp_pool},
-              {"MaxUnpool", max_unpool, "`output_shape` known at build time. Slow: the indices are sorted."},
+              {"MaxUnpool", max_unpool, "`output_shape` known at build time."},
               {"Col2Im", columns_to_image, "One to three spatial axes; constant shapes."},
           }};
 }

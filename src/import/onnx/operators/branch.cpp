@@ -1,0 +1,92 @@
+#include "import/onnx/operators/branch.h"
+
+#include "compose/variables.h"
+#include "import/onnx/operators/carrying.h"
+
+namespace kiln::onnx {
+namespace {
+
+using namespace compose;
+
+Items run_branch(Call& call, bool truth) { return call.run(truth ? "then_branch" : "else_branch", {}); }
+
+// An engine that holds one branch alone, and refuses the runs that would take the other.
+Items assume(Call& call, const Dim& condition, bool truth, const Error& why) {
+  Composer& composer = call.composer();
+  composer.warn(fmt::format(
+      "The engine holds only the {} branch of node '{}', and refuses a run that takes the other. {}",
+      truth ? "then" : "else", composer.layer(), why.what()));
+  if (call[0].known_values()) {
+    composer.constraints().require_equal(
+        condition, truth,
+        fmt::format("the condition of node '{}' and the one that it was built for", composer.layer()));
+  } else {
+    Assignments check(composer);
+    check.add(truth, condition, "condition");
+    check.apply();
+  }
+  return run_branch(call, truth);
+}
+
+class Branching {
+ public:
+  explicit Branching(Call& call) : call_(call) {}
+
+  Items lower() {
+    const Composer::Mark start = call_.composer().mark();
+    condition_ = truth_of(call_[0]);
+    if (condition_.is_constant()) return run_branch(call_, condition_ == 1);
+    try {
+      return keep_both();
+    } catch (const Error& error) {
+      // A model may keep a branch for each of several input shapes.
+      if (error.kind() == ErrorKind::invalid_model && current_)
+        return assume(call_, condition_, !*current_, error);
+      if (error.kind() != ErrorKind::unsupported) throw;
+      // As where PyTorch squeezes an axis only if its size is 1.
+      if (call_[0].known_values()) return assume(call_, condition_, condition_.typical() == 1, error);
+      call_.composer().roll_back(start);
+      if (const auto given = call_.given_values(0)) return run_branch(call_, given->to_ints()[0] != 0);
+      throw;
+    }
+  }
+
+ private:
+  Items keep_both() {
+    try {
+      return keep_both(Carrier::Lists::as_tensors);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) throw;
+      return keep_both(Carrier::Lists::as_stacks);
+    }
+  }
+
+  Items keep_both(Carrier::Lists lists) {
+    const auto lower = [&] {
+      Carrier carrier(call_.composer(), lists);
+      const auto side = [&](bool truth) {
+        current_ = truth;
+        const Items results = run_branch(call_, truth);
+        current_.reset();
+        return carrier.pack(results);
+      };
+      return carrier.unpack(branch(
+          call_.composer(), condition_, [&] { return side(true); }, [&] { return side(false); }));
+    };
+    const std::optional<Items> results = call_.attempt(lower);
+    return results ? *results : lower();  // Again, to list what is refused.
+  }
+
+  Call& call_;
+  Dim condition_;
+  std::optional<bool> current_;  // The branch that is being lowered.
+};
+
+}  // namespace
+
+Items lower_if(Call& call) {
+  call.ignore({"then_branch", "else_branch"});
+  return Branching(call).lower();
+}
+
+}  // namespace kiln::onnx

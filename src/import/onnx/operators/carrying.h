@@ -1,0 +1,34 @@
+#pragma once
+
+#include "compose/control.h"
+#include "import/onnx/call.h"
+
+namespace kiln::onnx {
+
+// Items as the plain tensors that branches and loops carry.
+class Carrier {
+ public:
+  enum class Lists { as_tensors, as_stacks };  // What becomes of a sequence of fixed length.
+
+  Carrier(compose::Composer& composer, Lists lists) : composer_(composer), lists_(lists) {}
+
+  // Throws `unsupported` unless the items are of the same kinds as in each earlier call.
+  compose::Exprs pack(const Items& items);
+  // Tensors beyond those that were packed become items of their own.
+  Items unpack(const compose::Exprs& tensors) const;
+
+ private:
+  struct Form {
+    enum class Kind { absent, tensor, list, stack };
+    Kind kind = Kind::absent;
+    size_t count = 0;  // Of its tensors.
+
+    bool operator==(const Form&) const = default;
+  };
+
+  compose::Composer& composer_;
+  Lists lists_;
+  std::optional<std::vector<Form>> forms_;
+};
+
+}  // namespace kiln::onnx
