@@ -97,6 +97,9 @@ const Flag kFlags[] = {
      DOES(s.build.forbids_timing = true)},
     {"--noBuilderCache --noCompilationCache", "Does without Kiln's cache folder of timings and kernels.",
      DOES(s.build.options.cache_folder = "")},
+    {"--tacticSources=LIST",
+     "+CUBLAS_LT, +CUBLAS and +CUDNN let those libraries compete. Other sources have no effect.",
+     DOES(s.build.options.tactics = parse_tactic_sources(value))},
 
     {"--saveEngine=FILE", "Writes the engine.", DOES(s.engine_to_save = value)},
     {"--loadEngine=FILE", "Runs a Kiln engine, instead of building one.", DOES(s.engine_to_load = value)},

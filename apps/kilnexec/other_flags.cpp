@@ -17,10 +17,10 @@ constexpr Flag kIdle[] = {
     {"--minTiming --avgTiming --heuristic --builderOptimizationLevel --maxTactics --tilingOptimizationLevel "
      "--l2LimitForTiling",
      "Kiln's tuner has one level of effort."},
-    {"--tacticSources --preview --decomposableAttentions --nativeInstanceNorm --ni --pluginInstanceNorm --pi "
+    {"--preview --decomposableAttentions --nativeInstanceNorm --ni --pluginInstanceNorm --pi "
      "--enablePluginOverride",
      "It chooses among TensorRT's kernels, and Kiln has its own."},
-    {"--maxAuxStreams", "An engine runs on one stream."},
+    {"--maxAuxStreams", "The tuner times branches side by side, on up to four streams of one graph."},
     {"--allocationStrategy --useManagedMemory --persistentCacheRatio --monitorMemory",
      "A context allocates its device memory once, for the largest shapes."},
     {"--allowWeightStreaming --weightStreamingBudget", "All weights stay on the device."},

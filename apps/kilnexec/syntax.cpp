@@ -2,6 +2,7 @@
 
 #include <fmt/ranges.h>
 
+#include <cctype>
 #include <cmath>
 
 #include "failure.h"
@@ -130,6 +131,19 @@ std::vector<double> parse_percentiles(std::string_view text) {
     if (percentiles.emplace_back(parse_amount(part)) > 100) fail<UsageError>("'{}' is above 100.", part);
   }
   return percentiles;
+}
+
+std::string parse_tactic_sources(std::string_view text) {
+  std::string tactics;
+  for (const std::string_view part : split(text, ",")) {
+    if (!part.starts_with('+') && !part.starts_with('-'))
+      fail<UsageError>("'{}' must start with + or -.", part);
+    std::string source(part);
+    for (char& letter : source) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+    if (source == "+cublas" || source == "+cublas_lt") source = "+cublaslt";
+    if (source == "+cublaslt" || source == "+cudnn") tactics += (tactics.empty() ? "" : ",") + source;
+  }
+  return tactics;
 }
 
 std::string_view type_name(DType dtype) { return kTypeNames.at(dtype); }

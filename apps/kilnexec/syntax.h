@@ -18,6 +18,7 @@ std::vector<LayerPrecision> parse_layer_precisions(std::string_view text);
 std::vector<TensorFormat> parse_io_formats(std::string_view text);   // "fp16:chw,int8:chw32+chw4", or "chw"
 std::optional<int64_t> parse_workspace_pool(std::string_view text);  // "workspace:2G,dlaSRAM:1"
 std::vector<double> parse_percentiles(std::string_view text);
+std::string parse_tactic_sources(std::string_view text);  // "-CUBLAS,+CUDNN" gives Kiln's "+cudnn".
 
 std::string_view type_name(DType dtype);  // "fp16"
 

@@ -66,6 +66,24 @@ def kilnexec(tmp_path):
     return Exec(tmp_path)
 
 
+def test_a_plugin_library_serves_building_and_loading(kilnexec):
+    model = Model()
+    slopes = model.constant(np.full((4, 1, 1), 0.5, np.float32))
+    model.output("y", model.node("PReLU", model.input("x", [1, 4, 3, 3]), slopes))
+    model.save(kilnexec.folder / "prelu.onnx")
+    plugins = f"--plugins={BUILD / 'lib/libprelu.so'}"
+    kilnexec(f"--onnx=prelu.onnx {plugins} --saveEngine=prelu.trt")
+    kilnexec(f"--loadEngine=prelu.trt {plugins}")
+    assert "PReLU" in kilnexec("--loadEngine=prelu.trt", passes=False)
+
+
+def test_tactic_sources_name_kilns_library_families(kilnexec):
+    text = kilnexec(
+        "--onnx=cnn.onnx --tacticSources=-CUBLAS,+cublas_lt,+CUDNN,+JIT_CONVOLUTIONS --skipInference"
+    )
+    assert "--tacticSources has no effect" not in text
+
+
 def statistics(text, label):
     line = re.search(rf"\[I\] {label}: (min = .*)", text)[1]
     return {key: float(value) for key, value in re.findall(rf"(\S+) = {NUMBER} ms", line)}
@@ -331,6 +349,7 @@ def test_a_flag_without_meaning_says_so_once(kilnexec):
         ("--onnx=cnn.onnx --inputIOFormats=fp16:dla_hwc4", "'dla_hwc4' is not a format"),
         ("--onnx=cnn.onnx --saveEngine=cnn.onnx", "would overwrite 'cnn.onnx'"),
         ("--onnx=cnn.onnx --plugins=absent.so", "absent.so"),
+        ("--onnx=cnn.onnx --tacticSources=CUDNN", "must start with"),
         ("--loadEngine=plan.trt", "This is a TensorRT plan"),
     ],
 )
