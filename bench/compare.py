@@ -257,9 +257,10 @@ def main() -> int:
         wait([future for comparison in comparisons for future in comparison.preparations.values()])
         print(f"Exported and compiled in {time.perf_counter() - start:.0f} s.", file=sys.stderr, flush=True)
         print_row(HEADINGS)
-        measurements = [(comparison, options.precision) for comparison in comparisons]
-        measurements += [
-            (comparison, "int8") for comparison in comparisons if comparison.job.case in options.int8
+        measurements = [
+            (comparison, precision)
+            for comparison in comparisons
+            for precision in [options.precision] + ["int8"] * (comparison.job.case in options.int8)
         ]
         for comparison, precision in measurements:
             results.append(comparison.measure(precision))

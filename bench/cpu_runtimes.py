@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -52,6 +53,7 @@ def open_kiln(library: Path, engine: Path, inputs: Arrays, outputs: Arrays, thre
 
 
 def open_onnx_runtime(model: Path, inputs: Arrays, threads: int) -> Run:
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # Otherwise importing it calls its makers.
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
