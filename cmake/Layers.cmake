@@ -25,6 +25,9 @@ function(kiln_layer folder)
 
   add_library(${target} STATIC ${files})
   set_target_properties(${target} PROPERTIES KILN_VISIBLE_LAYERS "${visible}")
+  # Highway includes each of these files again for each instruction set.
+  list(FILTER files INCLUDE REGEX /vector/)
+  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PUBLIC ${arg_USES})
 endfunction()

@@ -9,7 +9,6 @@ target_include_directories(tensorrt_system PUBLIC src)
 target_link_libraries(tensorrt_system PUBLIC Kiln::kiln fmt::fmt PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # The work is Kiln's, so this code is compiled for the compiler's time.
 target_compile_options(tensorrt_system PUBLIC -O0)
-set_target_properties(tensorrt_system PROPERTIES UNITY_BUILD ON)
 
 add_library(tensorrt INTERFACE)
 add_library(Kiln::tensorrt ALIAS tensorrt)
@@ -25,8 +24,7 @@ function(tensorrt_library bits generation)
   target_link_options(${target} PRIVATE
                       LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,--no-undefined,--as-needed)
   # The headers hold the objects' layouts, so a program must run with the release that it was compiled for.
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH $ORIGIN
-                        SOVERSION ${PROJECT_VERSION})
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH $ORIGIN SOVERSION ${PROJECT_VERSION})
   target_link_libraries(tensorrt INTERFACE ${target})
 endfunction()
 tensorrt_library(32 8)

@@ -5,7 +5,7 @@ find_package(nanobind CONFIG REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS ${sources})
 target_link_libraries(_native PRIVATE Kiln::kiln)
-set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib UNITY_BUILD ON)
+set_target_properties(_native PROPERTIES INSTALL_RPATH $ORIGIN/lib)
 
 set(commands kiln kilnexec)
 add_custom_target(wheel_contents)

@@ -8,15 +8,13 @@ target_include_directories(kiln_test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(kiln_test_support PUBLIC kiln_ops GTest::gtest)
 target_compile_options(kiln_test_support PRIVATE -O1)
 
-# kiln_tests(core LIBRARY...) makes the program core_tests from tests/core. Its files are compiled in batches,
-# because parsing GoogleTest costs more than the tests do: file-local names must differ within a folder.
+# kiln_tests(core LIBRARY...) makes the program core_tests from tests/core.
 function(kiln_tests folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(NOT sources)
     return()
   endif()
   add_executable(${folder}_tests ${sources})
-  set_target_properties(${folder}_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 8)
   target_link_libraries(${folder}_tests PRIVATE kiln_test_support GTest::gtest_main ${ARGN})
   target_compile_options(${folder}_tests PRIVATE -O0)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_output=xml:${PROJECT_BINARY_DIR}/test-results/${folder}.xml)

@@ -51,7 +51,7 @@ DType parse_type(std::string_view text) {
        text.substr(0, std::min<size_t>(text.find(','), 20)));
 }
 
-Shape parse_shape(std::string_view text) {
+Shape parse_shape_tuple(std::string_view text) {
   Shape shape;
   for (skip(text, "( "); !text.starts_with(')'); skip(text, "L, ")) {  // Python 2 wrote "3L".
     int64_t size = 0;
@@ -92,7 +92,7 @@ Array parse_npy(std::string_view file) {
   const std::string_view header = reader.take(reader.number(version == 1 ? 2 : 4));
   const std::string_view type = value_of(header, "descr");
   const DType dtype = parse_type(type);
-  const Shape shape = parse_shape(value_of(header, "shape"));
+  const Shape shape = parse_shape_tuple(value_of(header, "shape"));
   const std::string_view data = reader.take(byte_size(dtype, shape));
 
   Array array(dtype, shape);

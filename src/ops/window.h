@@ -19,6 +19,7 @@ struct Window {
   bool operator==(const Window&) const = default;
 };
 
+using kiln::to_string;  // The overload below would hide those of the outer namespace.
 std::string to_string(const Window& window);
 
 // Checks the window against x [N, C, ...], and returns x's shape with the window's positions as spatial

@@ -74,9 +74,9 @@ void share_heads(ViewChain& keys, ViewChain& values) {
 }
 
 // Follows a product of weights and values back to the product of queries and keys.
-class Pattern {
+class AttentionPattern {
  public:
-  Pattern(Rewriter& rewriter, const Uses& uses, const Node& result)
+  AttentionPattern(Rewriter& rewriter, const Uses& uses, const Node& result)
       : rewriter_(rewriter), uses_(uses), result_(result), layers_(result.layers) {}
 
   Replacement match() {
@@ -271,8 +271,9 @@ class Pattern {
 void recognize_attention(Graph& graph) {
   remove_dead_code(graph);
   const Uses uses(graph);
-  rewrite(graph,
-          {[&](Rewriter& rewriter, const Node& node) { return Pattern(rewriter, uses, node).match(); }});
+  rewrite(graph, {[&](Rewriter& rewriter, const Node& node) {
+            return AttentionPattern(rewriter, uses, node).match();
+          }});
 }
 
 }  // namespace kiln::passes

@@ -9,9 +9,9 @@ namespace kiln::passes {
 namespace {
 
 // Finds x / sqrt(mean(x * x) + epsilon), however the division and the square are written.
-class Pattern {
+class NormalizationPattern {
  public:
-  explicit Pattern(Rewriter& rewriter) : rewriter_(rewriter) {}
+  explicit NormalizationPattern(Rewriter& rewriter) : rewriter_(rewriter) {}
 
   // `result` gives x times or over the statistic, which is its other argument.
   Replacement match(const Node& result, ValueId x, ValueId statistic) {
@@ -64,8 +64,8 @@ Replacement recognize(Rewriter& rewriter, const Node& node) {
   const Term term(&node);
   if (term.op != ScalarOp::mul && term.op != ScalarOp::div) return std::nullopt;
   const ValueId a = term.args[0].value, b = term.args[1].value;
-  const Replacement result = Pattern(rewriter).match(node, a, b);
-  return result || term.op == ScalarOp::div ? result : Pattern(rewriter).match(node, b, a);
+  const Replacement result = NormalizationPattern(rewriter).match(node, a, b);
+  return result || term.op == ScalarOp::div ? result : NormalizationPattern(rewriter).match(node, b, a);
 }
 
 // A finite number for each element of a line, or for all of them. Empty if the argument is anything else.

@@ -5,9 +5,9 @@
 namespace kiln {
 namespace {
 
-constexpr std::string_view kKernel = "library";
+constexpr std::string_view kLibraryKernel = "library";
 
-enum Position { kCall, kStrides, kDilations, kPads, kAttributeCount };
+enum LibraryAttribute { kCall, kStrides, kDilations, kPads, kAttributeCount };
 enum Number { kLibrary, kMajor, kChoice, kTail, kAllowsTf32, kGroups, kNumberCount };
 
 void require_of_call(bool condition) {
@@ -36,12 +36,12 @@ void check_operands(const Step& step, const LibraryCall& call) {
 
 }  // namespace
 
-bool is_library_call(const Step& step) { return step.kernel == kKernel; }
+bool is_library_call(const Step& step) { return step.kernel == kLibraryKernel; }
 
 Step library_step(const LibraryCall& call, std::vector<BufferView> reads, std::vector<BufferView> writes) {
   const Ints numbers = {static_cast<int64_t>(call.library), call.major,       call.choice,
                         static_cast<int64_t>(call.tail),    call.allows_tf32, call.groups};
-  return {.kernel = std::string(kKernel),
+  return {.kernel = std::string(kLibraryKernel),
           .reads = std::move(reads),
           .writes = std::move(writes),
           .attributes = {{"call", to_shape(numbers)},

@@ -5,10 +5,10 @@
 namespace kiln {
 namespace {
 
-constexpr std::string_view kKernel = "plugin";
+constexpr std::string_view kPluginKernel = "plugin";
 
 // The attributes, of which the first four are texts, held as their names. One for each port follows.
-enum Position { kName, kVersion, kNamespace, kState, kFlags, kFirstPort };
+enum PluginAttribute { kName, kVersion, kNamespace, kState, kFlags, kFirstPort };
 
 Attribute stored_port(const plugin::Port& port) {
   Attribute attribute{"port", {static_cast<int64_t>(port.storage.format)}, {port.scale}};
@@ -39,11 +39,11 @@ plugin::Port read_port(const Attribute& attribute, const Layout& layout) {
 
 }  // namespace
 
-bool is_plugin(const Step& step) { return step.kernel == kKernel; }
+bool is_plugin(const Step& step) { return step.kernel == kPluginKernel; }
 
 Step plugin_step(const PluginStep& content, const std::vector<BufferView>& views) {
   const auto& [identity, state, setup] = content;
-  Step step{.kernel = std::string(kKernel),
+  Step step{.kernel = std::string(kPluginKernel),
             .reads = {views.begin(), views.begin() + setup.input_count},
             .writes = {views.begin() + setup.input_count, views.end()},
             .attributes = {{identity.name},

@@ -12,10 +12,10 @@ namespace {
 
 constexpr int64_t kChunk = 32, kMostChannels = 192, kMostPatchBytes = 40 * 1024;
 constexpr int kRun = 4;
-constexpr DepthwiseBlock kBlocks[] = {{kRun, 1, 1}, {kRun, 1, 2}, {kRun, 2, 2},
-                                      {kRun, 4, 2}, {kRun, 7, 1}, {kRun, 7, 2}};
-constexpr std::pair<int, int> kTiles[] = {{4, 8},  {7, 7},   {8, 8},   {7, 14}, {8, 14},
-                                          {8, 16}, {14, 14}, {16, 16}, {14, 28}};
+constexpr DepthwiseBlock kDepthwiseBlocks[] = {{kRun, 1, 1}, {kRun, 1, 2}, {kRun, 2, 2},
+                                               {kRun, 4, 2}, {kRun, 7, 1}, {kRun, 7, 2}};
+constexpr std::pair<int, int> kExpansionTiles[] = {{4, 8},  {7, 7},   {8, 8},   {7, 14}, {8, 14},
+                                                   {8, 16}, {14, 14}, {16, 16}, {14, 28}};
 
 int pointwise_then_depthwise(std::span<const Node> nodes) {
   if (nodes.size() < 2) return 0;
@@ -42,17 +42,17 @@ std::optional<PixelProduct> expansion_of(const Problem& problem) {
   return suits ? product : std::nullopt;
 }
 
-struct Config {
+struct ExpansionConfig {
   DepthwiseBlock block;
   int tile_height, tile_width, threads;
 };
 
-struct Geometry {
+struct ExpansionGeometry {
   const ops::Window& window;
   int64_t steps, chunks, patch_height, patch_width, patch_pitch, passes;
   Dim tiles_down, tiles_across, blocks;
 
-  Geometry(const Problem& problem, const PixelProduct& product, const Config& config)
+  ExpansionGeometry(const Problem& problem, const PixelProduct& product, const ExpansionConfig& config)
       : window(problem.graph.nodes[1].op.as<ops::Conv>()->window) {
     const Shape& result = problem.output_layout().shape;
     steps = ceil_div(product.channels, 16);
@@ -73,7 +73,8 @@ struct Geometry {
 };
 
 // As lanes hold them: [chunk][16 channels][16 columns][lane][8 columns][4 channels].
-BufferView packed_expansion(Emitter& emitter, const PixelProduct& product, const Geometry& geometry) {
+BufferView packed_expansion(Emitter& emitter, const PixelProduct& product,
+                            const ExpansionGeometry& geometry) {
   const ValueId value = emitter.problem().input(1);
   return emitter.derived(value, "expansion", [&] {
     const Tensor wide = emitter.problem().graph.constant(value)->converted(DType::f32);
@@ -89,11 +90,11 @@ BufferView packed_expansion(Emitter& emitter, const PixelProduct& product, const
   });
 }
 
-void emit_expansion(Emitter& emitter, const Gpu& gpu, const Config& config) {
+void emit_expansion(Emitter& emitter, const Gpu& gpu, const ExpansionConfig& config) {
   const Problem& problem = emitter.problem();
   const std::optional<PixelProduct> product = expansion_of(problem);
   KILN_ASSERT(product.has_value());
-  const Geometry geometry(problem, *product, config);
+  const ExpansionGeometry geometry(problem, *product, config);
   const Layout& y = problem.output_layout();
   KernelWriter kernel(emitter, gpu, "expand_depthwise");
   write_direction_hint(kernel);
@@ -121,7 +122,8 @@ void emit_expansion(Emitter& emitter, const Gpu& gpu, const Config& config) {
   kernel.launch({geometry.blocks, config.threads, 1, static_cast<int>(geometry.shared_bytes())});
 }
 
-double estimate(const Gpu& gpu, const Problem& problem, const Config& config, const Geometry& geometry) {
+double estimate(const Gpu& gpu, const Problem& problem, const ExpansionConfig& config,
+                const ExpansionGeometry& geometry) {
   const int64_t items =
       config.tile_height / config.block.rows * (config.tile_width / config.block.pixels) * kChunk / kRun;
   const double per_item = config.block.instructions(geometry.window, Epilogue(problem, 1).instructions());
@@ -140,11 +142,11 @@ std::vector<Candidate> expansion_candidates(const Gpu& gpu, const Problem& probl
   const std::optional<PixelProduct> product = expansion_of(problem);
   if (!product) return {};
   std::vector<Candidate> candidates;
-  for (const auto& [height, width] : kTiles) {
-    for (const DepthwiseBlock& block : kBlocks) {
+  for (const auto& [height, width] : kExpansionTiles) {
+    for (const DepthwiseBlock& block : kDepthwiseBlocks) {
       for (const int threads : {64, 128, 256}) {
-        const Config config{block, height, width, threads};
-        const Geometry geometry(problem, *product, config);
+        const ExpansionConfig config{block, height, width, threads};
+        const ExpansionGeometry geometry(problem, *product, config);
         const bool has_registers = geometry.steps * (8 + 4 * geometry.passes) <= 112 && geometry.passes <= 8;
         if (height % block.rows != 0 || width % block.pixels != 0 || !block.fits(geometry.window, DType::f16))
           continue;

@@ -12,7 +12,7 @@ namespace {
 constexpr int kRegisters = 65536;  // Of a multiprocessor.
 
 // One way to run kernels/normalize.cuh.
-struct Config {
+struct NormalizeConfig {
   int team, width, runs;
   bool early;  // The scale and the shift are fetched while the previous kernel still runs.
 
@@ -26,7 +26,7 @@ Walk lines_of(const Problem& problem) {
   return whole.without_axis(problem.only<ops::Normalize>()->axis).ordered_by(0).simplified();
 }
 
-void emit_normalize(Emitter& emitter, const Gpu& gpu, const Config& config) {
+void emit_normalize(Emitter& emitter, const Gpu& gpu, const NormalizeConfig& config) {
   const Problem& problem = emitter.problem();
   const auto& op = *problem.only<ops::Normalize>();
   const Layout &x = problem.input_layout(0), &y = problem.output_layout();
@@ -53,7 +53,7 @@ void emit_normalize(Emitter& emitter, const Gpu& gpu, const Config& config) {
   kernel.launch({ceil_div(element_count(lines.sizes), config.threads() / config.team), config.threads()});
 }
 
-double estimate(const Gpu& gpu, const Problem& problem, const Config& config) {
+double estimate(const Gpu& gpu, const Problem& problem, const NormalizeConfig& config) {
   const int axis = problem.only<ops::Normalize>()->axis;
   const auto threads = static_cast<double>(element_count(lines_of(problem).sizes).typical() * config.team);
   const bool is_adjacent =
@@ -78,7 +78,7 @@ std::vector<Candidate> normalize_candidates(const Gpu& gpu, const Problem& probl
   std::vector<Candidate> candidates;
   for (int team = 1; team <= 1024 && (team == 1 || team * width < 2 * length); team *= 2) {
     for (const bool early : {false, true}) {
-      const Config config{team, width, static_cast<int>(ceil_div(length, team * width)), early};
+      const NormalizeConfig config{team, width, static_cast<int>(ceil_div(length, team * width)), early};
       if ((early && !has_constants) || config.registers() > std::min(112, kRegisters / config.threads()))
         continue;
       candidates.push_back({fmt::format("cuda_core.normalize.fp32.team{}{}.any", team, early ? "-early" : ""),

@@ -13,7 +13,7 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr int kLongestRun = 16;
+constexpr int kLongestStore = 16;
 constexpr double kElementwisePenalty = 1.3;  // Loads or stores of single elements leave bandwidth unused.
 constexpr int64_t kMostTapBits = 64, kMostScratchElements = 1 << 30;
 
@@ -141,7 +141,7 @@ void emit_product(Emitter& emitter, const Gpu& gpu, const Arithmetic& arithmetic
   const int run = std::min(kVectorBytes / size_of(problem.output_layout().dtype), 8);
   KernelWriter kernel(emitter, gpu, "pipelined_product");
   const Grid grid = write_pipeline(kernel, gpu, product, config, x, weights, product.walks.longest_run(run));
-  epilogue.write(kernel, product.walks.column_multiple(kLongestRun), residual);
+  epilogue.write(kernel, product.walks.column_multiple(kLongestStore), residual);
   epilogue.write_result(kernel);
   if (residual) epilogue.write_operand(kernel, "residual", *residual);
   kernel.launch(grid);

@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kMostColumns = 128, kMostTaps = 128, kMostPoolTaps = 16, kMostPhasedColumns = 32;
 
-struct Config {
+struct StemConfig {
   bool uses_wgmma;
   int warps, stack;  // Each warp convolves stack * 16 pixels of a tile.
   int phases = 1;
@@ -18,9 +18,9 @@ struct Config {
   int blocks_per_sm = 1;
 };
 
-constexpr Config kConfigs[] = {{false, 4, 1}, {false, 4, 2}, {false, 4, 4}, {false, 8, 2},
-                               {false, 8, 4}, {true, 4, 2},  {true, 4, 4},  {true, 8, 1},
-                               {true, 8, 2},  {true, 8, 4},  {true, 16, 1}};
+constexpr StemConfig kConfigs[] = {{false, 4, 1}, {false, 4, 2}, {false, 4, 4}, {false, 8, 2},
+                                   {false, 8, 4}, {true, 4, 2},  {true, 4, 4},  {true, 8, 1},
+                                   {true, 8, 2},  {true, 8, 4},  {true, 16, 1}};
 
 // The window that covers the convolution's windows at 2 x 2 pixels.
 ops::Window phased(ops::Window window) {
@@ -32,7 +32,7 @@ ops::Window phased(ops::Window window) {
 }
 
 // The sizes that follow from a problem and a configuration.
-struct Geometry {
+struct StemGeometry {
   ops::Window conv, pool;
   int64_t columns, sum_columns;  // Padded to 16; the second counts all phases.
   int64_t steps;
@@ -41,7 +41,7 @@ struct Geometry {
   int64_t patch_at, constants_at, conv_tile_at, shared_bytes;
   Dim tiles_down, tiles_across, tiles;
 
-  Geometry(const Problem& problem, const Config& config)
+  StemGeometry(const Problem& problem, const StemConfig& config)
       : conv(problem.node().op.as<ops::Conv>()->window), pool(ops::Window::of_size({1, 1})) {
     if (config.phases > 1) {
       conv = phased(conv);
@@ -73,7 +73,7 @@ struct Geometry {
 
 // For mma.sync, as lanes hold them: [step][16 columns][lane][8 columns][4 channels]. For wgmma, swizzled rows
 // of 32 bytes: [step][column][2 channels][tap][channel].
-int64_t packed_position(const Geometry& geometry, bool uses_wgmma, int64_t column, int64_t channel,
+int64_t packed_position(const StemGeometry& geometry, bool uses_wgmma, int64_t column, int64_t channel,
                         int64_t tap) {
   if (uses_wgmma)
     return (tap / 4 * geometry.sum_columns + column) * 16 + (channel / 2 ^ column / 4 % 2) * 8 + tap % 4 * 2 +
@@ -82,7 +82,7 @@ int64_t packed_position(const Geometry& geometry, bool uses_wgmma, int64_t colum
   return (block * 32 + lane) * 8 + column / 8 % 2 * 4 + channel;
 }
 
-BufferView packed_weights(Emitter& emitter, const Geometry& geometry, const Config& config) {
+BufferView packed_weights(Emitter& emitter, const StemGeometry& geometry, const StemConfig& config) {
   const Problem& problem = emitter.problem();
   const ops::Window& window = problem.node().op.as<ops::Conv>()->window;
   const DType type = stem_factor_type(problem);
@@ -106,9 +106,9 @@ BufferView packed_weights(Emitter& emitter, const Geometry& geometry, const Conf
   });
 }
 
-void emit_stem(Emitter& emitter, const Gpu& gpu, const Config& config) {
+void emit_stem(Emitter& emitter, const Gpu& gpu, const StemConfig& config) {
   const Problem& problem = emitter.problem();
-  const Geometry geometry(problem, config);
+  const StemGeometry geometry(problem, config);
   const ops::Pool* pool = config.phases == 1 ? fused_pool(problem) : nullptr;
   KernelWriter kernel(emitter, gpu, "stem");
   kernel.constants({{"kColumns", geometry.columns},
@@ -137,7 +137,8 @@ void emit_stem(Emitter& emitter, const Gpu& gpu, const Config& config) {
                  config.blocks_per_sm, static_cast<int>(geometry.shared_bytes)});
 }
 
-double estimate(const Gpu& gpu, const Problem& problem, const Config& config, const Geometry& geometry) {
+double estimate(const Gpu& gpu, const Problem& problem, const StemConfig& config,
+                const StemGeometry& geometry) {
   const auto pixels = static_cast<double>(config.warps * config.stack * 16);
   const auto columns = static_cast<double>(geometry.columns), steps = static_cast<double>(geometry.steps);
   const auto pool_taps = static_cast<double>(element_count(geometry.pool.size));
@@ -175,7 +176,7 @@ bool suits_phases(const Problem& problem) {
 }
 
 // How many such blocks fit on a multiprocessor without spilling; 0 if not even one.
-int blocks_that_fit(const Gpu& gpu, const Config& config, const Geometry& geometry) {
+int blocks_that_fit(const Gpu& gpu, const StemConfig& config, const StemGeometry& geometry) {
   const int64_t multiplying = config.uses_wgmma ? geometry.sum_columns / 2 + 4 * geometry.steps
                                                 : config.stack * (geometry.sum_columns / 2 + 6) + 40;
   const int64_t registers = multiplying + 4 * ceil_div(geometry.patch_pixels(), 32 * config.warps) + 20;
@@ -187,18 +188,19 @@ int blocks_that_fit(const Gpu& gpu, const Config& config, const Geometry& geomet
 }
 
 // Adds the two best tile shapes for the configuration's number of pixels.
-void add_shapes(const Gpu& gpu, const Problem& problem, Config config, std::vector<Candidate>& candidates) {
+void add_shapes(const Gpu& gpu, const Problem& problem, StemConfig config,
+                std::vector<Candidate>& candidates) {
   const std::string precision(to_string(stem_precision(problem)));
   const int pixels = config.warps * config.stack * 16;
   std::vector<Candidate> shapes;
   for (const int width : {4, 7, 8, 13, 14, 16, 26, 28, 32, 64}) {
     config.tile_width = width;
     config.tile_height = 1;
-    const Geometry row(problem, config);
+    const StemGeometry row(problem, config);
     const int64_t spare_rows = pixels / row.conv_width - row.conv_height;
     if (spare_rows < 0) break;
     config.tile_height = static_cast<int>(1 + spare_rows / row.pool.strides[0]);
-    const Geometry geometry(problem, config);
+    const StemGeometry geometry(problem, config);
     config.blocks_per_sm = blocks_that_fit(gpu, config, geometry);
     if (config.blocks_per_sm == 0) continue;
     shapes.push_back(
@@ -216,7 +218,7 @@ void add_shapes(const Gpu& gpu, const Problem& problem, Config config, std::vect
 std::vector<Candidate> stem_candidates(const Gpu& gpu, const Problem& problem) {
   if (!suits_tiles(gpu, problem)) return {};
   std::vector<Candidate> candidates;
-  for (Config config : kConfigs) {
+  for (StemConfig config : kConfigs) {
     if (config.uses_wgmma && !gpu.has_wgmma()) continue;
     add_shapes(gpu, problem, config, candidates);
     config.phases = 4;

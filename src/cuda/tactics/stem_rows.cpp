@@ -11,9 +11,9 @@ namespace kiln::cuda {
 namespace {
 
 constexpr int64_t kColumns = 64, kLargestWindow = 8;
-constexpr int kThreads = 128;
+constexpr int kWarpgroupThreads = 128;
 
-struct Config {
+struct StemRowsConfig {
   int64_t strip_width;  // In pooled pixels.
   int blocks_per_sm;
 
@@ -26,11 +26,11 @@ const ops::Window& window_of(const Problem& problem) { return problem.node().op.
 int64_t quads_of(const ops::Window& window) { return ceil_div(window.size[1], 4); }
 int64_t steps_of(const ops::Window& window) { return window.size[0] * quads_of(window); }
 
-Dim strips_of(const Problem& problem, const Config& config) {
+Dim strips_of(const Problem& problem, const StemRowsConfig& config) {
   return ceil_div(problem.output_layout().shape[3], config.strip_width);
 }
 
-Dim strip_rows_of(const Problem& problem, const Config& config) {
+Dim strip_rows_of(const Problem& problem, const StemRowsConfig& config) {
   const Shape& result = problem.output_layout().shape;
   return result[0] * strips_of(problem, config) * result[2];
 }
@@ -54,20 +54,21 @@ BufferView packed_weights(Emitter& emitter) {
   return emitter.derived(problem.input(1), fmt::format("stem rows {}", to_string(type)), [&] {
     const Tensor filter = problem.graph.constant(problem.input(1))->converted(DType::f32);
     const int64_t channels = filter.shape()[1], taps = element_count(window.size);
-    Tensor packed(DType::f32, {steps_of(window), kThreads, 8});
+    Tensor packed(DType::f32, {steps_of(window), kWarpgroupThreads, 8});
     for (int64_t i = 0; i < filter.size(); ++i) {
       const int64_t column = i / taps / channels, channel = i / taps % channels;
       const int64_t down = i % taps / window.size[1], across = i % window.size[1];
       const int64_t step = down * quads_of(window) + across / 4;
       const int64_t thread = column / 2 * 4 + across % 2 * 2 + channel / 2;
       const int64_t within = across % 4 / 2 * 4 + column % 2 * 2 + channel % 2;
-      packed.mutable_values<float>()[(step * kThreads + thread) * 8 + within] = filter.values<float>()[i];
+      packed.mutable_values<float>()[(step * kWarpgroupThreads + thread) * 8 + within] =
+          filter.values<float>()[i];
     }
     return packed.converted(type);
   });
 }
 
-void emit_rows(Emitter& emitter, const Gpu& gpu, const Config& config) {
+void emit_rows(Emitter& emitter, const Gpu& gpu, const StemRowsConfig& config) {
   const Problem& problem = emitter.problem();
   const ops::Window& window = window_of(problem);
   const Dim strip_rows = strip_rows_of(problem, config);
@@ -79,10 +80,10 @@ void emit_rows(Emitter& emitter, const Gpu& gpu, const Config& config) {
   kernel.sizes({{"strips", strips_of(problem, config)}, {"strip_rows", strip_rows}});
   write_stem_operands(kernel, window, fused_pool(problem)->window, config.row_results());
   kernel.launch(
-      {min(strip_rows, gpu.multiprocessors * config.blocks_per_sm), kThreads, config.blocks_per_sm});
+      {min(strip_rows, gpu.multiprocessors * config.blocks_per_sm), kWarpgroupThreads, config.blocks_per_sm});
 }
 
-double estimate(const Gpu& gpu, const Problem& problem, const Config& config) {
+double estimate(const Gpu& gpu, const Problem& problem, const StemRowsConfig& config) {
   const auto results = static_cast<double>(config.row_results());
   const double multiplying = static_cast<double>(steps_of(window_of(problem))) * results / 2;
   const double finishing = results / 2 * (Epilogue(problem).instructions() + 5);
@@ -105,9 +106,9 @@ std::vector<Candidate> rows_candidates(const Gpu& gpu, const Problem& problem) {
     const int64_t strip_width = ceil_div(width, ceil_div(width, widest));
     if (std::exchange(last_width, strip_width) == strip_width) continue;
     for (const int blocks : {2, 3, 4}) {
-      const Config config{strip_width, blocks};
+      const StemRowsConfig config{strip_width, blocks};
       const int64_t registers = 4 * steps_of(window_of(problem)) + config.row_results() * 3 / 4 + 22;
-      if (registers > registers_per_thread(kThreads, blocks)) continue;
+      if (registers > registers_per_thread(kWarpgroupThreads, blocks)) continue;
       candidates.push_back(
           {fmt::format("tensor_core.conv+pool.{}.stem_rows-w{}b{}.any->nhwc", precision, strip_width, blocks),
            Unit::tensor_cores, precision, estimate(gpu, problem, config), 0,

@@ -8,10 +8,10 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr int kPanel = 64, kPanelBytes = 128, kMostStages = 8;
+constexpr int kPanel = 64, kPanelBytes = 128, kMostKeyStages = 8;
 
 // One way to run kernels/hopper_attention.cuh.
-struct Config {
+struct WgmmaAttentionConfig {
   int groups, keys, blocks_per_sm, stages = 0;
 
   int queries() const { return 64 * groups; }
@@ -21,7 +21,7 @@ struct Config {
   }
   int64_t shared_bytes(const AttentionSizes& sizes) const {
     return queries() * (2 * ceil_div(sizes.size, kPanel) * kPanelBytes + row_pitch(sizes)) +
-           stages * stage_bytes(sizes) + 16 * (2 + kMostStages);
+           stages * stage_bytes(sizes) + 16 * (2 + kMostKeyStages);
   }
   bool has_registers(const AttentionSizes& sizes) const {
     const int64_t needed =
@@ -88,7 +88,7 @@ bool suits_tma(const Problem& problem) {
   return !needs_wide_index(problem);
 }
 
-void emit(Emitter& emitter, const Gpu& gpu, const Config& config) {
+void emit(Emitter& emitter, const Gpu& gpu, const WgmmaAttentionConfig& config) {
   const Problem& problem = emitter.problem();
   const AttentionSizes sizes(problem);
   KernelWriter kernel(emitter, gpu, "hopper_attention");
@@ -109,7 +109,7 @@ void emit(Emitter& emitter, const Gpu& gpu, const Config& config) {
 }
 
 // In cycles. One warpgroup's softmax overlaps with the products of the others.
-double estimate(const Gpu& gpu, const Problem& problem, const Config& config) {
+double estimate(const Gpu& gpu, const Problem& problem, const WgmmaAttentionConfig& config) {
   const AttentionSizes sizes(problem);
   const int64_t tiles = ceil_div(sizes.keys().typical(), config.keys),
                 items = sizes.blocks(config.queries()).typical();
@@ -124,18 +124,18 @@ double estimate(const Gpu& gpu, const Problem& problem, const Config& config) {
   return gpu.launch_us() + std::max(computing / gpu.cycles_per_us, gpu.traffic_us(problem.traffic_bytes()));
 }
 
-std::vector<Config> configs_for(const Gpu& gpu, const AttentionSizes& sizes) {
+std::vector<WgmmaAttentionConfig> configs_for(const Gpu& gpu, const AttentionSizes& sizes) {
   const int64_t all_keys = round_up(sizes.keys().upper(), 16);
   std::set<int64_t> key_counts;
   for (const int64_t keys : {int64_t{64}, int64_t{128}, all_keys <= 256 ? all_keys : 128})
     key_counts.insert(std::min(keys, all_keys));
-  std::vector<Config> configs;
+  std::vector<WgmmaAttentionConfig> configs;
   for (int groups = 1; groups <= std::min<int64_t>(4, ceil_div(sizes.queries().upper(), 64)); ++groups) {
     for (const int64_t keys : key_counts) {
       for (int blocks = 1; blocks * groups <= 4; ++blocks) {
-        Config config{groups, static_cast<int>(keys), blocks};
+        WgmmaAttentionConfig config{groups, static_cast<int>(keys), blocks};
         const int64_t spare = gpu.shared_bytes_per_block(blocks) - config.shared_bytes(sizes);
-        const int64_t useful = std::min<int64_t>(kMostStages, 2 * ceil_div(all_keys, keys));
+        const int64_t useful = std::min<int64_t>(kMostKeyStages, 2 * ceil_div(all_keys, keys));
         config.stages = static_cast<int>(std::min(useful, spare / config.stage_bytes(sizes)));
         if (config.stages >= 2 && config.has_registers(sizes)) configs.push_back(config);
       }
@@ -149,7 +149,7 @@ std::vector<Candidate> wgmma_attention_candidates(const Gpu& gpu, const Problem&
   const AttentionSizes sizes(problem);
   const std::string precision(to_string(sizes.op.precision));
   std::vector<Candidate> candidates;
-  for (const Config& config : configs_for(gpu, sizes)) {
+  for (const WgmmaAttentionConfig& config : configs_for(gpu, sizes)) {
     candidates.push_back({fmt::format("tensor_core.attention.{}.wgmma-q{}k{}-s{}b{}.linear", precision,
                                       config.queries(), config.keys, config.stages, config.blocks_per_sm),
                           Unit::tensor_cores, precision, estimate(gpu, problem, config), 0,

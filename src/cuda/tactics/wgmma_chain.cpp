@@ -24,7 +24,7 @@ int two_pointwise_convs(std::span<const Node> nodes) {
   return matches ? 2 : 0;
 }
 
-struct Config {
+struct ChainConfig {
   int groups = 2;
   int ahead = 2;  // Steps by which the residual is requested early.
   int input_stages = 2, weight_stages = 2;
@@ -45,11 +45,11 @@ struct Chain {
   int64_t step_weight_bytes() const {
     return kStepColumns * input_row_bytes() + next.columns * next_packing.row_bytes;
   }
-  int64_t constants_at(const Config& config) const {
+  int64_t constants_at(const ChainConfig& config) const {
     return config.input_stages * 64 * config.groups * input_row_bytes() +
            config.weight_stages * step_weight_bytes();
   }
-  int64_t shared_bytes(const Config& config) const {
+  int64_t shared_bytes(const ChainConfig& config) const {
     return constants_at(config) + constant_bytes + 16 * (config.input_stages + config.weight_stages);
   }
 };
@@ -88,7 +88,7 @@ std::optional<Chain> chain_of(const Problem& problem) {
   return chain.middle_stride ? std::optional(chain) : std::nullopt;
 }
 
-void emit_chain(Emitter& emitter, const Gpu& gpu, const Config& config) {
+void emit_chain(Emitter& emitter, const Gpu& gpu, const ChainConfig& config) {
   const Problem& problem = emitter.problem();
   const std::optional<Chain> chain = chain_of(problem);
   KILN_ASSERT(chain.has_value());
@@ -135,7 +135,7 @@ void emit_chain(Emitter& emitter, const Gpu& gpu, const Config& config) {
 }
 
 // Gives the weights what the input leaves, and takes a stage from the input if that is too little.
-bool fit_stages(const Gpu& gpu, const Chain& chain, Config& config) {
+bool fit_stages(const Gpu& gpu, const Chain& chain, ChainConfig& config) {
   for (config.input_stages = 2; config.input_stages > 0; --config.input_stages) {
     for (config.weight_stages = static_cast<int>(std::min<int64_t>(chain.steps(), 8));
          config.weight_stages >= std::min<int64_t>(chain.steps(), 2); --config.weight_stages) {
@@ -145,7 +145,7 @@ bool fit_stages(const Gpu& gpu, const Chain& chain, Config& config) {
   return false;
 }
 
-double estimate(const Gpu& gpu, const Problem& problem, const Chain& chain, const Config& config) {
+double estimate(const Gpu& gpu, const Problem& problem, const Chain& chain, const ChainConfig& config) {
   // A group takes a step's three parts in turn, while the groups share the tensor cores.
   const auto multiplying = static_cast<double>(chain.step_weight_bytes()) / 64;
   const double finishing = 32 * (Epilogue(problem).instructions() + 3);
@@ -170,7 +170,7 @@ std::vector<Candidate> chain_candidates(const Gpu& gpu, const Problem& problem) 
   std::vector<Candidate> candidates;
   for (const int groups : {1, 2, 3, 4}) {
     for (const int ahead : {1, 3}) {
-      Config config{groups, ahead};
+      ChainConfig config{groups, ahead};
       const int64_t registers = 32 + chain->next.columns / 2 + residual_registers + 16;
       if (ahead > 1 && !chain->residual) continue;
       if (registers > registers_per_thread(config.threads(), 1) || !fit_stages(gpu, *chain, config)) continue;

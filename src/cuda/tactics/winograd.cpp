@@ -11,8 +11,8 @@ namespace {
 
 using Matrix = std::vector<std::vector<double>>;
 
-constexpr int kThreads = 128;
-constexpr int64_t kFewestChannels = 16, kMostScratchElements = 1 << 30;
+constexpr int kTransformThreads = 128;
+constexpr int64_t kFewestChannels = 16, kMostTransformedElements = 1 << 30;
 
 // A line of results is output * ((filter * weights) . (input * line of x)).
 struct Transforms {
@@ -130,7 +130,7 @@ void launch_transform(KernelWriter& kernel, const Winograd& winograd, const Matr
       fmt::format("inline float factor(int i, int j) {{\n  constexpr float kAll[] = {{{}}};\n  return kAll[i "
                   "* (kSide + 2) + j];\n}}",
                   factors));
-  kernel.launch({ceil_div(winograd.squares * pitch, winograd.run() * kThreads), kThreads});
+  kernel.launch({ceil_div(winograd.squares * pitch, winograd.run() * kTransformThreads), kTransformThreads});
 }
 
 BufferView emit_input_transform(Emitter& emitter, const Gpu& gpu, const Winograd& winograd) {
@@ -199,7 +199,7 @@ std::vector<Candidate> winograd_candidates(const Gpu& gpu, const Problem& proble
     if (side == 4 && arithmetic.element == DType::f16) continue;
     const Winograd winograd(problem, arithmetic, side);
     const int64_t workspace = winograd.scratch_bytes().upper();
-    if (workspace / 2 > kMostScratchElements) continue;
+    if (workspace / 2 > kMostTransformedElements) continue;
     const double transforming = transforms_us(gpu, problem, winograd);
     for (const PipelineConfig& config : pipeline_configs(gpu, winograd.product, false)) {
       candidates.push_back(

@@ -243,7 +243,7 @@ Tops arg_max_layer(Layer& layer) {
   return {unsqueeze(split_axis(concat(indices, 1), 1, {-1, count}), axis_range(3, rank))};
 }
 
-constexpr LayerKind kLayers[] = {
+constexpr LayerKind kArithmeticLayers[] = {
     {"AbsVal", [](Layer& layer) { return Tops{abs(layer.bottom())}; }},
     {"ArgMax", arg_max_layer},
     {"Axpy", axpy_layer, 3},
@@ -279,6 +279,6 @@ constexpr LayerKind kLayers[] = {
 
 }  // namespace
 
-std::span<const LayerKind> arithmetic_layers() { return kLayers; }
+std::span<const LayerKind> arithmetic_layers() { return kArithmeticLayers; }
 
 }  // namespace kiln::caffe

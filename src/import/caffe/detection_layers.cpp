@@ -59,10 +59,11 @@ Tops roi_pooling(Layer& layer) {
                            parameters.real("spatial_scale", 1))};
 }
 
-constexpr LayerKind kLayers[] = {{"DetectionOutput", detection_output, 3}, {"ROIPooling", roi_pooling, 2}};
+constexpr LayerKind kDetectionLayers[] = {{"DetectionOutput", detection_output, 3},
+                                          {"ROIPooling", roi_pooling, 2}};
 
 }  // namespace
 
-std::span<const LayerKind> detection_layers() { return kLayers; }
+std::span<const LayerKind> detection_layers() { return kDetectionLayers; }
 
 }  // namespace kiln::caffe

@@ -115,7 +115,7 @@ Tops rnn_layer(Layer& layer) {
       fully_connected(stack(sequence, 0), weights, layer.next_blob({recurrence.width}, WeightRole::offset))));
 }
 
-constexpr LayerKind kLayers[] = {
+constexpr LayerKind kProductLayers[] = {
     {"Embed", embed_layer},
     {"InnerProduct", inner_product_layer},
     {"LSTM", lstm_layer, 5},
@@ -124,6 +124,6 @@ constexpr LayerKind kLayers[] = {
 
 }  // namespace
 
-std::span<const LayerKind> product_layers() { return kLayers; }
+std::span<const LayerKind> product_layers() { return kProductLayers; }
 
 }  // namespace kiln::caffe

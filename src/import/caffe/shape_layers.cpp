@@ -119,7 +119,7 @@ Tops dummy_data_layer(Layer& layer) {
   return tops;
 }
 
-constexpr LayerKind kLayers[] = {
+constexpr LayerKind kShapeLayers[] = {
     {"BatchReindex",
      [](Layer& layer) { return Tops{gather(layer.bottom(), cast(layer.bottom(1), DType::i32), 0)}; }, 2},
     {"Concat", concat_layer, kAnyCount},
@@ -137,6 +137,6 @@ constexpr LayerKind kLayers[] = {
 
 }  // namespace
 
-std::span<const LayerKind> shape_layers() { return kLayers; }
+std::span<const LayerKind> shape_layers() { return kShapeLayers; }
 
 }  // namespace kiln::caffe

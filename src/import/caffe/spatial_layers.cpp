@@ -190,7 +190,7 @@ Tops interp_layer(Layer& layer) {
       {.mode = ops::Resize::Mode::linear, .mapping = ops::Resize::Mapping::align_corners, .sizes = sizes})};
 }
 
-constexpr LayerKind kLayers[] = {
+constexpr LayerKind kSpatialLayers[] = {
     {"Convolution", convolution_layer<Convolution::plain>, kAnyCount},
     {"ConvolutionDepthwise", convolution_layer<Convolution::depthwise>},
     {"Deconvolution", convolution_layer<Convolution::transposed>, kAnyCount},
@@ -205,6 +205,6 @@ constexpr LayerKind kLayers[] = {
 
 }  // namespace
 
-std::span<const LayerKind> spatial_layers() { return kLayers; }
+std::span<const LayerKind> spatial_layers() { return kSpatialLayers; }
 
 }  // namespace kiln::caffe

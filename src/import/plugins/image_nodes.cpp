@@ -53,7 +53,7 @@ Outputs region(Call& call) {
 
 Outputs reorg(Call& call) { return {darknet_reorg(call.input(0, 4), call.positive("stride"))}; }
 
-constexpr Kind kNodes[] = {
+constexpr Kind kImageNodes[] = {
     {"Clip_TRT", clipped},
     {"GroupNormalizationPlugin", group_normalized, 3, 3},
     {"InstanceNormalization_TRT", instance_normalized},
@@ -65,6 +65,6 @@ constexpr Kind kNodes[] = {
 
 }  // namespace
 
-std::span<const Kind> image_nodes() { return kNodes; }
+std::span<const Kind> image_nodes() { return kImageNodes; }
 
 }  // namespace kiln::standard

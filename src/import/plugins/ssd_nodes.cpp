@@ -103,7 +103,7 @@ Outputs detection_output(Call& call) {
   return detection_rows(found);
 }
 
-constexpr Kind kNodes[] = {
+constexpr Kind kSsdNodes[] = {
     {"FlattenConcat_TRT", flatten_concat, 1, SIZE_MAX},
     {"GridAnchor_TRT", grid_anchor, 0, SIZE_MAX},  // Converters leave inputs on it, which mean nothing.
     {"NMS_TRT", detection_output, 3, 3},
@@ -113,6 +113,6 @@ constexpr Kind kNodes[] = {
 
 }  // namespace
 
-std::span<const Kind> ssd_nodes() { return kNodes; }
+std::span<const Kind> ssd_nodes() { return kSsdNodes; }
 
 }  // namespace kiln::standard

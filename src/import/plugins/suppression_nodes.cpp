@@ -99,7 +99,7 @@ Outputs static_batched_nms(Call& call) {
   return outputs;
 }
 
-constexpr Kind kNodes[] = {
+constexpr Kind kSuppressionNodes[] = {
     {"BatchedNMS_TRT", static_batched_nms, 2, 2},
     {"BatchedNMSDynamic_TRT", batched_nms, 2, 2},
     {"EfficientNMS_TRT", efficient_nms, 2, 3},
@@ -107,6 +107,6 @@ constexpr Kind kNodes[] = {
 
 }  // namespace
 
-std::span<const Kind> suppression_nodes() { return kNodes; }
+std::span<const Kind> suppression_nodes() { return kSuppressionNodes; }
 
 }  // namespace kiln::standard
