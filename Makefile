@@ -31,7 +31,7 @@ test: python
 	cmake --build build -j $(JOBS)
 	@rm -rf "$(RESULTS)"
 	ctest --test-dir build -j $(JOBS) --output-on-failure
-	.venv/bin/python -m pytest -q --junitxml="$(RESULTS)/pytest.xml"
+	.venv/bin/python -m pytest -q -n $(JOBS) --dist loadfile --junitxml="$(RESULTS)/pytest.xml"
 	@.venv/bin/python tools/count_tests.py "$(RESULTS)"
 
 lint: python .venv/tools.installed

@@ -1,8 +1,7 @@
 # cmake --install: the command, the libraries, the headers, and files for find_package and pkg-config.
 include(CMakePackageConfigHelpers)
 
-# The folders are fixed, because programs find their libraries at $ORIGIN/../lib.
-install(TARGETS product_kiln product_runtime EXPORT Kiln LIBRARY DESTINATION lib INCLUDES DESTINATION include)
+install(TARGETS product_kiln product_runtime EXPORT Kiln ${KILN_LIBRARY_FOLDERS} INCLUDES DESTINATION include)
 install(TARGETS kiln kilnexec RUNTIME DESTINATION bin)
 install(DIRECTORY include/kiln DESTINATION include)
 

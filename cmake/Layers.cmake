@@ -1,3 +1,17 @@
+# Takes the other system's files, which end in _posix.cpp or _windows.cpp, out of the list `variable`.
+function(kiln_keep_own_system variable)
+  set(files ${${variable}})
+  if(WIN32)
+    list(FILTER files EXCLUDE REGEX "_posix\\.cpp$")
+  else()
+    list(FILTER files EXCLUDE REGEX "_windows\\.cpp$")
+  endif()
+  set(${variable} ${files} PARENT_SCOPE)
+  # The macros of windows.h would reach the rest of a batch.
+  list(FILTER files INCLUDE REGEX "_windows\\.cpp$")
+  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
 # kiln_layer(cpu/device USES ...) makes the static library kiln_cpu_device from src/cpu/device.
 # Configuring fails if one of its files includes a layer that it does not use, directly or not.
 function(kiln_layer folder)
@@ -5,6 +19,7 @@ function(kiln_layer folder)
   string(MAKE_C_IDENTIFIER "kiln_${folder}" target)
   set(root ${PROJECT_SOURCE_DIR}/src/${folder})
   file(GLOB_RECURSE files CONFIGURE_DEPENDS ${root}/*.cpp ${root}/*.h)
+  kiln_keep_own_system(files)
 
   set(visible ${folder})
   foreach(used IN LISTS arg_USES)

@@ -8,13 +8,28 @@ kiln_layer(api/builder USES kiln_api_runtime kiln_import kiln_precision kiln_cpu
 set_source_files_properties(src/api/runtime/boundary.cpp PROPERTIES
                             COMPILE_DEFINITIONS KILN_VERSION="${PROJECT_VERSION}")
 # These spend their time in the compiler, not at run time.
-set_source_files_properties(src/api/builder/diagnose.cpp src/doctor/probe.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(src/api/builder/diagnose.cpp src/doctor/probe.cpp PROPERTIES COMPILE_OPTIONS ${KILN_UNOPTIMIZED})
+
+# A DLL exports only what is marked, so Windows needs no list.
+function(kiln_export_c_only target)
+  if(NOT WIN32)
+    set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
+    target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--no-undefined,--as-needed)
+    set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
+  endif()
+endfunction()
+
+# On Windows, makes a program's arguments and paths UTF-8.
+function(kiln_use_utf8 target)
+  if(WIN32)
+    target_sources(${target} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/windows/program.$<IF:$<BOOL:${MSVC}>,manifest,rc>)
+  endif()
+endfunction()
 
 # kiln_product(runtime kiln_runtime LAYER...) makes the target Kiln::runtime, a shared library with that file
 # name. It exports the layers' C functions and nothing else.
 function(kiln_product name file)
   set(target product_${name})
-  set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
   add_library(${target} SHARED)
   add_library(Kiln::${name} ALIAS ${target})
   foreach(layer IN LISTS ARGN)
@@ -22,9 +37,9 @@ function(kiln_product name file)
     target_link_libraries(${target} PRIVATE ${layer})
   endforeach()
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-  target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--no-undefined,--as-needed)
+  kiln_export_c_only(${target})
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${file} EXPORT_NAME ${name} SOVERSION 1
-                        LINKER_LANGUAGE CXX LINK_DEPENDS ${exports} INSTALL_RPATH $ORIGIN)
+                        LINKER_LANGUAGE CXX INSTALL_RPATH $ORIGIN)
 endfunction()
 kiln_product(runtime kiln_runtime kiln_api_runtime)
 kiln_product(kiln kiln kiln_api_runtime kiln_api_builder)
@@ -34,6 +49,7 @@ add_executable(kiln-nvrtc src/cuda/worker/main.cpp)
 target_link_libraries(kiln-nvrtc PRIVATE kiln_doctor)
 set_target_properties(kiln-nvrtc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}
                       INSTALL_RPATH $ORIGIN)
+kiln_use_utf8(kiln-nvrtc)
 add_dependencies(product_kiln kiln-nvrtc)
 
 add_subdirectory(apps/kiln)
@@ -41,7 +57,7 @@ add_subdirectory(apps/kilnexec)
 add_subdirectory(compat)
 add_subdirectory(examples)
 include(cmake/Install.cmake)
-if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD AND NOT CMAKE_CROSSCOMPILING AND NOT WIN32)
   include(cmake/Package.cmake)
 endif()
 

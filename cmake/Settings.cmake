@@ -17,8 +17,28 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN/../lib")
 
-if(NOT MSVC)
+# The folders are fixed, because programs find their libraries there. Windows looks beside the program.
+set(KILN_LIBRARY_FOLDERS LIBRARY DESTINATION lib ARCHIVE DESTINATION lib RUNTIME DESTINATION bin)
+
+if(WIN32)
+  add_compile_definitions(NOMINMAX WIN32_LEAN_AND_MEAN)
+endif()
+if(MINGW)
+  enable_language(RC)
+  # GCC aligns the stack to 16 bytes only, and yet keeps wider vectors on it. Batches have too many sections.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wa,-muse-unaligned-vector-move,-mbig-obj>")
+  # So that users need none of the compiler's DLLs.
+  add_link_options(-static)
+endif()
+
+if(MSVC)
+  set(KILN_UNOPTIMIZED /Od)
+  add_compile_options(/utf-8 /bigobj /Zc:preprocessor)
+else()
+  set(KILN_UNOPTIMIZED -O0)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+  # For checking a port, where compiling takes longer than all that is run.
+  set(CMAKE_CXX_FLAGS_CHECK "-O0")
   # GCC 12 reports -Wrestrict and -Wmaybe-uninitialized inside std::string and std::optional, wrongly.
   add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                       "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")

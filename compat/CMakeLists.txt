@@ -3,12 +3,13 @@
 file(GLOB_RECURSE system CONFIGURE_DEPENDS src/system/*.cpp)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cpp)
 list(REMOVE_ITEM sources ${system})
+kiln_keep_own_system(system)
 
 add_library(tensorrt_system STATIC ${system})
 target_include_directories(tensorrt_system PUBLIC src)
 target_link_libraries(tensorrt_system PUBLIC Kiln::kiln fmt::fmt PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 # The work is Kiln's, so this code is compiled for the compiler's time.
-target_compile_options(tensorrt_system PUBLIC -O0)
+target_compile_options(tensorrt_system PUBLIC ${KILN_UNOPTIMIZED})
 
 add_library(tensorrt INTERFACE)
 add_library(Kiln::tensorrt ALIAS tensorrt)
@@ -21,14 +22,19 @@ function(tensorrt_library bits generation)
   target_compile_definitions(${target} PRIVATE KILN_TENSORRT_VERSION=${generation})
   target_include_directories(${target} PRIVATE include)
   target_link_libraries(${target} PRIVATE tensorrt_system)
-  target_link_options(${target} PRIVATE
-                      LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map,--no-undefined,--as-needed)
+  kiln_export_c_only(${target})
   # The headers hold the objects' layouts, so a program must run with the release that it was compiled for.
   set_target_properties(${target} PROPERTIES UNITY_BUILD_BATCH_SIZE 0 INSTALL_RPATH $ORIGIN SOVERSION ${PROJECT_VERSION})
   target_link_libraries(tensorrt INTERFACE ${target})
 endfunction()
 tensorrt_library(32 8)
 tensorrt_library(64 10)
+
+install(TARGETS tensorrt kiln_tensorrt32 kiln_tensorrt64 EXPORT Kiln ${KILN_LIBRARY_FOLDERS})
+install(DIRECTORY include DESTINATION lib/kiln/tensorrt)
+if(WIN32)
+  return()
+endif()
 
 # The folder lib/kiln/tensorrt is laid out like a TensorRT release, so that existing build files can point to it.
 # Each of the library names there is a linker script for the two real libraries.
@@ -39,7 +45,6 @@ foreach(name nvinfer nvinfer_plugin nvonnxparser nvparsers nvcaffe_parser)
   file(WRITE ${root}/lib/lib${name}.so "INPUT(AS_NEEDED(../../../libkiln_tensorrt32.so ../../../libkiln_tensorrt64.so))\n")
 endforeach()
 
-install(TARGETS tensorrt kiln_tensorrt32 kiln_tensorrt64 EXPORT Kiln LIBRARY DESTINATION lib)
-install(DIRECTORY include ${root}/lib DESTINATION lib/kiln/tensorrt)
+install(DIRECTORY ${root}/lib DESTINATION lib/kiln/tensorrt)
 configure_file(kiln-tensorrt.pc.in kiln-tensorrt.pc @ONLY)
 install(FILES ${CMAKE_CURRENT_BINARY_DIR}/kiln-tensorrt.pc DESTINATION lib/pkgconfig)

@@ -11,8 +11,11 @@ target_include_directories(commands INTERFACE .)
 target_include_directories(commands SYSTEM PRIVATE ${KILN_STB_FOLDER})
 target_link_libraries(commands PUBLIC Kiln::kiln fmt::fmt nlohmann_json::nlohmann_json
                                PRIVATE ZLIB::ZLIB ${KILN_STB_LIBRARY})
+# It includes windows.h.
+set_source_files_properties(console.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION "${WIN32}")
 add_executable(kiln main.cpp)
 target_link_libraries(kiln PRIVATE commands CLI11::CLI11)
+kiln_use_utf8(kiln)
 # These spend their time in the compiler, not at run time.
-set_source_files_properties(doctor.cpp findings.cpp main.cpp profile.cpp report.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(doctor.cpp findings.cpp main.cpp profile.cpp report.cpp PROPERTIES COMPILE_OPTIONS ${KILN_UNOPTIMIZED})
 include(page/Page.cmake)

@@ -1,7 +1,12 @@
 #include "console.h"
 
 #include <fmt/core.h>
+
+#ifdef _WIN32
+#include <windows.h>
+#else
 #include <unistd.h>
+#endif
 
 #include <algorithm>
 #include <cstdio>
@@ -14,9 +19,16 @@ namespace {
 
 constexpr const char* kEraseLine = "\r\x1b[K";
 
+// One that understands kEraseLine.
 bool is_terminal() {
+#ifdef _WIN32
+  HANDLE console = GetStdHandle(STD_ERROR_HANDLE);
+  DWORD mode = 0;
+  return GetConsoleMode(console, &mode) && SetConsoleMode(console, mode | ENABLE_VIRTUAL_TERMINAL_PROCESSING);
+#else
   const char* kind = std::getenv("TERM");
   return isatty(STDERR_FILENO) && !(kind && std::string_view(kind) == "dumb");
+#endif
 }
 
 }  // namespace

@@ -18,7 +18,7 @@ constexpr std::string_view kDrawnSuffix = ".boxes.jpg";
 
 // By its name too, so that a damaged image is reported rather than passed over.
 bool is_meant_as_image(const std::string& path) {
-  std::string extension = fs::path(path).extension();
+  std::string extension = fs::path(path).extension().string();
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png" ||
          looks_like_image(read_file(path, kTellingBytes));
@@ -70,12 +70,12 @@ class Gallery {
     for (const Detection& found : findings.detections) draw_outline(image, found);
     for (auto found = findings.detections.rbegin(); found != findings.detections.rend(); ++found)
       draw_label(image, *found, fmt::format("{} {:.2f}", names[found->class_index], found->score));
-    const std::string stem = fs::path(findings.image).stem();
+    const std::string stem = fs::path(findings.image).stem().string();
     std::string name = stem;
     for (int copy = 2; !names_.insert(name).second; ++copy) name = fmt::format("{}-{}", stem, copy);
     const std::string file = to_jpeg(image);
     const std::string_view pieces[] = {file};
-    write_file(fs::path(folder_) / name.append(kDrawnSuffix), pieces);
+    write_file((fs::path(folder_) / name.append(kDrawnSuffix)).string(), pieces);
   }
 
  private:

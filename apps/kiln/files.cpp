@@ -82,7 +82,8 @@ std::vector<std::string> files_in(const std::string& folder, bool (*is_wanted)(c
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (entry->is_regular_file()) {
-      (is_wanted(entry->path()) ? paths : others).push_back(entry->path());
+      const std::string path = entry->path().string();
+      (is_wanted(path) ? paths : others).push_back(path);
     }
   }
   if (paths.empty()) fail("The folder '{}' has no {} that Kiln can read.", folder, kind);

@@ -32,7 +32,9 @@
 #define KILN_TENSORRT_ENTRY(name) kiln_tensorrt32_##name
 #endif
 
-#if defined(__GNUC__)
+#if defined(_WIN32)
+#define KILN_TENSORRT_API extern "C" __declspec(dllexport)
+#elif defined(__GNUC__)
 #define KILN_TENSORRT_API extern "C" __attribute__((visibility("default")))
 #else
 #define KILN_TENSORRT_API extern "C"

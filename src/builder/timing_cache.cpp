@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/hash.h"
+#include "core/system.h"
 #include "core/text.h"
 
 namespace kiln {
@@ -50,6 +51,7 @@ std::map<std::string, Timing> read_timings(const std::string& path) {
 TimingCache::TimingCache(const std::string& folder, const std::string& identity) : identity_(identity) {
   if (folder.empty()) return;
   own_.path = fmt::format("{}/timings/{}.txt", folder, digest(identity));
+  lock_path_ = folder + "/timings.lock";
   own_.known = read_timings(own_.path);
 }
 
@@ -76,6 +78,11 @@ void TimingCache::store(const std::string& problem_key, const std::string& candi
 }
 
 void TimingCache::save() {
+  // Builds that share a cache folder take turns, or one's additions could replace another's.
+  if (own_.added.empty() && users_.added.empty()) return;
+  make_parent_folders(lock_path_);
+  const system::File turn = system::open_file(system::path_of(lock_path_), system::Access::write);
+  if (turn) system::lock(turn.get());
   for (File* file : {&users_, &own_}) {
     if (file->path.empty() || file->added.empty()) continue;
     std::map<std::string, Timing> timings = std::exchange(file->added, {});

@@ -37,7 +37,7 @@ class TimingCache {
     std::map<std::string, Timing> known, added;
   };
 
-  std::string identity_;
+  std::string identity_, lock_path_;
   File own_, users_;
 };
 

@@ -1,8 +1,5 @@
 #include "core/binary_digest.h"
 
-#include <dlfcn.h>
-#include <link.h>
-
 #include <map>
 #include <mutex>
 #include <random>
@@ -10,17 +7,10 @@
 #include "core/error.h"
 #include "core/files.h"
 #include "core/hash.h"
+#include "core/system.h"
 
 namespace kiln {
 namespace {
-
-// Empty for code that was generated at run time.
-std::string file_holding(const void* code) {
-  Dl_info info{};
-  link_map* binary = nullptr;
-  if (dladdr1(code, &info, reinterpret_cast<void**>(&binary), RTLD_DL_LINKMAP) == 0) return {};
-  return *binary->l_name ? binary->l_name : "/proc/self/exe";
-}
 
 std::string digest_of_file(const std::string& path) {
   try {
@@ -33,7 +23,7 @@ std::string digest_of_file(const std::string& path) {
 
 }  // namespace
 
-std::string binary_digest(const void* code) { return binary_digest(file_holding(code)); }
+std::string binary_digest(const void* code) { return binary_digest(system::file_holding(code)); }
 
 std::string binary_digest(const std::string& path) {
   static std::mutex mutex;

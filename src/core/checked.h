@@ -12,20 +12,23 @@ namespace kiln {
 }
 
 inline int64_t checked_add(int64_t a, int64_t b) {
-  int64_t sum = 0;
-  if (__builtin_add_overflow(a, b, &sum)) fail_on_overflow();
-  return sum;
+  if (b > 0 ? a > INT64_MAX - b : a < INT64_MIN - b) fail_on_overflow();
+  return a + b;
 }
 
 inline int64_t checked_sub(int64_t a, int64_t b) {
-  int64_t difference = 0;
-  if (__builtin_sub_overflow(a, b, &difference)) fail_on_overflow();
-  return difference;
+  if (b < 0 ? a > INT64_MAX + b : a < INT64_MIN + b) fail_on_overflow();
+  return a - b;
 }
 
 inline int64_t checked_mul(int64_t a, int64_t b) {
   int64_t product = 0;
+#ifdef __GNUC__
   if (__builtin_mul_overflow(a, b, &product)) fail_on_overflow();
+#else
+  product = static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+  if (a == -1 ? b == INT64_MIN : a != 0 && product / a != b) fail_on_overflow();
+#endif
   return product;
 }
 

@@ -1,12 +1,10 @@
 #include "core/paging.h"
 
-#include <sys/mman.h>
-#include <unistd.h>
-
-#include <cstdlib>
-#include <filesystem>
 #include <map>
 #include <mutex>
+
+#include "core/files.h"
+#include "core/system.h"
 
 namespace kiln {
 namespace {
@@ -37,29 +35,24 @@ bool is_worth_paging(const Bytes& bytes) {
 
 std::optional<Bytes> copy_in_file(const Bytes& bytes) {
   std::error_code ignored;
-  std::string path = (std::filesystem::temp_directory_path(ignored) / "kiln-XXXXXX").string();
-  const int descriptor = ::mkstemp(path.data());
-  if (descriptor < 0) return {};
-  ::unlink(path.c_str());
-  size_t done = 0;
-  for (ssize_t count = 1; count > 0 && done < bytes.size(); done += std::max<ssize_t>(count, 0))
-    count = ::write(descriptor, bytes.data() + done, bytes.size() - done);
-  std::optional<Bytes> copy = done == bytes.size() ? map_descriptor(descriptor, done) : std::nullopt;
-  ::close(descriptor);
-  return copy;
+  const system::File file =
+      system::open_scratch_file(std::filesystem::temp_directory_path(ignored) / temporary_name());
+  if (!file || std::fwrite(bytes.data(), bytes.size(), 1, file.get()) != 1 || std::fflush(file.get()) != 0)
+    return {};
+  return map_open_file(file.get(), bytes.size());
 }
 
 }  // namespace
 
-std::optional<Bytes> map_descriptor(int descriptor, size_t size) {
-  void* start = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE, descriptor, 0);
-  if (start == MAP_FAILED) return {};
+std::optional<Bytes> map_open_file(std::FILE* file, size_t size) {
+  void* start = system::map_pages(file, size);
+  if (!start) return {};
   const auto mappings = all_mappings();
   const std::shared_ptr<std::byte> owner(static_cast<std::byte*>(start),
                                          [mappings, size](std::byte* mapping) {
                                            const std::lock_guard lock(mappings->mutex);
                                            mappings->total -= mappings->sizes.erase(mapping) * size;
-                                           ::munmap(mapping, size);
+                                           system::unmap_pages(mapping, size);
                                          });
   const std::lock_guard lock(mappings->mutex);
   mappings->sizes.emplace(owner.get(), size);
@@ -71,8 +64,7 @@ void release_mapped_pages() {
   const auto mappings = all_mappings();
   const std::lock_guard lock(mappings->mutex);
   if (mappings->total < kLargeModelBytes) return;
-  for (const auto& [start, size] : mappings->sizes)
-    ::madvise(const_cast<std::byte*>(start), size, MADV_DONTNEED);
+  for (const auto& [start, size] : mappings->sizes) system::release_pages(start, size);
 }
 
 Tensor paged_out(Tensor tensor) {

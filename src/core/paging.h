@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdio>
 #include <optional>
 
 #include "core/tensor.h"
@@ -9,7 +10,7 @@
 namespace kiln {
 
 // Maps an open file read-only, if it can be.
-std::optional<Bytes> map_descriptor(int descriptor, size_t size);
+std::optional<Bytes> map_open_file(std::FILE* file, size_t size);
 
 // Mapped bytes stay valid, and are fetched again when they are next read.
 void release_mapped_pages();

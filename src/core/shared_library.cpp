@@ -1,21 +1,19 @@
 #include "core/shared_library.h"
 
-#include <dlfcn.h>
-#include <link.h>
+#include "core/system.h"
 
 namespace kiln {
 
 std::optional<SharedLibrary> SharedLibrary::open(const std::string& name, std::string& why_not) {
-  if (void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) return SharedLibrary(name, handle);
-  why_not = dlerror();
+  if (void* handle = system::open_library(name, why_not)) return SharedLibrary(name, handle);
   return std::nullopt;
 }
 
 std::string SharedLibrary::path() const {
-  const link_map* loaded = nullptr;
-  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0 ? loaded->l_name : name_;
+  const std::string path = system::library_path(handle_);
+  return path.empty() ? name_ : path;
 }
 
-void* SharedLibrary::address_of(const char* symbol) const { return dlsym(handle_, symbol); }
+void* SharedLibrary::address_of(const char* symbol) const { return system::library_symbol(handle_, symbol); }
 
 }  // namespace kiln

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "cuda/device/driver.h"
+
 namespace kiln::doctor {
 namespace {
 
@@ -46,9 +48,11 @@ std::string why_unsupported(const Version& driver, const Family& family, const L
 void check_driver(const Findings& driver, std::vector<Problem>& problems) {
   if (driver.crashed) {
     problems.push_back(
-        {Severity::error, "The NVIDIA driver's libcuda.so.1 crashes or hangs the program that loads it.",
-         "Take any stray copy off LD_LIBRARY_PATH, or install the driver again. Until then, pass "
-         "--device cpu."});
+        {Severity::error,
+         fmt::format("The NVIDIA driver's {} crashes or hangs the program that loads it.", cuda::kDriverFile),
+         fmt::format(
+             "Take any stray copy off {}, or install the driver again. Until then, pass --device cpu.",
+             cuda::loader_path_variable())});
   } else if (driver.path.empty()) {
     problems.push_back(
         {Severity::note, driver.failure + " Kiln builds for the CPU.",
@@ -138,7 +142,7 @@ class FamilyCheck {
           "Remove the one that you do not use, or take its folder off the search path.");
     } else if (&*namesake != &file) {
       add(Severity::note, fmt::format("Duplicate: {} hides {}.", describe(*namesake), describe(file)),
-          "To use the second, put its folder first in LD_LIBRARY_PATH.");
+          fmt::format("To use the second, put its folder first in {}.", cuda::loader_path_variable()));
     }
   }
 

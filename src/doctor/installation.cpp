@@ -1,11 +1,11 @@
 #include "doctor/installation.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 
+#include "core/system.h"
 #include "cuda/jit/helper.h"
 #include "doctor/probe.h"
 
@@ -30,14 +30,9 @@ fs::path real_path(const fs::path& path) {
   return error ? path : real;
 }
 
-// In the order of the system's loader, and then of Kiln's own search.
-std::vector<std::string> search_folders() {
+// Where Linux's loader looks after the environment's folders.
+std::vector<std::string> configured_folders() {
   std::vector<std::string> folders;
-  const char* variable = std::getenv("LD_LIBRARY_PATH");
-  std::istringstream listed(variable ? variable : "");
-  for (std::string folder; std::getline(listed, folder, ':');)
-    folders.push_back(folder.empty() ? "." : folder);
-  folders.push_back(cuda::own_folder());
   std::vector<fs::path> settings = files_in("/etc/ld.so.conf.d");
   settings.emplace_back("/etc/ld.so.conf");
   for (const fs::path& file : settings) {
@@ -47,14 +42,32 @@ std::vector<std::string> search_folders() {
     }
   }
   folders.insert(folders.end(), {"/usr/lib64", "/usr/lib"});
-  for (const std::string& folder : cuda::toolkit_folders()) folders.push_back(folder);
   return folders;
 }
 
-// What follows "`stem`." in the file's name.
-std::string version_in_name(const fs::path& file, const std::string& stem) {
-  const std::string name = file.filename().string();
-  return name.starts_with(stem + ".") ? name.substr(stem.size() + 1) : "";
+// In the order of the system's loader, and then of Kiln's own search.
+std::vector<std::string> search_folders() {
+  std::vector<std::string> folders;
+  if (system::kIsWindows) folders = {cuda::own_folder(), system::environment("SystemRoot") + "/System32"};
+  std::istringstream listed(system::environment(cuda::loader_path_variable()));
+  for (std::string folder; std::getline(listed, folder, system::kIsWindows ? ';' : ':');)
+    folders.push_back(folder.empty() ? "." : folder);
+  if (!system::kIsWindows) {
+    folders.push_back(cuda::own_folder());
+    std::ranges::copy(configured_folders(), std::back_inserter(folders));
+  }
+  std::ranges::copy(cuda::toolkit_folders(), std::back_inserter(folders));
+  return folders;
+}
+
+std::string name_of(const fs::path& file) { return system::text_of(file.filename()); }
+
+// On Linux the driver is a link to a file such as libcuda.so.580.65.
+std::string release_of(const std::string& driver_path) {
+  constexpr std::string_view kStem = "libcuda.so.";
+  const std::string name = name_of(real_path(system::path_of(driver_path)));
+  const bool has_release = name.starts_with(kStem) && name.find('.', kStem.size()) != std::string::npos;
+  return has_release ? name.substr(kStem.size()) : "";
 }
 
 // Collects a kind's files, each once however many links lead to it.
@@ -63,10 +76,10 @@ class FileList {
   explicit FileList(const cuda::LibraryKind& kind) : family_{&kind} {}
 
   void add_folder(const std::string& folder) {
-    for (const fs::path& file : files_in(folder)) {
+    for (const fs::path& file : files_in(system::path_of(folder))) {
       if (named_major(file) > 0) add(file);
     }
-    const fs::path unversioned = fs::path(folder) / family_.kind->stem;
+    const fs::path unversioned = system::path_of(folder + "/lib" + family_.kind->base + ".so");
     std::error_code error;
     if (fs::exists(unversioned, error)) add(unversioned);
   }
@@ -75,16 +88,18 @@ class FileList {
     const int major = named_major(path);
     // A link under another major version is found by another name, so it counts.
     const auto known = std::ranges::find_if(family_.files, [&](const LibraryFile& file) {
-      return real_path(file.path) == real_path(path) && (major == 0 || file.named_major == major);
+      return real_path(system::path_of(file.path)) == real_path(path) &&
+             (major == 0 || file.named_major == major);
     });
     if (known != family_.files.end()) return *known;
-    return family_.files.emplace_back(LibraryFile{probe_library(*family_.kind, path.string()), major});
+    return family_.files.emplace_back(
+        LibraryFile{probe_library(*family_.kind, system::text_of(path)), major});
   }
 
   // Finds the file that the real search ends at. If that crashes, it cannot tell.
   void mark_choice() {
     const Findings found = probe_library(*family_.kind, "");
-    if (!found.path.empty()) add(found.path).is_chosen = true;
+    if (!found.path.empty()) add(system::path_of(found.path)).is_chosen = true;
     const auto culprit = std::ranges::find_if(family_.files, [&](const LibraryFile& file) {
       return file.crashed && family_.kind->takes(file.named_major);
     });
@@ -94,9 +109,7 @@ class FileList {
   const Family& family() const { return family_; }
 
  private:
-  int named_major(const fs::path& file) const {
-    return std::atoi(version_in_name(file, family_.kind->stem).c_str());
-  }
+  int named_major(const fs::path& file) const { return family_.kind->major_in(name_of(file)); }
 
   Family family_;
 };
@@ -104,7 +117,7 @@ class FileList {
 Family survey_family(const cuda::LibraryKind& kind, const std::vector<std::string>& folders) {
   FileList list(kind);
   const std::string named = kind.named_file();
-  if (!named.empty()) list.add(named).is_chosen = true;
+  if (!named.empty()) list.add(system::path_of(named)).is_chosen = true;
   for (const std::string& folder : folders) list.add_folder(folder);
   if (named.empty() && !kind.majors.empty()) list.mark_choice();
   return list.family();
@@ -124,8 +137,7 @@ const LibraryFile* Family::chosen() const {
 
 Installation survey() {
   Installation installation{.driver = probe_driver()};
-  const std::string release = version_in_name(real_path(installation.driver.path), "libcuda.so");
-  if (release.find('.') != std::string::npos) installation.driver_release = release;
+  installation.driver_release = release_of(installation.driver.path);
   const std::vector<std::string> folders = search_folders();
   for (const cuda::LibraryKind* kind : known_kinds())
     installation.families.push_back(survey_family(*kind, folders));

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "core/system.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/device/driver.h"
 #include "cuda/jit/helper.h"
@@ -67,7 +68,7 @@ void examine_library(const cuda::LibraryKind& kind, const std::string& path, Fin
   if (!library) fail(ErrorKind::device, "It cannot be loaded ({}).", why_not);
   if (&kind == &cuda::cudnn_kind()) return examine_cudnn(*library, found);
   if (&kind != &cuda::nvrtc_kind()) return examine_cublas(*library, kind, found);
-  setenv(kind.variable.c_str(), path.c_str(), 1);
+  system::set_environment(kind.variable, path);
   examine_nvrtc(*library, found);
 }
 
@@ -103,7 +104,7 @@ Findings probe(std::string_view subject, const std::string& path) {
 }  // namespace
 
 std::vector<const cuda::LibraryKind*> known_kinds() {
-  static const cuda::LibraryKind cublas{"cuBLAS", "libcublas.so"};
+  static const cuda::LibraryKind cublas{"cuBLAS", "cublas"};
   return {&cuda::nvrtc_kind(), &cuda::cublas_lt_kind(), &cublas, &cuda::cudnn_kind()};
 }
 

@@ -1,8 +1,8 @@
 #include "import/import.h"
 
-#include <filesystem>
 #include <unordered_set>
 
+#include "core/system.h"
 #include "import/caffe/caffe.h"
 #include "import/caffe/net.h"
 #include "import/darknet/darknet.h"
@@ -72,10 +72,9 @@ std::vector<compose::DeclaredInput> list_onnx_inputs(std::string_view content) {
 
 ImportedModel import_file(const std::string& path, const ImportOptions& options, darknet::Heads heads) {
   const Bytes content = read_model_file(options.source, ModelSource::kModel, path);
-  const std::filesystem::path folder = std::filesystem::path(path).parent_path();
-  return with_context(path, [&] {
-    return import_content(content, path, folder.empty() ? "." : folder.string(), options, heads);
-  });
+  const std::string folder = system::text_of(system::path_of(path).parent_path());
+  return with_context(
+      path, [&] { return import_content(content, path, folder.empty() ? "." : folder, options, heads); });
 }
 
 }  // namespace

@@ -1,7 +1,5 @@
 #include "precision/choose.h"
 
-#include <fnmatch.h>
-
 #include <algorithm>
 
 #include "builder/variants.h"
@@ -14,6 +12,7 @@
 #include "passes/queries.h"
 #include "passes/weights.h"
 #include "precision/mix.h"
+#include "precision/pattern.h"
 #include "precision/tensorrt_cache.h"
 
 namespace kiln::precision {
@@ -36,7 +35,7 @@ bool is_quantizable(const Graph& graph, const Node& node, Precision precision, c
 
 bool matches(const std::string& pattern, const Node& node) {
   return std::ranges::any_of(node.layers, [&](const std::string& layer) {
-    return layer == pattern || fnmatch(pattern.c_str(), layer.c_str(), 0) == 0;
+    return layer == pattern || matches_pattern(pattern, layer);
   });
 }
 
@@ -268,7 +267,8 @@ PrecisionPlan Chooser::choose() {
   if (imported) {
     write_file(request_.cache_to_write,
                measure_cache(*imported, method_ == Method::least_error ? Method::entropy : method_, *data_,
-                             workshop_));
+                             workshop_),
+               Durability::power_cut);
   }
   return plan;
 }

@@ -7,10 +7,9 @@
 #include "runtime/input_shapes.h"
 
 namespace kiln {
-namespace {
 
 // Where an input or an output lives.
-struct Slot {
+struct PortSlot {
   const Port* port = nullptr;
   std::string_view role;         // "Input" or "Output"
   bool depends_on_data = false;  // Its shape does, so any run may fill its whole buffer.
@@ -21,21 +20,23 @@ struct Slot {
   bool has_values = false;  // For the current shapes.
 };
 
-std::vector<Slot> make_slots(const Plan& plan, const std::vector<Port>& ports, std::string_view role) {
-  std::vector<Slot> slots;
+namespace {
+
+std::vector<PortSlot> make_slots(const Plan& plan, const std::vector<Port>& ports, std::string_view role) {
+  std::vector<PortSlot> slots;
   for (const Port& port : ports)
     slots.push_back({.port = &port, .role = role, .depends_on_data = depends_on_data(plan, port.shape)});
   return slots;
 }
 
-Slot& slot_at(std::vector<Slot>& slots, int index, std::string_view role) {
+PortSlot& slot_at(std::vector<PortSlot>& slots, int index, std::string_view role) {
   if (index < 0 || index >= slots.size()) {
     fail(ErrorKind::invalid_argument, "There is no {} {}: the engine has {}.", role, index, slots.size());
   }
   return slots[index];
 }
 
-void check_transfer(const Slot& slot, const Ints& shape, const void* host, int64_t bytes) {
+void check_transfer(const PortSlot& slot, const Ints& shape, const void* host, int64_t bytes) {
   const Packing packing = slot.port->form.packing;
   const int64_t needed =
       element_count(packed_shape(packing, to_shape(shape))).constant() * size_of(slot.port->dtype);
@@ -49,7 +50,7 @@ void check_transfer(const Slot& slot, const Ints& shape, const void* host, int64
   }
 }
 
-bool overlap(const Slot& a, const Slot& b) {
+bool overlap(const PortSlot& a, const PortSlot& b) {
   const auto start_a = reinterpret_cast<uintptr_t>(a.bound), start_b = reinterpret_cast<uintptr_t>(b.bound);
   return a.bound && b.bound && std::max(start_a, start_b) < std::min(start_a + a.bytes, start_b + b.bytes);
 }
@@ -74,16 +75,16 @@ struct Context::State {
     }
   }
 
-  Slot& input(int index) { return slot_at(inputs, index, "input"); }
-  Slot& output(int index) { return slot_at(outputs, index, "output"); }
+  PortSlot& input(int index) { return slot_at(inputs, index, "input"); }
+  PortSlot& output(int index) { return slot_at(outputs, index, "output"); }
 
-  void* address(Slot& slot) {
+  void* address(PortSlot& slot) {
     if (slot.bound) return slot.bound;
     if (!slot.own) slot.own = device.allocate(plan.buffers[slot.port->buffer].size);
     return slot.own.get();
   }
 
-  void bind(Slot& slot, void* memory, int64_t capacity) {
+  void bind(PortSlot& slot, void* memory, int64_t capacity) {
     const int alignment = plan.target.kind == DeviceKind::cpu ? size_of(slot.port->dtype) : kVectorBytes;
     if (reinterpret_cast<uintptr_t>(memory) % alignment != 0) {
       fail(ErrorKind::invalid_argument, "{} '{}' must be bound to an address that is aligned to {} bytes.",
@@ -95,7 +96,7 @@ struct Context::State {
     binding_is_current = false;
   }
 
-  void place(Slot& slot) {
+  void place(PortSlot& slot) {
     slot.bytes =
         slot.depends_on_data ? plan.buffers[slot.port->buffer].size : port_bytes(*slot.port, binding.symbols);
     if (slot.bound && slot.bound_capacity < slot.bytes) {
@@ -105,9 +106,9 @@ struct Context::State {
     binding.buffers[slot.port->buffer] = address(slot);
   }
 
-  void check_is_apart(const Slot& written) const {
+  void check_is_apart(const PortSlot& written) const {
     for (const auto* slots : {&inputs, &outputs}) {
-      for (const Slot& other : *slots) {
+      for (const PortSlot& other : *slots) {
         if (&other == &written || !overlap(written, other)) continue;
         fail(ErrorKind::invalid_argument, "The memory bound to output '{}' overlaps that bound to '{}'.",
              written.port->name, other.port->name);
@@ -125,27 +126,29 @@ struct Context::State {
   void update_binding() {
     if (binding_is_current) return;
     binding.symbols = input_symbols();
-    for (Slot& slot : inputs) place(slot);
-    for (Slot& slot : outputs) place(slot);
-    for (const Slot& slot : outputs) check_is_apart(slot);
+    for (PortSlot& slot : inputs) place(slot);
+    for (PortSlot& slot : outputs) place(slot);
+    for (const PortSlot& slot : outputs) check_is_apart(slot);
     binding_is_current = true;
   }
 
   void prepare_timing(int samples) {
     if (samples < 1) fail(ErrorKind::invalid_argument, "Timing needs at least one sample, not {}.", samples);
     update_binding();
-    for (Slot& slot : inputs) {
+    for (PortSlot& slot : inputs) {
       if (lacks_values(slot)) device.fill(address(slot), 0, slot.bytes);
     }
   }
 
-  static bool lacks_values(const Slot& input) { return !input.bound && !input.has_values && input.bytes > 0; }
+  static bool lacks_values(const PortSlot& input) {
+    return !input.bound && !input.has_values && input.bytes > 0;
+  }
 
   std::shared_ptr<const Engine> engine;
   const Plan& plan;
   Device& device;
   InputShapes shapes;
-  std::vector<Slot> inputs, outputs;
+  std::vector<PortSlot> inputs, outputs;
   DeviceMemory arena;
   Execution execution;
   Binding binding;
@@ -171,10 +174,10 @@ void Context::set_profile(std::optional<int> profile) {
 }
 
 void Context::set_input_shape(int input, const Ints& shape) {
-  Slot& slot = state_->input(input);
+  PortSlot& slot = state_->input(input);
   if (!state_->shapes.set(input, shape)) return;
   slot.has_values = false;
-  for (Slot& output : state_->outputs) output.has_values = false;
+  for (PortSlot& output : state_->outputs) output.has_values = false;
   state_->binding_is_current = false;
 }
 
@@ -184,7 +187,7 @@ Ints Context::input_shape(int input) const {
 }
 
 Ints Context::output_shape(int output) const {
-  const Slot& slot = state_->output(output);
+  const PortSlot& slot = state_->output(output);
   if (!slot.depends_on_data) return evaluate(slot.port->shape, state_->input_symbols());
   if (!slot.has_values) {
     fail(ErrorKind::invalid_argument,
@@ -195,7 +198,7 @@ Ints Context::output_shape(int output) const {
 }
 
 void Context::write_input(int input, const void* host, int64_t bytes) {
-  Slot& slot = state_->input(input);
+  PortSlot& slot = state_->input(input);
   check_transfer(slot, state_->shapes.get(input), host, bytes);
   if (bytes > state_->plan.buffers[slot.port->buffer].size) {
     fail(ErrorKind::invalid_engine, "Input '{}' is larger than the engine's buffer for it.", slot.port->name);
@@ -207,7 +210,7 @@ void Context::write_input(int input, const void* host, int64_t bytes) {
 }
 
 void Context::read_output(int output, void* host, int64_t bytes) {
-  Slot& slot = state_->output(output);
+  PortSlot& slot = state_->output(output);
   if (!slot.has_values) {
     fail(ErrorKind::invalid_argument, "Output '{}' has not been computed for the current shapes and memory.",
          slot.port->name);
@@ -227,7 +230,7 @@ void Context::bind_output(int output, void* address, int64_t capacity_bytes) {
 
 void Context::enqueue(void* stream) {
   state_->update_binding();
-  for (const Slot& slot : state_->inputs) {
+  for (const PortSlot& slot : state_->inputs) {
     if (!State::lacks_values(slot)) continue;
     fail(ErrorKind::invalid_argument, "Input '{}' has been neither written nor bound at its current shape.",
          slot.port->name);
@@ -235,9 +238,9 @@ void Context::enqueue(void* stream) {
   // Runs on different streams would race for the arena.
   if (state_->busy_stream != stream) synchronize();
   state_->busy_stream = stream;
-  for (Slot& slot : state_->outputs) slot.has_values = false;  // A size that is read may be out of range.
+  for (PortSlot& slot : state_->outputs) slot.has_values = false;  // A size that is read may be out of range.
   state_->execution.enqueue(state_->binding, stream);
-  for (Slot& slot : state_->outputs) slot.has_values = true;
+  for (PortSlot& slot : state_->outputs) slot.has_values = true;
 }
 
 void Context::synchronize() {
@@ -261,8 +264,8 @@ Context::Prepared Context::prepare() {
   synchronize();
   state_->prepare_timing(1);
   Prepared prepared{state_->execution, state_->binding};
-  for (const Slot& slot : state_->inputs) prepared.input_bytes.push_back(slot.bytes);
-  for (const Slot& slot : state_->outputs) prepared.output_bytes.push_back(slot.bytes);
+  for (const PortSlot& slot : state_->inputs) prepared.input_bytes.push_back(slot.bytes);
+  for (const PortSlot& slot : state_->outputs) prepared.output_bytes.push_back(slot.bytes);
   return prepared;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "core/shared_library.h"
+#include "core/system.h"
 
 // NVTX has no library to link. A profiler names its own in the environment, and that fills the program's
 // tables with its functions. The little of this that Kiln needs is declared here, so that building needs no
@@ -45,8 +46,8 @@ const void* get_export_table(uint32_t id) {
 }
 
 bool attach() {
-  const char* path = std::getenv("NVTX_INJECTION64_PATH");
-  if (!path) return false;
+  const std::string path = system::environment("NVTX_INJECTION64_PATH");
+  if (path.empty()) return false;
   std::string ignored;
   int (*initialize)(decltype(&get_export_table)) = nullptr;
   if (const auto library = SharedLibrary::open(path, ignored))

@@ -122,6 +122,7 @@ def test_another_thread_runs_meanwhile_and_ctrl_c_stops_the_build(model, tmp_pat
             pipe.unlink()
             signal.pthread_kill(threading.get_ident(), signal.SIGINT)
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job starts with it ignored.
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         build(model, timing_cache=pipe, cache_engine=True, cache_folder=tmp_path / "cache")

@@ -3,6 +3,7 @@
 
 #include "plugins/bridge.h"
 #include "system/device.h"
+#include "system/loader.h"
 
 namespace kiln::tensorrt {
 namespace {

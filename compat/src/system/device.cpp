@@ -1,29 +1,26 @@
 #include "system/device.h"
 
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <cstring>
 #include <map>
 
 #include "system/failure.h"
+#include "system/loader.h"
 
 namespace kiln::tensorrt {
 namespace {
 
 constexpr char kDeviceVariable[] = "KILN_TENSORRT_DEVICE";
 
-// Returns the function's status, or -1 if the library lacks it.
+// Returns the function's status, or -1 if it is null.
 template <class... Args>
-int call_in(void* library, const char* name, Args... args) {
-  const auto function = reinterpret_cast<int (*)(Args...)>(dlsym(library, name));
-  return function ? function(args...) : -1;
+int call_found(void* function, Args... args) {
+  return function ? reinterpret_cast<int (*)(Args...)>(function)(args...) : -1;
 }
 
 template <class... Args>
 int call_driver(const char* name, Args... args) {
-  static void* const driver = dlopen("libcuda.so.1", RTLD_NOW);
-  return driver ? call_in(driver, name, args...) : -1;
+  return call_found(driver_function(name), args...);
 }
 
 void require_success(int status, const char* doing) {
@@ -40,7 +37,7 @@ bool is_cpu_asked_for() {
 void* handle_from(const char* create) {
   thread_local std::map<std::string, void*> handles;
   void*& handle = handles[create + current_device()];
-  if (!handle && call_in(RTLD_DEFAULT, create, &handle) != 0) handle = nullptr;
+  if (!handle && call_found(loaded_function(create), &handle) != 0) handle = nullptr;
   return handle;
 }
 
@@ -73,11 +70,5 @@ void record_event(void* event, void* stream) {
 
 void* cublas_handle() { return handle_from("cublasCreate_v2"); }
 void* cudnn_handle() { return handle_from("cudnnCreate"); }
-
-void* open_library(const char* path, std::string& error) {
-  void* library = dlopen(path, RTLD_NOW);
-  if (!library) error = dlerror();
-  return library;
-}
 
 }  // namespace kiln::tensorrt

@@ -21,7 +21,4 @@ void record_event(void* event, void* stream);
 void* cublas_handle();
 void* cudnn_handle();
 
-// Null, with the reason in `error`, if it cannot be opened.
-void* open_library(const char* path, std::string& error);
-
 }  // namespace kiln::tensorrt

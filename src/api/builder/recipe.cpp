@@ -1,6 +1,7 @@
 #include "api/builder/recipe.h"
 
-#include <filesystem>
+#include "core/system.h"
+
 #include <nlohmann/json.hpp>
 
 // The names of these fields are part of the engine format. An absent one takes its default.
@@ -59,7 +60,7 @@ constexpr std::string_view kFilePrefix = "file/", kWeightsPrefix = "weights/";
 // An engine must not tell where its maker keeps things.
 void drop_folders(Origin& origin) {
   for (std::string* path : {&origin.path, &origin.options.weights, &origin.options.mean})
-    *path = std::filesystem::path(*path).filename().string();
+    *path = system::text_of(system::path_of(*path).filename());
   if (origin.path.empty()) origin.path = "model";
 }
 

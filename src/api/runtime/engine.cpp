@@ -125,7 +125,7 @@ int kiln_looks_like_engine(const void* data, size_t bytes) {
 void kiln_engine_free(kiln_engine* engine) { delete engine; }
 
 kiln_status kiln_engine_save(const kiln_engine* engine, const char* path, kiln_error** error) {
-  return guarded(error, [&] { write_file(required(path, "path"), file_of(engine)); });
+  return guarded(error, [&] { write_file(required(path, "path"), file_of(engine), Durability::power_cut); });
 }
 
 kiln_status kiln_engine_save_memory(const kiln_engine* engine, void* buffer, size_t capacity, size_t* bytes,

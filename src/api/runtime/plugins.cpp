@@ -1,12 +1,12 @@
 #include <kiln/plugin.h>
 
-#include <filesystem>
 #include <mutex>
 #include <set>
 #include <utility>
 
 #include "api/runtime/boundary.h"
 #include "core/shared_library.h"
+#include "core/system.h"
 #include "plugin/type.h"
 
 using namespace kiln;
@@ -40,8 +40,8 @@ class Loading {
 // The loader does not look for a bare name in the current folder, but users do.
 std::string resolved(const std::string& name) {
   std::error_code absent;
-  const std::filesystem::path file = std::filesystem::canonical(name, absent);
-  return absent ? name : file.string();
+  const std::filesystem::path file = std::filesystem::canonical(system::path_of(name), absent);
+  return absent ? name : system::text_of(file);
 }
 
 void load_library(const std::string& path) {

@@ -84,7 +84,11 @@ struct Driver {
   int version = 0;  // 12030 for CUDA 12.3.
 };
 
+#ifdef _WIN32
+inline constexpr const char* kDriverFile = "nvcuda.dll";
+#else
 inline constexpr const char* kDriverFile = "libcuda.so.1";
+#endif
 
 // Opens and starts the driver on first use. Throws `device`, with the reason, if that fails.
 const Driver& driver();

@@ -19,6 +19,12 @@ struct Trailer {
   int32_t registers, spill_bytes;
 };
 
+uint64_t checksum_of(const Module& module) {
+  const int32_t figures[] = {module.registers, module.spill_bytes};
+  const Bytes pieces[] = {module.code, Bytes(nullptr, figures, sizeof(figures))};
+  return checksum(pieces);
+}
+
 std::optional<Module> read_entry(const std::string& path) {
   Bytes file;
   try {
@@ -30,12 +36,12 @@ std::optional<Module> read_entry(const std::string& path) {
   const Bytes code = Bytes::copy_of(file.data(), file.size() - sizeof(Trailer));
   Trailer trailer{};
   std::memcpy(&trailer, file.data() + code.size(), sizeof(trailer));
-  if (trailer.checksum != checksum({&code, 1})) return std::nullopt;
-  return Module{code, trailer.registers, trailer.spill_bytes};
+  const Module module{code, trailer.registers, trailer.spill_bytes};
+  return trailer.checksum == checksum_of(module) ? std::optional(module) : std::nullopt;
 }
 
 void write_entry(const std::string& path, const Module& module) {
-  const Trailer trailer{checksum({&module.code, 1}), module.registers, module.spill_bytes};
+  const Trailer trailer{checksum_of(module), module.registers, module.spill_bytes};
   const Bytes pieces[] = {module.code, Bytes::copy_of(&trailer, sizeof(trailer))};
   make_parent_folders(path);
   try {

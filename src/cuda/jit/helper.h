@@ -12,14 +12,20 @@ namespace kiln::cuda {
 // One end of the connection between a process and its helper. Failure means that the other is gone.
 class Channel {
  public:
-  explicit Channel(int socket) : socket_(socket) {}
+  explicit Channel(intptr_t end) : end_(end) {}
   static Channel to_parent();
 
   bool send(std::string_view message) const;
   std::optional<Bytes> receive() const;
 
  protected:
-  int socket_;
+  intptr_t end_;  // A socket, or on Windows a pipe's handle.
+  int patience_seconds_ = 0;
+
+ private:
+  // Each moves at least one byte and returns how many, or returns 0 if the other end is gone.
+  size_t send_some(const char* data, size_t size) const;
+  size_t receive_some(char* data, size_t size) const;
 };
 
 // The program kiln-nvrtc, which lies beside libkiln, working for this process until this object goes.
@@ -31,9 +37,10 @@ class Helper : public Channel {
   ~Helper();
 
  private:
-  Helper(int process, int socket) : Channel(socket), process_(process) {}
+  Helper(intptr_t process, intptr_t end) : Channel(end), process_(process) {}
+  static std::unique_ptr<Helper> spawn(std::vector<std::string> command);
 
-  int process_;
+  intptr_t process_;
 };
 
 // The folder of libkiln, or of the program that this code is linked into.

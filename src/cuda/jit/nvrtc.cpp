@@ -5,6 +5,7 @@
 #include <memory>
 #include <vector>
 
+#include "core/system.h"
 #include "cuda/jit/embedded.h"
 #include "cuda/libraries/search.h"
 
@@ -45,11 +46,10 @@ Nvrtc bind_functions(const SharedLibrary& library) {
   api.version = 100 * major + minor;
 
   // NVRTC opens its second half by bare name, which fails in a folder that is off the loader's path.
-  if (const size_t slash = path.rfind('/'); slash != std::string::npos) {
-    std::string ignored;
-    SharedLibrary::open(fmt::format("{}/libnvrtc-builtins.so.{}.{}", path.substr(0, slash), major, minor),
-                        ignored);
-  }
+  const std::string builtins = system::kIsWindows ? fmt::format("nvrtc-builtins64_{}{}.dll", major, minor)
+                                                  : fmt::format("libnvrtc-builtins.so.{}.{}", major, minor);
+  std::string ignored;
+  SharedLibrary::open(system::text_of(system::path_of(path).replace_filename(builtins)), ignored);
   return api;
 }
 

@@ -1,7 +1,9 @@
 #include "cuda/libraries/search.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <charconv>
+
+#include "core/system.h"
 
 namespace kiln::cuda {
 namespace {
@@ -16,14 +18,30 @@ std::vector<std::string> search_list(const LibraryKind& kind) {
   return names;
 }
 
-}  // namespace
-
-std::string LibraryKind::named_file() const {
-  const char* value = std::getenv(variable.c_str());
-  return value ? value : "";
+// What stands before and after the major version in a file's name.
+std::pair<std::string, std::string_view> name_around_major(const LibraryKind& kind) {
+  if (system::kIsWindows) return {kind.base + "64_", &kind == &nvrtc_kind() ? "0_0.dll" : ".dll"};
+  return {"lib" + kind.base + ".so.", ""};
 }
 
-std::string LibraryKind::file_name(int major) const { return fmt::format("{}.{}", stem, major); }
+}  // namespace
+
+std::string LibraryKind::named_file() const { return system::environment(variable); }
+
+std::string LibraryKind::file_name(int major) const {
+  const auto [before, after] = name_around_major(*this);
+  return fmt::format("{}{}{}", before, major, after);
+}
+
+int LibraryKind::major_in(std::string_view file_name) const {
+  const auto [before, after] = name_around_major(*this);
+  if (!file_name.ends_with(after)) return 0;
+  file_name.remove_suffix(after.size());
+  int major = 0;
+  if (file_name.starts_with(before))
+    std::from_chars(file_name.data() + before.size(), file_name.data() + file_name.size(), major);
+  return major;
+}
 
 bool LibraryKind::takes(int major) const { return std::ranges::count(majors, major) > 0; }
 
@@ -39,19 +57,21 @@ std::string LibraryKind::how_to_get() const {
 }
 
 const LibraryKind& nvrtc_kind() {
-  static const LibraryKind kind{"NVRTC", "libnvrtc.so", "KILN_NVRTC", {13, 12}, "nvidia-cuda-nvrtc"};
+  static const LibraryKind kind{"NVRTC", "nvrtc", "KILN_NVRTC", {13, 12}, "nvidia-cuda-nvrtc"};
   return kind;
 }
 
 const LibraryKind& cublas_lt_kind() {
-  static const LibraryKind kind{"cuBLASLt", "libcublasLt.so", "KILN_CUBLASLT", {13, 12}, "nvidia-cublas"};
+  static const LibraryKind kind{"cuBLASLt", "cublasLt", "KILN_CUBLASLT", {13, 12}, "nvidia-cublas"};
   return kind;
 }
 
 const LibraryKind& cudnn_kind() {
-  static const LibraryKind kind{"cuDNN", "libcudnn.so", "KILN_CUDNN", {9}, "nvidia-cudnn-cu13"};
+  static const LibraryKind kind{"cuDNN", "cudnn", "KILN_CUDNN", {9}, "nvidia-cudnn-cu13"};
   return kind;
 }
+
+const char* loader_path_variable() { return system::kIsWindows ? "PATH" : "LD_LIBRARY_PATH"; }
 
 std::string fix_for_old_driver(const LibraryKind& kind, int driver_major) {
   return fmt::format("Update the driver, or set {} to the {} of CUDA {}.", kind.variable, kind.name,
@@ -67,10 +87,12 @@ std::string fix_for_unknown_gpu(bool gpu_is_older) {
 std::vector<std::string> toolkit_folders() {
   std::vector<std::string> folders;
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH"}) {
-    if (const char* root = std::getenv(variable); root && *root)
-      folders.push_back(std::string(root) + "/lib64");
+    const std::string root = system::environment(variable);
+    if (root.empty()) continue;
+    if (system::kIsWindows) folders.push_back(root + "/bin/x64");  // Since CUDA 13.
+    folders.push_back(root + (system::kIsWindows ? "/bin" : "/lib64"));
   }
-  folders.emplace_back("/usr/local/cuda/lib64");
+  if (!system::kIsWindows) folders.emplace_back("/usr/local/cuda/lib64");
   return folders;
 }
 

@@ -4,9 +4,9 @@
 #include <bit>
 #include <charconv>
 #include <cstring>
-#include <filesystem>
 
 #include "import/lookalikes.h"
+#include "import/onnx/side_files.h"
 #include "import/wire.h"
 
 namespace kiln::onnx {
@@ -170,18 +170,7 @@ const Bytes& TensorReader::side_file(const std::string& location) {
     fail(ErrorKind::invalid_argument,
          "Its data is in the side file '{}', but the model was given without a folder.", location);
   }
-  std::string portable = location;
-  std::ranges::replace(portable, '\\', '/');
-  const std::filesystem::path relative = std::filesystem::path(portable).lexically_normal();
-  if (relative.empty() || relative.has_root_path() || *relative.begin() == ".." ||
-      portable.find('\0') != std::string::npos) {
-    fail(ErrorKind::invalid_model, "Its side file '{}' must lie inside the model's folder.", location);
-  }
-  const std::filesystem::path path = std::filesystem::path(folder_) / relative;
-  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) {
-    fail(ErrorKind::io, "Its side file '{}' is missing. Copy it along with the model.", path.string());
-  }
-  const Bytes content = read_model_file(source_, part, path.string());
+  const Bytes content = read_model_file(source_, part, side_file_path(model_, folder_, location));
   with_context(location, [&] { refuse_failed_download(content.text()); });
   return side_files_[location] = content;
 }
