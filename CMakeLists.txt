@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KILN_BUILD_TESTS "Build the test programs" ON)
+option(KILN_BUILD_FUZZER "Build kiln-fuzz, which needs the flags of the preset sanitize" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)
@@ -25,7 +26,6 @@ kiln_layer(precision USES kiln_builder)
 kiln_layer(cpu/kernels USES kiln_plan hwy::hwy)
 # At -O2, GCC vectorizes no loop whose length it does not know.
 target_compile_options(kiln_cpu_kernels PRIVATE $<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-O3>)
-target_compile_options(kiln_cpu_kernels PRIVATE $<$<CONFIG:Check>:-O1>)
 # Fusing a product and a sum in only some loops would make a result depend on its place.
 target_compile_options(kiln_cpu_kernels PRIVATE $<$<CXX_COMPILER_ID:GNU,Clang>:-ffp-contract=off>)
 kiln_layer(cpu/device USES kiln_runtime kiln_cpu_kernels)

@@ -42,7 +42,9 @@ function(kiln_layer folder)
   set_target_properties(${target} PROPERTIES KILN_VISIBLE_LAYERS "${visible}")
   # Highway includes each of these files again for each instruction set.
   list(FILTER files INCLUDE REGEX /vector/)
-  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+  # With more than ASan, their unrolled loops take many minutes to compile.
+  set_source_files_properties(${files} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                              COMPILE_OPTIONS $<$<CONFIG:Sanitize>:-fno-sanitize=undefined,fuzzer-no-link>)
   target_include_directories(${target} PUBLIC ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(${target} PUBLIC ${arg_USES})
 endfunction()

@@ -14,7 +14,9 @@ set_source_files_properties(src/api/builder/diagnose.cpp src/doctor/probe.cpp PR
 function(kiln_export_c_only target)
   if(NOT WIN32)
     set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-    target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--no-undefined,--as-needed)
+    # A sanitizer's functions are in the program.
+    target_link_options(${target} PRIVATE LINKER:--version-script=${exports},--as-needed
+                        $<$<NOT:$<CONFIG:Sanitize>>:LINKER:--no-undefined>)
     set_target_properties(${target} PROPERTIES LINK_DEPENDS ${exports})
   endif()
 endfunction()
@@ -71,3 +73,8 @@ foreach(bundle bundle_fmt__fmt bundle_hwy__hwy)
     add_dependencies(product_kiln ${bundle})
   endif()
 endforeach()
+
+if(KILN_BUILD_TESTS)
+  add_executable(endurance bench/endurance.cpp)
+  target_link_libraries(endurance PRIVATE Kiln::kiln fmt::fmt Threads::Threads ${CMAKE_DL_LIBS})
+endif()

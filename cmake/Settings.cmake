@@ -37,8 +37,6 @@ if(MSVC)
 else()
   set(KILN_UNOPTIMIZED -O0)
   set(CMAKE_CXX_FLAGS_RELEASE "-O2")
-  # For checking a port, where compiling takes longer than all that is run.
-  set(CMAKE_CXX_FLAGS_CHECK "-O0")
   # GCC 12 reports -Wrestrict and -Wmaybe-uninitialized inside std::string and std::optional, wrongly.
   add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare
                       "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized>")

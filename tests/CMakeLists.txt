@@ -49,6 +49,13 @@ endforeach()
 kiln_tests(api Kiln::kiln)
 target_compile_definitions(api_tests PRIVATE KILN_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 
+if(KILN_BUILD_FUZZER)
+  add_executable(kiln-fuzz fuzz/targets.cpp fuzz/small_memory.cpp)
+  target_include_directories(kiln-fuzz PRIVATE .)
+  target_link_libraries(kiln-fuzz PRIVATE kiln_import kiln_precision kiln_cpu_tactics commands)
+  target_link_options(kiln-fuzz PRIVATE -fsanitize=fuzzer LINKER:--wrap=_Znwm)
+endif()
+
 # The oldest and the newest generation cover both widths of Dims.
 foreach(generation 5 10)
   kiln_tests(tensorrt${generation} Kiln::tensorrt Kiln::kiln ${CMAKE_DL_LIBS})

@@ -22,7 +22,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 MAX_FILES = 40
 COMPILE_ERROR = "[clang-diagnostic-error]"
-OWN_FILES = f"^{re.escape(str(ROOT))}/(src|include|apps|compat|python|tests|examples)/"
+OWN_FILES = f"^{re.escape(str(ROOT))}/(src|include|apps|bench|compat|python|tests|examples)/"
 # Highway would compile each kernel once for each instruction set, and the findings are the same in all.
 EXTRA_FLAGS = ("-w", "-ferror-limit=0", "-DHWY_COMPILE_ONLY_STATIC")
 

@@ -7,7 +7,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp *.h)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 # kilnexec shares these.
 add_library(commands STATIC ${sources})
-target_include_directories(commands INTERFACE .)
+target_include_directories(commands INTERFACE . PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_include_directories(commands SYSTEM PRIVATE ${KILN_STB_FOLDER})
 target_link_libraries(commands PUBLIC Kiln::kiln fmt::fmt nlohmann_json::nlohmann_json
                                PRIVATE ZLIB::ZLIB ${KILN_STB_LIBRARY})

@@ -1,7 +1,5 @@
 #include "calibration.h"
 
-#include <filesystem>
-
 #include "console.h"
 #include "detector.h"
 #include "failure.h"
@@ -14,8 +12,6 @@
 
 namespace kiln::cli {
 namespace {
-
-namespace fs = std::filesystem;
 
 bool holds_samples(const std::string& path) {
   const std::string start = read_file(path, kTellingBytes);
@@ -67,8 +63,7 @@ Sample detector_samples(std::vector<std::string> paths) {
 void add_calibration(BuildOptions& options, const Arguments& arguments) {
   std::vector<std::string> paths;
   for (const std::string& path : arguments.calibration) {
-    std::error_code reported_by_reading;
-    if (fs::is_directory(path, reported_by_reading)) {
+    if (is_folder(path)) {
       for (std::string& file : files_in(path, holds_samples, "arrays or images"))
         paths.push_back(std::move(file));
     } else if (holds_samples(path) || path.ends_with(".npz") || path.ends_with(".npy")) {

@@ -1,4 +1,3 @@
-#include <filesystem>
 #include <set>
 
 #include "console.h"
@@ -11,14 +10,12 @@
 namespace kiln::cli {
 namespace {
 
-namespace fs = std::filesystem;
-
 constexpr int64_t kLargestDefaultBatch = 8;
 constexpr std::string_view kDrawnSuffix = ".boxes.jpg";
 
 // By its name too, so that a damaged image is reported rather than passed over.
 bool is_meant_as_image(const std::string& path) {
-  std::string extension = fs::path(path).extension().string();
+  std::string extension = extension_of(path);
   for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
   return extension == ".jpg" || extension == ".jpeg" || extension == ".png" ||
          looks_like_image(read_file(path, kTellingBytes));
@@ -27,9 +24,8 @@ bool is_meant_as_image(const std::string& path) {
 std::vector<std::string> image_files(const std::vector<std::string>& arguments) {
   std::vector<std::string> paths;
   for (const std::string& argument : arguments) {
-    std::error_code error;
-    if (!fs::exists(argument, error)) fail("There is no image or folder '{}'.", argument);
-    if (!fs::is_directory(argument, error)) {
+    if (!exists(argument)) fail("There is no image or folder '{}'.", argument);
+    if (!is_folder(argument)) {
       paths.push_back(argument);
       continue;
     }
@@ -60,9 +56,7 @@ Engine detector_engine(Arguments arguments, int64_t image_count) {
 class Gallery {
  public:
   explicit Gallery(std::string folder) : folder_(std::move(folder)) {
-    std::error_code error;
-    if (!folder_.empty()) fs::create_directories(folder_, error);
-    if (error) fail("Cannot make the folder '{}': {}.", folder_, error.message());
+    if (!folder_.empty()) make_folder(folder_);
   }
 
   void add(Pixels& image, const Findings& findings, const ClassNames& names) {
@@ -70,12 +64,12 @@ class Gallery {
     for (const Detection& found : findings.detections) draw_outline(image, found);
     for (auto found = findings.detections.rbegin(); found != findings.detections.rend(); ++found)
       draw_label(image, *found, fmt::format("{} {:.2f}", names[found->class_index], found->score));
-    const std::string stem = fs::path(findings.image).stem().string();
+    const std::string stem = stem_of(findings.image);
     std::string name = stem;
     for (int copy = 2; !names_.insert(name).second; ++copy) name = fmt::format("{}-{}", stem, copy);
     const std::string file = to_jpeg(image);
     const std::string_view pieces[] = {file};
-    write_file((fs::path(folder_) / name.append(kDrawnSuffix)).string(), pieces);
+    write_file(fmt::format("{}/{}{}", folder_, name, kDrawnSuffix), pieces);
   }
 
  private:

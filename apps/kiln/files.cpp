@@ -4,17 +4,18 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <filesystem>
 #include <memory>
 #include <random>
 
 #include "console.h"
+#include "core/paths.h"
 #include "failure.h"
 
 namespace kiln::cli {
 namespace {
 
 namespace fs = std::filesystem;
+using system::path_of, system::text_of;
 using File = std::unique_ptr<std::FILE, int (*)(std::FILE*)>;
 
 // Returns 0, or the system's error number.
@@ -28,9 +29,9 @@ int write_pieces(const std::string& path, std::span<const std::string_view> piec
 }
 
 int replace_file(const fs::path& path, std::span<const std::string_view> pieces) {
-  const std::string temporary = fmt::format("{}.{:08x}.tmp", path.string(), std::random_device()());
+  const std::string temporary = fmt::format("{}.{:08x}.tmp", text_of(path), std::random_device()());
   std::error_code error(write_pieces(temporary, pieces), std::generic_category());
-  if (!error) fs::rename(temporary, path, error);
+  if (!error) fs::rename(path_of(temporary), path, error);
   if (error) std::remove(temporary.c_str());
   return error.value();
 }
@@ -52,24 +53,24 @@ std::string read_file(const std::string& path, size_t limit) {
 
 void write_file(const std::string& path, std::span<const std::string_view> pieces) {
   std::error_code missing;
-  const fs::path existing = fs::canonical(path, missing);
+  const fs::path existing = fs::canonical(path_of(path), missing);
   // A rename would destroy a device or a pipe, such as /dev/stdout.
-  const bool in_place = fs::is_other(fs::status(path, missing));
+  const bool in_place = fs::is_other(fs::status(path_of(path), missing));
   const int error = in_place ? write_pieces(path, pieces)
-                             : replace_file(existing.empty() ? fs::path(path) : existing, pieces);
+                             : replace_file(existing.empty() ? path_of(path) : existing, pieces);
   if (error != 0) fail("Cannot write '{}': {}.", path, std::strerror(error));
 }
 
 void check_output_path(const std::string& path, const std::vector<std::string>& sources) {
   std::error_code ignored;
   if (path.empty()) fail<UsageError>("The output's path is empty.");
-  if (fs::is_directory(path, ignored)) fail("Cannot write '{}': it is a folder.", path);
-  const fs::path folder = fs::path(path).parent_path();
+  if (fs::is_directory(path_of(path), ignored)) fail("Cannot write '{}': it is a folder.", path);
+  const fs::path folder = path_of(path).parent_path();
   if (!folder.empty() && !fs::is_directory(folder, ignored)) {
-    fail("Cannot write '{}': there is no folder '{}'.", path, folder.string());
+    fail("Cannot write '{}': there is no folder '{}'.", path, text_of(folder));
   }
   for (const std::string& source : sources) {
-    if (fs::equivalent(path, source, ignored)) {
+    if (fs::equivalent(path_of(path), path_of(source), ignored)) {
       fail<UsageError>("The output would overwrite '{}', which this command reads.", source);
     }
   }
@@ -78,11 +79,11 @@ void check_output_path(const std::string& path, const std::vector<std::string>& 
 std::vector<std::string> files_in(const std::string& folder, bool (*is_wanted)(const std::string&),
                                   std::string_view kind) {
   std::vector<std::string> paths, others;
-  for (auto entry = fs::recursive_directory_iterator(folder); entry != fs::end(entry); ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
+  for (auto entry = fs::recursive_directory_iterator(path_of(folder)); entry != fs::end(entry); ++entry) {
+    if (text_of(entry->path().filename()).starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (entry->is_regular_file()) {
-      const std::string path = entry->path().string();
+      const std::string path = text_of(entry->path());
       (is_wanted(path) ? paths : others).push_back(path);
     }
   }
@@ -98,12 +99,27 @@ std::vector<std::string> files_in(const std::string& folder, bool (*is_wanted)(c
 
 bool exists(const std::string& path) {
   std::error_code ignored;
-  return fs::exists(path, ignored);
+  return fs::exists(path_of(path), ignored);
 }
 
 bool is_regular_file(const std::string& path) {
   std::error_code ignored;
-  return fs::is_regular_file(path, ignored);
+  return fs::is_regular_file(path_of(path), ignored);
 }
+
+bool is_folder(const std::string& path) {
+  std::error_code ignored;
+  return fs::is_directory(path_of(path), ignored);
+}
+
+void make_folder(const std::string& path) {
+  std::error_code error;
+  fs::create_directories(path_of(path), error);
+  if (error) fail("Cannot make the folder '{}': {}.", path, error.message());
+}
+
+std::string stem_of(const std::string& path) { return text_of(path_of(path).stem()); }
+
+std::string extension_of(const std::string& path) { return text_of(path_of(path).extension()); }
 
 }  // namespace kiln::cli

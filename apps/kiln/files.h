@@ -27,5 +27,11 @@ std::vector<std::string> files_in(const std::string& folder, bool (*is_wanted)(c
 
 bool exists(const std::string& path);
 bool is_regular_file(const std::string& path);
+bool is_folder(const std::string& path);
+void make_folder(const std::string& path);  // With its parents.
+
+// "b" and ".jpg" of "a/b.jpg".
+std::string stem_of(const std::string& path);
+std::string extension_of(const std::string& path);
 
 }  // namespace kiln::cli

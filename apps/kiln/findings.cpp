@@ -2,7 +2,6 @@
 
 #include <charconv>
 #include <cmath>
-#include <filesystem>
 #include <nlohmann/json.hpp>
 #include <numeric>
 #include <set>
@@ -41,7 +40,7 @@ std::vector<int64_t> image_ids(const std::vector<Findings>& all) {
   std::vector<int64_t> ids;
   std::set<int64_t> distinct;
   for (const Findings& findings : all) {
-    const std::string stem = std::filesystem::path(findings.image).stem().string();
+    const std::string stem = stem_of(findings.image);
     const char *digits = stem.data() + (stem.find_last_not_of("0123456789") + 1),
                *end = stem.data() + stem.size();
     if (std::from_chars(digits, end, ids.emplace_back()).ec == std::errc()) distinct.insert(ids.back());

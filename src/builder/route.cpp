@@ -1,6 +1,7 @@
 #include "builder/route.h"
 
 #include <algorithm>
+#include <deque>
 #include <limits>
 
 namespace kiln {
@@ -9,6 +10,9 @@ namespace {
 // Dynamic programming over the nodes in order. Only the storages of live values matter to what follows, so
 // routes that agree on them merge. Wide graphs keep the cheapest states alone.
 constexpr size_t kBeamWidth = 64;
+// A state costs as much as it has values. With more, the cheapest route so far is final, and the beam
+// narrows.
+constexpr size_t kMostOpenValues = 64, kNarrowBeamWidth = 8;
 
 // What a contest's best time so far counts for, at each of its stages.
 constexpr double kHopeful[] = {0.7, 0.9, 1}, kWary[] = {4, 1.2, 1};
@@ -19,7 +23,8 @@ struct Holding {
 
   auto operator<=>(const Holding&) const = default;
 };
-using LiveValues = std::map<ValueId, Holding>;  // Values that are only linear are left out.
+// In order, and only those that differ from what is final.
+using LiveValues = std::vector<std::pair<ValueId, Holding>>;
 
 uint32_t bit_of(Storage storage) {
   constexpr int kTypes = 4;  // The value's own, f32, f16 and bf16.
@@ -50,16 +55,20 @@ class RouteSearch {
         ports_(ports),
         tuner_(tuner),
         hopeful_(hopeful),
+        final_(graph.values.size()),
         states_(graph.nodes.size() + 1) {}
 
   Route run(const std::vector<std::vector<Option>>& options) {
-    LiveValues given;
-    for (const StoredPort& input : ports_.inputs) given[input.stored.value] = {input.stored.storage};
-    states_[0][given] = {};
+    for (const StoredPort& input : ports_.inputs) final_[input.stored.value] = {input.stored.storage};
+    states_[0][{}] = {};
     for (size_t node = 0; node < options.size(); ++node) {
-      prune(states_[node]);
-      for (const auto& [live, leg] : states_[node]) {
-        for (const Option& option : options[node]) extend(live, leg, option);
+      States states = std::move(states_[node]);
+      prune(states, beam_width_);
+      if (std::ranges::any_of(states, [](const auto& state) { return state.first.size() > kMostOpenValues; }))
+        make_final(states, node);
+      for (auto& [live, leg] : states) {
+        const Leg& kept = legs_.emplace_back(std::move(leg));
+        for (const Option& option : options[node]) extend(live, kept, option);
       }
     }
     KILN_ASSERT(states_.back().size() == 1);
@@ -76,13 +85,29 @@ class RouteSearch {
  private:
   using States = std::map<LiveValues, Leg>;
 
-  static void prune(States& states) {
-    if (states.size() <= kBeamWidth) return;
+  static void prune(States& states, size_t width) {
+    if (states.size() <= width) return;
     std::vector<States::iterator> ranked;
     for (auto state = states.begin(); state != states.end(); ++state) ranked.push_back(state);
     std::stable_sort(ranked.begin(), ranked.end(),
                      [](auto a, auto b) { return a->second.microseconds < b->second.microseconds; });
-    for (size_t i = kBeamWidth; i < ranked.size(); ++i) states.erase(ranked[i]);
+    for (size_t i = width; i < ranked.size(); ++i) states.erase(ranked[i]);
+  }
+
+  void make_final(States& states, size_t node) {
+    prune(states, 1);
+    for (const auto& [value, holding] : states.begin()->first) final_[value] = holding;
+    states = {{{}, states.begin()->second}};
+    // Options of several nodes have led past this one, from other routes.
+    for (size_t later = node + 1; later <= furthest_; ++later) states_[later].clear();
+    beam_width_ = kNarrowBeamWidth;
+  }
+
+  // The reference lasts until the next call.
+  Holding& holding_of(ValueId value, LiveValues& live) const {
+    const auto place = std::ranges::lower_bound(live, value, {}, &LiveValues::value_type::first);
+    return (place != live.end() && place->first == value ? place : live.emplace(place, value, final_[value]))
+        ->second;
   }
 
   void extend(LiveValues live, const Leg& previous, const Option& option) {
@@ -90,7 +115,8 @@ class RouteSearch {
     for (const StoredValue& input : option.inputs) provide(input, live, leg);
     leg.contests.insert(leg.contests.end(), option.contests.begin(), option.contests.end());
     for (const auto& [value, storage] : option.outputs) {
-      live[value] = {storage};
+      holding_of(value, live) = {storage};
+      if (!uses_.is_output[value]) continue;
       for (const StoredPort& output : ports_.outputs) {
         if (output.stored.value == value) provide(output.stored, live, leg);
       }
@@ -100,22 +126,23 @@ class RouteSearch {
     const int next = option.first + option.count;
     std::erase_if(live, [&](const auto& entry) {
       const std::vector<int>& readers = uses_.readers[entry.first];
-      return entry.second == Holding{} || readers.empty() || readers.back() < next;
+      return entry.second == final_[entry.first] || readers.empty() || readers.back() < next;
     });
+    furthest_ = std::max<size_t>(furthest_, next);
     const auto [state, is_new] = states_[next].try_emplace(std::move(live), leg);
     if (!is_new && leg.microseconds < state->second.microseconds) state->second = std::move(leg);
   }
 
   // Adds a reformat, unless the value is at hand in that storage.
   void provide(StoredValue wanted, LiveValues& live, Leg& leg) {
-    Holding& holding = live[wanted.value];
+    const Holding holding = holding_of(wanted.value, live);
     if (holding.written == wanted.storage || (holding.copies & bit_of(wanted.storage))) return;
     const bool changes_blocks = holding.written.is_blocked() && wanted.storage.is_blocked();
     if (changes_blocks) provide({wanted.value, {}}, live, leg);
     const std::vector<Contest*>& contests = reformat(wanted, changes_blocks ? Storage{} : holding.written);
     if (contests.empty()) return;
     leg.contests.insert(leg.contests.end(), contests.begin(), contests.end());
-    holding.copies |= bit_of(wanted.storage);
+    holding_of(wanted.value, live).copies |= bit_of(wanted.storage);
   }
 
   const std::vector<Contest*>& reformat(StoredValue wanted, Storage held) {
@@ -142,7 +169,10 @@ class RouteSearch {
   const PortStorages& ports_;
   Tuner& tuner_;
   const bool hopeful_;
+  std::vector<Holding> final_;  // Of each value, on every route that is left.
   std::vector<States> states_;  // Before each node, and at the end.
+  std::deque<Leg> legs_;
+  size_t beam_width_ = kBeamWidth, furthest_ = 0;
   std::map<std::pair<StoredValue, Storage>, std::vector<Contest*>> reformats_;
 };
 

@@ -1,9 +1,10 @@
 #pragma once
 
 #include <cstdio>
-#include <filesystem>
 #include <memory>
 #include <string>
+
+#include "core/paths.h"
 
 // What differs between Linux and Windows. All text is UTF-8, whatever the program's code page.
 namespace kiln::system {
@@ -13,15 +14,6 @@ inline constexpr bool kIsWindows = true;
 #else
 inline constexpr bool kIsWindows = false;
 #endif
-
-// Converting a path in any other way goes through the code page on Windows.
-inline std::filesystem::path path_of(std::string_view text) {
-  return std::u8string(text.begin(), text.end());
-}
-inline std::string text_of(const std::filesystem::path& path) {
-  const std::u8string text = path.u8string();
-  return {text.begin(), text.end()};
-}
 
 // Empty if it is not set.
 std::string environment(const std::string& name);

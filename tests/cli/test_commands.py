@@ -5,6 +5,7 @@ import os
 import pty
 
 import numpy as np
+import onnxruntime
 import pytest
 from cli_support import NO_GPU, Model, assert_matches_onnx_runtime, images, small_cnn
 
@@ -14,6 +15,17 @@ CPU = ("--device", "cpu")
 @pytest.mark.parametrize("batch", [1, 3, 4])
 def test_an_engine_runs_in_another_process(kiln, cnn, cnn_engine, batch):
     assert_matches_onnx_runtime(kiln.run(cnn_engine, images(batch)), cnn, images(batch))
+
+
+def test_a_graph_with_hundreds_of_live_tensors_is_right(kiln):
+    model = Model()
+    image = model.input("image", [1, 3, 9, 11])
+    branches = [model.conv(model.conv(image, 3, 8, 3), 8, 8, 3) for _ in range(150)]
+    total = model.node("Sum", *branches)
+    model.output("y", model.node("Concat", *(model.node("Mul", each, total) for each in branches), axis=1))
+    path = model.save(kiln.folder / "wide.onnx")
+    got, want = kiln.run(path, images(1))["y"], onnxruntime.InferenceSession(path).run(None, images(1))[0]
+    assert np.linalg.norm(got - want) < 1e-5 * np.linalg.norm(want)
 
 
 def test_a_model_runs_with_the_shapes_of_its_inputs(kiln, cnn):

@@ -1,27 +1,45 @@
+#include <algorithm>
+
 #include "builder/build.h"
 #include "core/files.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/tactics/cuda_backend.h"
 #include "ir/evaluate.h"
+#include "plan/engine_file.h"
 #include "runtime/context.h"
 #include "support/random_graph.h"
+#include "support/seeds.h"
+#include "support/shrink.h"
 #include "support/tensors.h"
 
 namespace kiln::test {
 namespace {
 
-void compare_with_reference(const Graph& graph, const Backend& backend, Precision precision) {
-  const auto plan = std::make_shared<const Plan>(build_plan(graph, backend, {.precision = precision}));
+std::string engine_file(const Plan& plan) {
+  std::string file;
+  for (const Bytes& piece : serialize(plan)) file += piece.text();
+  return file;
+}
+
+// How the engine, once saved and loaded, differs from the unoptimized graph. Empty if it does not.
+std::string mismatch(const Graph& graph, const Backend& backend, Precision precision) try {
+  const std::string file = engine_file(build_plan(graph, backend, {.precision = precision}));
+  keep_as_seed("engine", file);
+  const auto plan = std::make_shared<const Plan>(deserialize(Bytes::copy_of(file.data(), file.size())));
   Context context(std::make_shared<const Engine>(plan, backend.device));
+  const double tolerance = precision == Precision::fp32 ? 2e-5 : precision == Precision::bf16 ? 1e-1 : 1e-2;
   for (const Ints& sample : symbol_samples(graph)) {
-    const std::vector<Tensor> inputs = random_inputs(graph, sample);
-    EXPECT_TRUE(outputs_match(context.run(inputs), evaluate(graph, inputs),
-                              precision == Precision::fp32   ? 2e-5
-                              : precision == Precision::bf16 ? 1e-1
-                                                             : 1e-2))
-        << "with the symbols at " << to_string(sample);
+    const std::vector<Tensor> inputs = random_inputs(graph, sample), outputs = context.run(inputs);
+    if (const auto match = outputs_match(outputs, evaluate(graph, inputs), tolerance); !match)
+      return fmt::format("{}, with the symbols at {}", match.message(), to_string(sample));
+    const auto bits = [](const Tensor& tensor) { return tensor.bytes().text(); };
+    if (!std::ranges::equal(outputs, context.run(inputs), {}, bits, bits))
+      return "A second run gave other bits";
   }
+  return {};
+} catch (const Error& error) {
+  return error.what();
 }
 
 void fuzz(const Backend& backend, unsigned usual_count) {
@@ -30,9 +48,19 @@ void fuzz(const Backend& backend, unsigned usual_count) {
     for (const Precision precision : backend.precisions) {
       // Those need calibration, and tests/precision has their random graphs.
       if (precision == Precision::int8 || precision == Precision::fp8) continue;
-      SCOPED_TRACE(fmt::format("seed {} in {}:\n{}", seed, to_string(precision), to_string(graph)));
-      EXPECT_NO_THROW(compare_with_reference(graph, backend, precision));
+      const auto fails = [&](const Graph& part) { return !mismatch(part, backend, precision).empty(); };
+      EXPECT_EQ(mismatch(graph, backend, precision), "") << fmt::format(
+          "seed {} in {}, shrunk to:\n{}", seed, to_string(precision), to_string(shrink(graph, fails)));
     }
+  }
+}
+
+void expect_equal_builds(const Backend& backend, Precision precision, unsigned usual_count) {
+  const TemporaryFolder folder;
+  const BuildOptions options{.precision = precision, .cache_folder = folder.file("cache")};
+  for (const unsigned seed : fuzz_seeds(usual_count)) {
+    const std::string first = engine_file(build_plan(random_graph(seed), backend, options));
+    EXPECT_TRUE(first == engine_file(build_plan(random_graph(seed), backend, options))) << "seed " << seed;
   }
 }
 
@@ -42,6 +70,30 @@ TEST(RandomEngines, MatchTheReferenceOnTheGpu) {
   std::string why_none;
   if (cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
   fuzz(cuda::make_backend(0, default_cache_folder()), 10);
+}
+
+TEST(RandomEngines, AreTheSameBytesFromTheSameTimingsOnTheCpu) {
+  expect_equal_builds(cpu::make_backend(), Precision::fp32, 20);
+}
+
+TEST(RandomEngines, AreTheSameBytesFromTheSameTimingsOnTheGpu) {
+  std::string why_none;
+  if (cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+  expect_equal_builds(cuda::make_backend(0, default_cache_folder()), Precision::fp16, 5);
+}
+
+TEST(Shrinking, LeavesOnlyTheNodeThatFails) {
+  const auto has_conv = [](const Graph& graph) {
+    verify(graph);
+    return std::ranges::any_of(graph.nodes, [](const Node& node) { return node.op.name() == "conv"; });
+  };
+  int shrunk = 0;
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    if (!has_conv(random_graph(seed))) continue;
+    EXPECT_EQ(shrink(random_graph(seed), has_conv).nodes.size(), 1) << "seed " << seed;
+    ++shrunk;
+  }
+  EXPECT_GT(shrunk, 5);
 }
 
 }  // namespace

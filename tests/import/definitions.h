@@ -6,6 +6,7 @@
 #include "core/files.h"
 #include "import/import.h"
 #include "ir/evaluate.h"
+#include "support/seeds.h"
 #include "support/tensors.h"
 
 // For the formats that keep a network's definition apart from its weights.
@@ -20,6 +21,10 @@ inline std::string raw_bytes(const Floats& values) {
 // Without `weights`, they are random.
 inline ImportedModel import_definition(const std::string& definition, const std::string& weights = {},
                                        ImportOptions options = {}) {
+  const char* target = definition.find("[net") != definition.npos ? "darknet"
+                       : weights.empty()                          ? "prototxt"
+                                                                  : "caffemodel";
+  keep_as_seed(target, weights.empty() ? definition : definition + std::string(kBeforeWeights) + weights);
   const TemporaryFolder folder;
   write_file(folder.file("modèle"), definition);
   options.random_weights = weights.empty();

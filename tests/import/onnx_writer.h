@@ -6,6 +6,7 @@
 
 #include "import/import.h"
 #include "ir/evaluate.h"
+#include "support/seeds.h"
 #include "support/tensors.h"
 
 // Writes ONNX messages field by field, including those that no exporter would. Fields join by concatenation.
@@ -64,6 +65,7 @@ inline std::string model(const std::string& graph) {
 }
 
 inline ImportedModel import_bytes(const std::string& content, const std::string& folder = {}) {
+  test::keep_as_seed("onnx", content);
   return import_model(Bytes::copy_of(content.data(), content.size()), folder, {});
 }
 

@@ -20,6 +20,7 @@ class File : public Writer<File> {
   }
 
   ImportedModel load(const ImportOptions& options = {}) const {
+    keep_as_seed("uff", bytes());
     return import_model(Bytes::copy_of(bytes().data(), bytes().size()), "", options);
   }
   Tensor run(const Ints& shape) const { return first_output(load(), {counting(shape)}); }

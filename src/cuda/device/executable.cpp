@@ -83,6 +83,10 @@ class CudaExecutable final : public Executable {
     for (int axis = 0; axis < 3; ++axis) {
       const int64_t blocks = launch.grid[axis].evaluate(binding.symbols);
       if (blocks <= 0) return;
+      if (blocks > INT32_MAX) {
+        fail(ErrorKind::unsupported, "{} would need {} blocks, and a GPU launches fewer than 2^31.",
+             kernel.step.report.tactic, blocks);
+      }
       config.grid[axis] = static_cast<unsigned>(blocks);
     }
     if (launch.cluster > 1) {

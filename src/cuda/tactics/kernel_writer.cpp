@@ -26,7 +26,11 @@ KernelWriter::KernelWriter(Emitter& emitter, const Gpu& gpu, std::string entry)
 }
 
 void KernelWriter::constants(std::initializer_list<std::pair<std::string_view, int64_t>> values) {
-  for (const auto& [name, value] : values) constants_ += fmt::format("constexpr int {} = {};\n", name, value);
+  for (const auto& [name, value] : values) {
+    if (value < INT32_MIN || value > UINT32_MAX)
+      fail(ErrorKind::unsupported, "The size {} is too large for the kernel {}.", value, step_.kernel);
+    constants_ += fmt::format("constexpr int {} = {};\n", name, value);
+  }
 }
 
 void KernelWriter::alias(std::string_view name, std::string_view type) {

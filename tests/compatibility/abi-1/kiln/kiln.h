@@ -1,0 +1,710 @@
+/* Kiln's C interface. docs/api.md is the guide; these rules hold throughout.
+ *
+ * - A function that can fail returns a status. If its last argument is not null, it receives an error
+ *   object to free, or null on success.
+ * - A null pointer where one is needed is an error, not a crash. Freeing null does nothing.
+ * - Objects may be freed in any order, and Kiln copies what it needs from the arguments.
+ * - A struct that begins with `size` may grow: zero it, then set `size` to its sizeof. Zero is the default
+ *   of every field, and a null options pointer stands for all the defaults.
+ * - Strings and paths are UTF-8. Tensors are dense and row-major, unless a build gives them another format.
+ *
+ * libkiln has every function. libkiln_runtime has those above the heading "Importing".
+ */
+#ifndef KILN_KILN_H
+#define KILN_KILN_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_WIN32)
+#define KILN_API __declspec(dllexport)
+#elif defined(__GNUC__)
+#define KILN_API __attribute__((visibility("default")))
+#else
+#define KILN_API
+#endif
+
+#ifdef __cplusplus
+#define KILN_INT32 : int32_t
+extern "C" {
+#else
+#define KILN_INT32
+#endif
+
+/* The library's version, such as "0.1.0". */
+KILN_API const char* kiln_version(void);
+
+/* 0 without an NVIDIA driver. */
+KILN_API int32_t kiln_gpu_count(void);
+
+/* ---- Errors ---- */
+
+typedef enum kiln_status KILN_INT32 {
+  KILN_OK = 0,
+  KILN_INVALID_ARGUMENT = 1, /* The caller misused the interface. */
+  KILN_INVALID_MODEL = 2,    /* The model contradicts itself or its format. */
+  KILN_UNSUPPORTED = 3,      /* Valid, but beyond what Kiln does. */
+  KILN_INVALID_ENGINE = 4,   /* The engine is damaged, or was built for another device. */
+  KILN_IO_ERROR = 5,
+  KILN_DEVICE_ERROR = 6, /* The GPU, its driver or NVRTC is missing or failed. */
+  KILN_OUT_OF_MEMORY = 7,
+  KILN_CANCELLED = 8,
+  KILN_INTERNAL_ERROR = 9 /* A fault in Kiln. */
+} kiln_status;
+
+typedef struct kiln_error kiln_error;
+
+KILN_API kiln_status kiln_error_status(const kiln_error* error);
+/* Names the cause in full sentences. It lasts as long as the error. */
+KILN_API const char* kiln_error_message(const kiln_error* error);
+KILN_API void kiln_error_free(kiln_error* error);
+
+/* ---- Types and shapes ---- */
+
+typedef enum kiln_dtype KILN_INT32 {
+  KILN_F32 = 0,
+  KILN_F16 = 1,
+  KILN_BF16 = 2,
+  KILN_F64 = 3,
+  KILN_I8 = 4,
+  KILN_U8 = 5,
+  KILN_I16 = 6,
+  KILN_U16 = 7,
+  KILN_I32 = 8,
+  KILN_U32 = 9,
+  KILN_I64 = 10,
+  KILN_U64 = 11,
+  KILN_BOOL = 12 /* One byte, 0 or 1. */
+} kiln_dtype;
+
+/* In bytes; 0 for an unknown type. */
+KILN_API size_t kiln_dtype_size(kiln_dtype dtype);
+/* "f32", "i64", "bool"; "unknown" for an unknown type. */
+KILN_API const char* kiln_dtype_name(kiln_dtype dtype);
+/* Converts `count` elements on the host. Floats round to nearest even; float to integer truncates and
+ * saturates; integer to integer wraps. */
+KILN_API kiln_status kiln_convert(const void* from, kiln_dtype from_type, void* to, kiln_dtype to_type,
+                                  size_t count, kiln_error** error);
+
+#define KILN_MAX_RANK 12
+
+typedef struct kiln_shape {
+  int32_t rank;
+  int64_t dims[KILN_MAX_RANK];
+} kiln_shape;
+
+/* The shapes that a tensor may take. An engine is tuned at `typical`, and reserves memory for `max`.
+ * For a static shape the three are equal. */
+typedef struct kiln_shape_range {
+  kiln_shape min, typical, max;
+} kiln_shape_range;
+
+/* How an input or output of shape [N, C, H, W] lies in memory: as the row-major array shown, with C rounded
+ * up. The padding must be zero in an input, and is zero in an output. N stands for any number of axes. */
+typedef enum kiln_format KILN_INT32 {
+  KILN_FORMAT_LINEAR = 0, /* Row-major, for any shape. */
+  KILN_FORMAT_CHW2 = 1,   /* [N, C / 2, H, W, 2], and likewise for the next three. */
+  KILN_FORMAT_CHW4 = 2,
+  KILN_FORMAT_CHW16 = 3,
+  KILN_FORMAT_CHW32 = 4,
+  KILN_FORMAT_HWC = 5,  /* [N, H, W, C] */
+  KILN_FORMAT_HWC8 = 6, /* The same with C a multiple of 8, and of 16. */
+  KILN_FORMAT_HWC16 = 7,
+  KILN_FORMAT_CDHW32 = 8, /* These three are for [N, C, D, H, W]. */
+  KILN_FORMAT_DHWC = 9,
+  KILN_FORMAT_DHWC8 = 10
+} kiln_format;
+
+/* "linear", "chw32"; "unknown" for an unknown format. */
+KILN_API const char* kiln_format_name(kiln_format format);
+/* The shape of the array that holds a tensor of that shape, padding included. */
+KILN_API kiln_status kiln_format_shape(kiln_format format, const kiln_shape* shape, kiln_shape* stored,
+                                       kiln_error** error);
+/* Copy a tensor on the host from row-major order to a format, and back. */
+KILN_API kiln_status kiln_format_pack(kiln_format format, kiln_dtype dtype, const kiln_shape* shape,
+                                      const void* from, void* to, kiln_error** error);
+KILN_API kiln_status kiln_format_unpack(kiln_format format, kiln_dtype dtype, const kiln_shape* shape,
+                                        const void* from, void* to, kiln_error** error);
+
+typedef struct kiln_tensor_info {
+  size_t size;
+  const char* name; /* It lasts as long as the engine. */
+  kiln_dtype dtype;
+  kiln_shape_range shapes; /* In the model's order of axes and without padding, whatever the format. */
+  kiln_format format;
+  float scale; /* Unless it is 0, an i8 element stands for this multiple of itself. */
+} kiln_tensor_info;
+
+/* ---- Engines ----
+ * An engine is a network tuned for one kind of device. It never changes, so threads may share it. Only its
+ * contexts need the device: any machine can load, describe and save any engine, given its plugins. */
+
+typedef struct kiln_engine kiln_engine;
+
+/* Maps the file, which must not be changed in place while the engine or a context of it lives. */
+KILN_API kiln_status kiln_engine_load(const char* path, kiln_engine** engine, kiln_error** error);
+KILN_API kiln_status kiln_engine_load_memory(const void* data, size_t bytes, kiln_engine** engine,
+                                             kiln_error** error);
+/* Nonzero if a file that starts with these bytes (64 are enough) is meant as an engine, not as a model. */
+KILN_API int kiln_looks_like_engine(const void* data, size_t bytes);
+KILN_API void kiln_engine_free(kiln_engine* engine);
+
+/* Replaces the file in one step: after a failure, the old file is whole. */
+KILN_API kiln_status kiln_engine_save(const kiln_engine* engine, const char* path, kiln_error** error);
+/* Stores the file's size in `bytes`, and its content in `buffer` unless that is null. */
+KILN_API kiln_status kiln_engine_save_memory(const kiln_engine* engine, void* buffer, size_t capacity,
+                                             size_t* bytes, kiln_error** error);
+
+/* The target, inputs, outputs and steps, as docs/cli.md lists them. The text lasts as long as the engine. */
+KILN_API kiln_status kiln_engine_describe(const kiln_engine* engine, const char** json, kiln_error** error);
+
+/* Inputs and outputs are counted from 0, in the model's order. */
+KILN_API int32_t kiln_engine_input_count(const kiln_engine* engine);
+KILN_API int32_t kiln_engine_output_count(const kiln_engine* engine);
+KILN_API kiln_status kiln_engine_input_info(const kiln_engine* engine, int32_t input, kiln_tensor_info* info,
+                                            kiln_error** error);
+KILN_API kiln_status kiln_engine_output_info(const kiln_engine* engine, int32_t output,
+                                             kiln_tensor_info* info, kiln_error** error);
+
+/* A profile is a range of shapes for each input, and a run's shapes must all lie in one. An engine has at
+ * least one. The functions above tell ranges that span them all, with the typical shapes of the first. */
+KILN_API int32_t kiln_engine_profile_count(const kiln_engine* engine);
+KILN_API kiln_status kiln_engine_profile_shapes(const kiln_engine* engine, int32_t profile, int32_t input,
+                                                kiln_shape_range* shapes, kiln_error** error);
+
+/* ---- Contexts ----
+ * A context is the working memory for running an engine. One thread at a time may use it. Contexts of one
+ * engine on one device share its weights. */
+
+typedef struct kiln_context kiln_context;
+
+typedef struct kiln_context_options {
+  size_t size;
+  /* "cpu", "cuda" or "cuda:N". By default, or with "auto", the first of the kind that the engine is for. */
+  const char* device;
+  int64_t threads; /* On the CPU. By default, one for each core that the process may use. */
+} kiln_context_options;
+
+KILN_API kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_options* options,
+                                         kiln_context** context, kiln_error** error);
+KILN_API void kiln_context_free(kiln_context* context);
+
+#define KILN_ANY_PROFILE (-1)
+
+/* Holds the context to one profile. By default, each run takes the first that holds its inputs' shapes. */
+KILN_API kiln_status kiln_context_set_profile(kiln_context* context, int32_t profile, kiln_error** error);
+
+/* A static input needs no call. */
+KILN_API kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input,
+                                                  const kiln_shape* shape, kiln_error** error);
+/* Needs every input's shape. One that depends on the inputs' values is that of the last run, and needs one;
+ * kiln_engine_output_info tells the largest that it can be. */
+KILN_API kiln_status kiln_context_output_shape(const kiln_context* context, int32_t output, kiln_shape* shape,
+                                               kiln_error** error);
+
+/* Copy between the host and a tensor. `bytes` must be the tensor's size at the current shapes, in its
+ * format. */
+KILN_API kiln_status kiln_context_write_input(kiln_context* context, int32_t input, const void* data,
+                                              size_t bytes, kiln_error** error);
+KILN_API kiln_status kiln_context_read_output(kiln_context* context, int32_t output, void* data, size_t bytes,
+                                              kiln_error** error);
+
+/* Keep a tensor in the caller's memory on the context's device, which saves the copy. The memory must outlive
+ * every run that uses it, and be aligned to 16 bytes on a GPU. Null returns to the context's own memory.
+ * An output whose shape depends on the inputs' values needs room for its largest. */
+KILN_API kiln_status kiln_context_bind_input(kiln_context* context, int32_t input, const void* address,
+                                             size_t capacity, kiln_error** error);
+KILN_API kiln_status kiln_context_bind_output(kiln_context* context, int32_t output, void* address,
+                                              size_t capacity, kiln_error** error);
+
+/* Starts a run, once every input is written or bound. `stream` is a cudaStream_t or CUstream of the GPU's
+ * primary context, or null for the default stream; the CPU ignores it. Where sizes depend on the inputs'
+ * values, it waits for the steps that compute them, so the stream cannot be capturing a graph. */
+KILN_API kiln_status kiln_context_enqueue(kiln_context* context, void* stream, kiln_error** error);
+/* Waits for the last run, even if its stream is gone, but not for a captured one. Reading an output waits
+ * too. */
+KILN_API kiln_status kiln_context_synchronize(kiln_context* context, kiln_error** error);
+
+/* Runs `samples` times, and stores the device's time for each run, without transfers. An input that is
+ * neither written nor bound counts as zeros. */
+KILN_API kiln_status kiln_context_time(kiln_context* context, int32_t samples, double* microseconds,
+                                       kiln_error** error);
+
+/* One step of a run. The pointers last until the callback returns. */
+typedef struct kiln_step_profile {
+  size_t size;
+  const char* operation;     /* "conv+pool" */
+  const char* const* layers; /* The model's layers that it computes. A reformat has none. */
+  size_t layer_count;
+  const char* tactic;
+  const char* precision; /* Of its arithmetic: "fp16". */
+  double microseconds;   /* What it adds to the device's time for a whole run. */
+  double flop;           /* Of its convolutions and matrix products. */
+  double bytes;          /* Of its operands and results, each moved once. */
+  /* The longer of the FLOP and the bytes at the hardware's peak rates, or 0 if the engine does not tell. */
+  double floor_microseconds;
+} kiln_step_profile;
+
+typedef void (*kiln_step_callback)(void* user, const kiln_step_profile* step);
+/* Tells each step that runs at the current shapes, in order, with the median of `samples` timings. Inputs are
+ * as for kiln_context_time. On a GPU, a sample takes about 1.5 runs for each step: docs/profiling.md says
+ * why. */
+KILN_API kiln_status kiln_context_profile(kiln_context* context, int32_t samples, kiln_step_callback callback,
+                                          void* user, kiln_error** error);
+
+/* When the phases of one run began and ended, in microseconds on the host's steady clock. */
+typedef struct kiln_run_times {
+  size_t size;
+  int32_t context;                   /* Its place in the list. */
+  double enqueue_start, enqueue_end; /* The host's call. The others are the device's work. */
+  double upload_start, upload_end, compute_start, compute_end, download_start, download_end;
+} kiln_run_times;
+
+typedef struct kiln_stream_options {
+  size_t size;
+  int32_t no_transfers; /* If nonzero, runs only compute. */
+  int32_t no_overlap;   /* If nonzero, each context has one run under way, not two. */
+  int32_t sleeps;       /* If nonzero, the thread sleeps while it waits for a GPU, and does not spin. */
+} kiln_stream_options;
+
+/* Once it has returned 0, no more runs start. It is still told of those under way. */
+typedef int (*kiln_run_callback)(void* user, const kiln_run_times* times);
+/* Measures as a server would run: each context repeats its inputs on streams of its own, and each run copies
+ * them from page-locked host memory and the outputs to it. Inputs are as for kiln_context_time. On the CPU,
+ * the contexts take turns. The callback must not use them. */
+KILN_API kiln_status kiln_time_streams(kiln_context* const* contexts, size_t count,
+                                       const kiln_stream_options* options, kiln_run_callback callback,
+                                       void* user, kiln_error** error);
+
+/* ---- Importing ----
+ * A network is what an engine is built from: an imported model, or layers added one by one. One thread at a
+ * time may use it. Callbacks run on the calling thread, and their strings last until they return. */
+
+typedef struct kiln_network kiln_network;
+
+typedef enum kiln_severity KILN_INT32 { KILN_WARNING = 0, KILN_INFO = 1, KILN_VERBOSE = 2 } kiln_severity;
+
+typedef void (*kiln_log_callback)(void* user, kiln_severity severity, const char* message);
+
+typedef struct kiln_input_shapes {
+  const char* name; /* Null or empty stands for the only input. */
+  kiln_shape_range shapes;
+} kiln_input_shapes;
+
+typedef struct kiln_profile {
+  const kiln_input_shapes* inputs;
+  size_t input_count;
+} kiln_profile;
+
+/* An array on the host. */
+typedef struct kiln_array {
+  kiln_dtype dtype;
+  kiln_shape shape;
+  const void* data;
+  size_t bytes;
+} kiln_array;
+
+/* The values of a small input that settles sizes or axes in an ONNX model. The arrays are converted to the
+ * input's type, and only integers that are not negative may differ between them. A run that gives other
+ * values fails, if the engine relies on them. */
+typedef struct kiln_input_values {
+  const char* name;
+  kiln_array min, typical, max;
+} kiln_input_values;
+
+typedef struct kiln_import_options {
+  size_t size;
+  /* Settle the dims that the model leaves open; an open leading dim that none settles is 1. They also
+   * override the sizes in a Caffe, Darknet or UFF file. */
+  const kiln_input_shapes* inputs;
+  size_t input_count;
+  const char* weights;    /* The path of a Caffe or Darknet definition's weights. */
+  const char* mean;       /* The path of a Caffe mean image, to be subtracted from the first input. */
+  int32_t random_weights; /* If nonzero, a definition gets random weights, for timing. */
+  int32_t uff_nchw;       /* If nonzero, a UFF model's image inputs have their channels on axis 1. */
+  kiln_log_callback log;
+  void* user;
+  const kiln_input_values* values;
+  size_t value_count;
+  /* For an engine with several profiles. They all name the same inputs, and `inputs` may settle the others.
+   */
+  const kiln_profile* profiles;
+  size_t profile_count;
+  /* The names of the tensors to compute, in place of the model's own outputs. */
+  const char* const* outputs;
+  size_t output_count;
+} kiln_import_options;
+
+/* Reads an ONNX model, a Caffe prototxt, a Darknet cfg or a UFF model, told apart by content. */
+KILN_API kiln_status kiln_network_import(const char* path, const kiln_import_options* options,
+                                         kiln_network** network, kiln_error** error);
+/* `folder` holds the model's side files. If it is null, a model that has any is refused. */
+KILN_API kiln_status kiln_network_import_memory(const void* data, size_t bytes, const char* folder,
+                                                const kiln_import_options* options, kiln_network** network,
+                                                kiln_error** error);
+KILN_API void kiln_network_free(kiln_network* network);
+
+/* Tells each input as a model file declares it: -1 for an open dim, and a null shape for an open rank. */
+typedef void (*kiln_input_callback)(void* user, const char* name, kiln_dtype dtype, const kiln_shape* shape);
+KILN_API kiln_status kiln_model_list_inputs(const char* path, const kiln_import_options* options,
+                                            kiln_input_callback callback, void* user, kiln_error** error);
+
+/* Tells each output of a network, with -1 for a dim that varies. */
+KILN_API kiln_status kiln_network_list_outputs(const kiln_network* network, kiln_input_callback callback,
+                                               void* user, kiln_error** error);
+
+typedef enum kiln_image_fit KILN_INT32 {
+  KILN_FIT_AUTO = 0, /* Stretch for Caffe, and letterbox for the others. */
+  KILN_FIT_STRETCH = 1,
+  KILN_FIT_CROP = 2,
+  KILN_FIT_LETTERBOX = 3
+} kiln_image_fit;
+
+/* What the numbers of an ONNX model's candidate box mean. */
+typedef enum kiln_detector_head KILN_INT32 {
+  KILN_HEAD_AUTO = 0,   /* By the output's shape. */
+  KILN_HEAD_YOLOV5 = 1, /* Centre, size, objectness and class scores. */
+  KILN_HEAD_YOLOV8 = 2  /* The same without objectness. */
+} kiln_detector_head;
+
+typedef struct kiln_detector_options {
+  size_t size;
+  float min_score;   /* A box's score must exceed it. By default 0.25. */
+  float max_overlap; /* The intersection over union above which the worse box of a class goes. By default
+                        0.45. */
+  int64_t max_boxes; /* For each image. By default 100. */
+  int64_t batch;     /* Unless an ONNX model or the import options settle it. By default 1. */
+  kiln_detector_head head;
+  kiln_image_fit fit;
+  int32_t bgr; /* If nonzero, the model takes blue first, as a Caffe model always does. */
+  /* Three numbers each, in the order of the model's channels: it gets (pixel - mean) * scale. docs/detect.md
+   * gives the defaults. */
+  const float* mean;
+  const float* scale;
+} kiln_detector_options;
+
+/* Reads a Darknet detector, a Caffe SSD or an ONNX YOLO, and adds all that leads from pixels to final boxes.
+ * Inputs:  "pixels", u8 [batch, rows, columns, 3]: RGB, each image at the top left of its slot.
+ *          "sizes", i32 [batch, 2]: each image's height and width.
+ * Outputs: "boxes", f32 [batch, max_boxes, 4]: left, top, right and bottom, in the image's pixels.
+ *          "scores", f32 [batch, max_boxes]: in falling order.
+ *          "classes", i32 [batch, max_boxes]: -1 after an image's last box. */
+KILN_API kiln_status kiln_network_import_detector(const char* path, const kiln_detector_options* detector,
+                                                  const kiln_import_options* options, kiln_network** network,
+                                                  kiln_error** error);
+
+/* ---- Building ---- */
+
+/* A permission: where there is no faster path for it, the build warns and keeps a wider one. */
+typedef enum kiln_precision KILN_INT32 {
+  KILN_PRECISION_FP32 = 0,
+  KILN_PRECISION_TF32 = 1,
+  KILN_PRECISION_FP16 = 2,
+  KILN_PRECISION_BF16 = 3,
+  KILN_PRECISION_INT8 = 4, /* It always quantizes, so it needs samples or a calibration cache. */
+  KILN_PRECISION_FP8 = 5,
+  KILN_PRECISION_BEST = 6 /* The fastest mix found within `max_error`. */
+} kiln_precision;
+
+/* How the range of a quantized tensor is chosen. */
+typedef enum kiln_calibration_method KILN_INT32 {
+  KILN_CALIBRATION_AUTO = 0, /* The one of the others that gives the least error at the outputs. */
+  KILN_CALIBRATION_ENTROPY = 1,
+  KILN_CALIBRATION_MINMAX = 2,
+  KILN_CALIBRATION_PERCENTILE = 3,
+  KILN_CALIBRATION_MSE = 4
+} kiln_calibration_method;
+
+typedef struct kiln_layer_precision {
+  const char* pattern; /* A layer's name, or a shell pattern such as "head/conv*". */
+  kiln_precision precision;
+} kiln_layer_precision;
+
+/* The type and format in which the caller holds an input or an output. */
+typedef struct kiln_tensor_format {
+  /* Null or empty stands for all: the type then goes to the float ones, and the format to those that have its
+   * axes. */
+  const char* name;
+  int32_t sets_dtype; /* If it is 0, the tensor keeps the model's type. */
+  kiln_dtype dtype;
+  kiln_format format;
+  float scale; /* For a float tensor held as i8. By default, from the calibration cache or the samples. */
+} kiln_tensor_format;
+
+/* Stores one input's array for a sample, which may hold any number of items along its first axis. The data
+ * must last until the next call. Each sample is asked for several times, and must be the same each time.
+ * Returning 0 cancels the build. */
+typedef int (*kiln_sample_callback)(void* user, int64_t sample, const kiln_tensor_info* input,
+                                    kiln_array* array);
+
+/* Returning 0 cancels the build. */
+typedef int (*kiln_progress_callback)(void* user, const char* phase, int64_t done, int64_t total);
+
+#define KILN_NO_WORKSPACE (-1)
+
+typedef struct kiln_build_options {
+  size_t size;
+  /* "cpu", "cuda" or "cuda:N". By default, or with "auto", the first GPU if it is usable, else the CPU. */
+  const char* device;
+  /* A GPU architecture such as "sm_90a", to build for without a GPU. */
+  const char* target;
+  kiln_precision precision;
+  /* If nonzero, the engine is kept in the cache folder, and an equal build returns it. */
+  int32_t cache_engine;
+  /* By default KILN_CACHE_DIR, else "kiln" in the user's cache folder. An empty string keeps no cache. */
+  const char* cache_folder;
+  /* The most scratch memory that one step may use, in bytes, or KILN_NO_WORKSPACE. By default 1 GiB. */
+  int64_t workspace_limit;
+  int64_t threads; /* What a CPU engine is tuned for. By default, as for a context. */
+  kiln_log_callback log;
+  kiln_progress_callback progress;
+  void* user;
+  /* Typical inputs. They calibrate int8 and fp8, measure errors, and show which tensors overflow fp16. */
+  kiln_sample_callback sample;
+  int64_t sample_count;
+  kiln_calibration_method calibration_method;
+  /* Paths of TensorRT calibration caches: one to take the scales from, and one to write from the samples. */
+  const char* calibration_cache;
+  const char* save_calibration_cache;
+  /* The largest relative L2 error of an output. By default 0.05 for best, and none for int8 and fp8. */
+  double max_error;
+  /* Layers that differ from `precision`. Where several patterns match, the last one wins. */
+  const kiln_layer_precision* layer_precisions;
+  size_t layer_precision_count;
+  /* Families of kernels, separated by commas: "-wgmma,-winograd" forbids those, and "mma,stem" allows those
+   * alone. General families remain as a last resort. By default all are allowed, but for those that call
+   * NVIDIA's libraries, which "+cublaslt,+cudnn" adds. */
+  const char* tactics;
+  /* If nonzero, the engine also holds its model, scales and choices of kernels, for kiln_refit. */
+  int32_t refittable;
+  /* Where several are for one tensor, the last one wins. Samples keep the model's types and order. */
+  const kiln_tensor_format* input_formats;
+  size_t input_format_count;
+  const kiln_tensor_format* output_formats;
+  size_t output_format_count;
+  /* The path of a file of timings, made if it is missing. The build takes those in it, and adds the rest. */
+  const char* timing_cache;
+  /* If nonzero, the engine also holds its model, options and scales, and is built again for a device that it
+   * does not suit: see kiln_engine_adapt. It is refittable too. The network must be an imported one. */
+  int32_t portable;
+  /* If nonzero, the engine records that axis 0 of every input and output is a batch, which TensorRT's
+   * interface is to hide (docs/tensorrt.md). Nothing else changes. */
+  int32_t implicit_batch;
+} kiln_build_options;
+
+KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,
+                                kiln_engine** engine, kiln_error** error);
+
+/* Gives an engine for the device that kiln_build would take. A portable engine that does not run there is
+ * built again, once for each cache folder; any other is given as it is. Only `device`, `threads`,
+ * `cache_folder`, `log`, `progress` and `user` are read from the options. In libkiln, kiln_context_create
+ * does this by itself, without messages. */
+KILN_API kiln_status kiln_engine_adapt(const kiln_engine* engine, const kiln_build_options* options,
+                                       kiln_engine** adapted, kiln_error** error);
+
+/* Tells a layer, the type that its result is stored as ("f16"), and that result's relative L2 error. */
+typedef void (*kiln_layer_error_callback)(void* user, const char* layer, const char* stored_as, double error);
+/* Builds and runs the engine, and compares each layer in order, then each output, with the FP32 reference.
+ * Without inputs, it takes calibration samples, or else random numbers. `callback` gets the options' `user`.
+ */
+KILN_API kiln_status kiln_verify(const kiln_network* network, const kiln_build_options* options,
+                                 const kiln_array* inputs, size_t input_count,
+                                 kiln_layer_error_callback callback, kiln_error** error);
+
+/* ---- Refitting ----
+ * A refit gives a new engine with other weights. It keeps the old one's kernels and calibration, times
+ * nothing and needs no GPU, though a GPU engine needs NVRTC. The new engine is refittable too. */
+
+/* Tells the model's weights that a refit can name. An engine that is not refittable has none, nor has one
+ * whose network was defined layer by layer: that is refitted from another network. */
+KILN_API kiln_status kiln_engine_list_weights(const kiln_engine* engine, kiln_input_callback callback,
+                                              void* user, kiln_error** error);
+
+typedef struct kiln_named_array {
+  const char* name;
+  kiln_array array;
+} kiln_named_array;
+
+typedef struct kiln_refit_options {
+  size_t size;
+  /* Weights to replace. Each has its old shape, and a float array is converted to the old float type. */
+  const kiln_named_array* arrays;
+  size_t array_count;
+  /* The paths of a new model, which is imported as the old one was, and of new Caffe or Darknet weights. */
+  const char* model;
+  const char* weights;
+  /* In place of those two. A new model or network must have the old one's inputs, outputs and weights'
+   * shapes. */
+  const kiln_network* network;
+  const char* cache_folder; /* As for a build. */
+  kiln_log_callback log;
+  void* user;
+} kiln_refit_options;
+
+KILN_API kiln_status kiln_refit(const kiln_engine* engine, const kiln_refit_options* options,
+                                kiln_engine** refitted, kiln_error** error);
+
+/* Examines the driver, the GPUs and NVIDIA's libraries, each in a process of its own, and tells what is
+ * wrong, as docs/doctor.md lists it. The text lasts until this thread's next call. */
+KILN_API kiln_status kiln_diagnose(const char** json, kiln_error** error);
+
+/* ---- Defining a network layer by layer ----
+ * Images are [N, C, ...] with one to three spatial axes. A negative axis counts from the end. A call that
+ * fails leaves the network usable. An imported network takes no more layers. */
+
+/* A tensor of one network. It needs no freeing. */
+typedef uint64_t kiln_tensor;
+#define KILN_NO_TENSOR ((kiln_tensor)0) /* For an absent bias or scale. */
+
+KILN_API kiln_status kiln_network_create(kiln_network** network, kiln_error** error);
+/* Names the layers added from now on, for messages and descriptions. */
+KILN_API kiln_status kiln_network_set_layer_name(kiln_network* network, const char* name, kiln_error** error);
+/* The name that it stores is empty. */
+KILN_API kiln_status kiln_network_tensor_info(const kiln_network* network, kiln_tensor tensor,
+                                              kiln_tensor_info* info, kiln_error** error);
+
+/* If `typical` and `max` have rank 0, the shape is static, and `min` gives it. */
+KILN_API kiln_status kiln_add_input(kiln_network* network, const char* name, kiln_dtype dtype,
+                                    const kiln_shape_range* shapes, kiln_tensor* result, kiln_error** error);
+/* An input with a range for each of the engine's profiles, or one for all of them. `axis_names` is null, or
+ * has an entry for each axis, which may be null. Axes with the same name and ranges have one size. */
+KILN_API kiln_status kiln_add_dynamic_input(kiln_network* network, const char* name, kiln_dtype dtype,
+                                            const kiln_shape_range* profiles, size_t profile_count,
+                                            const char* const* axis_names, kiln_tensor* result,
+                                            kiln_error** error);
+KILN_API kiln_status kiln_add_constant(kiln_network* network, kiln_dtype dtype, const kiln_shape* shape,
+                                       const void* data, size_t bytes, kiln_tensor* result,
+                                       kiln_error** error);
+KILN_API kiln_status kiln_add_output(kiln_network* network, const char* name, kiln_tensor x,
+                                     kiln_error** error);
+
+/* Each array has an entry per spatial axis. A stride or dilation of 0 stands for 1. */
+typedef struct kiln_window {
+  size_t size;
+  int64_t strides[3], dilations[3], pads_before[3], pads_after[3];
+} kiln_window;
+
+/* Weights are [K, C / groups, window...], and the bias [K]. */
+KILN_API kiln_status kiln_add_convolution(kiln_network* network, kiln_tensor x, kiln_tensor weights,
+                                          kiln_tensor bias, const kiln_window* window, int64_t groups,
+                                          kiln_tensor* result, kiln_error** error);
+/* Weights are [C, K / groups, window...]. The pads crop the result. */
+KILN_API kiln_status kiln_add_transposed_convolution(kiln_network* network, kiln_tensor x,
+                                                     kiln_tensor weights, kiln_tensor bias,
+                                                     const kiln_window* window, int64_t groups,
+                                                     kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_pooling KILN_INT32 {
+  KILN_POOL_MAX = 0,
+  KILN_POOL_AVERAGE = 1,          /* Of the taps inside the image. */
+  KILN_POOL_AVERAGE_WITH_PADS = 2 /* The pads count as zeros. */
+} kiln_pooling;
+
+/* `extent` is the window's size on each spatial axis. */
+KILN_API kiln_status kiln_add_pooling(kiln_network* network, kiln_pooling kind, kiln_tensor x,
+                                      const kiln_shape* extent, const kiln_window* window,
+                                      kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_resampling KILN_INT32 {
+  KILN_RESIZE_NEAREST = 0,
+  KILN_RESIZE_LINEAR = 1,
+  KILN_RESIZE_CUBIC = 2
+} kiln_resampling;
+
+/* Resamples to the spatial `sizes`, as PyTorch's interpolate does without align_corners. */
+KILN_API kiln_status kiln_add_resize(kiln_network* network, kiln_resampling kind, kiln_tensor x,
+                                     const kiln_shape* sizes, kiln_tensor* result, kiln_error** error);
+
+/* x [..., K] times weights [N, K], plus the bias [N]. */
+KILN_API kiln_status kiln_add_fully_connected(kiln_network* network, kiln_tensor x, kiln_tensor weights,
+                                              kiln_tensor bias, kiln_tensor* result, kiln_error** error);
+/* NumPy's matmul. */
+KILN_API kiln_status kiln_add_matmul(kiln_network* network, kiln_tensor a, kiln_tensor b, kiln_tensor* result,
+                                     kiln_error** error);
+
+/* (x - mean) / sqrt(variance + epsilon) * scale + bias, each of them per channel. */
+KILN_API kiln_status kiln_add_batch_norm(kiln_network* network, kiln_tensor x, kiln_tensor scale,
+                                         kiln_tensor bias, kiln_tensor mean, kiln_tensor variance,
+                                         double epsilon, kiln_tensor* result, kiln_error** error);
+/* Normalizes over the axes from `first_axis` on. */
+KILN_API kiln_status kiln_add_layer_norm(kiln_network* network, kiln_tensor x, int64_t first_axis,
+                                         kiln_tensor scale, kiln_tensor bias, double epsilon,
+                                         kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_unary KILN_INT32 {
+  KILN_RELU = 0,
+  KILN_SIGMOID = 1,
+  KILN_TANH = 2,
+  KILN_SILU = 3,
+  KILN_GELU = 4,
+  KILN_HARD_SWISH = 5,
+  KILN_MISH = 6,
+  KILN_SOFTPLUS = 7,
+  KILN_NEG = 8,
+  KILN_ABS = 9,
+  KILN_SQRT = 10,
+  KILN_EXP = 11,
+  KILN_LOG = 12
+} kiln_unary;
+
+typedef enum kiln_binary KILN_INT32 {
+  KILN_ADD = 0,
+  KILN_SUB = 1,
+  KILN_MUL = 2,
+  KILN_DIV = 3,
+  KILN_POW = 4,
+  KILN_MIN = 5,
+  KILN_MAX = 6,
+  KILN_PRELU = 7 /* a where it is positive, else a * b: with a scalar b, a leaky ReLU. */
+} kiln_binary;
+
+KILN_API kiln_status kiln_add_unary(kiln_network* network, kiln_unary function, kiln_tensor x,
+                                    kiln_tensor* result, kiln_error** error);
+/* The operands have one type, and broadcast as in NumPy. */
+KILN_API kiln_status kiln_add_binary(kiln_network* network, kiln_binary function, kiln_tensor a,
+                                     kiln_tensor b, kiln_tensor* result, kiln_error** error);
+KILN_API kiln_status kiln_add_cast(kiln_network* network, kiln_tensor x, kiln_dtype dtype,
+                                   kiln_tensor* result, kiln_error** error);
+
+typedef enum kiln_reduction KILN_INT32 {
+  KILN_REDUCE_SUM = 0,
+  KILN_REDUCE_MEAN = 1,
+  KILN_REDUCE_PRODUCT = 2,
+  KILN_REDUCE_MAX = 3,
+  KILN_REDUCE_MIN = 4,
+  KILN_REDUCE_ARG_MAX = 5, /* These two take one axis, and give i64. */
+  KILN_REDUCE_ARG_MIN = 6
+} kiln_reduction;
+
+/* With `keep_axes` nonzero, the reduced axes stay, with size 1. */
+KILN_API kiln_status kiln_add_reduce(kiln_network* network, kiln_reduction kind, kiln_tensor x,
+                                     const kiln_shape* axes, int keep_axes, kiln_tensor* result,
+                                     kiln_error** error);
+KILN_API kiln_status kiln_add_softmax(kiln_network* network, kiln_tensor x, int64_t axis, kiln_tensor* result,
+                                      kiln_error** error);
+
+/* One size may be -1 to take the rest, and a 0 keeps x's size on that axis. */
+KILN_API kiln_status kiln_add_reshape(kiln_network* network, kiln_tensor x, const kiln_shape* shape,
+                                      kiln_tensor* result, kiln_error** error);
+/* Axis i of the result is axis order->dims[i] of x. */
+KILN_API kiln_status kiln_add_transpose(kiln_network* network, kiln_tensor x, const kiln_shape* order,
+                                        kiln_tensor* result, kiln_error** error);
+/* Python's x[start:end:step] along one axis. */
+KILN_API kiln_status kiln_add_slice(kiln_network* network, kiln_tensor x, int64_t axis, int64_t start,
+                                    int64_t end, int64_t step, kiln_tensor* result, kiln_error** error);
+KILN_API kiln_status kiln_add_concat(kiln_network* network, const kiln_tensor* parts, size_t count,
+                                     int64_t axis, kiln_tensor* result, kiln_error** error);
+/* Extends each axis with `value`. A negative amount crops. */
+KILN_API kiln_status kiln_add_pad(kiln_network* network, kiln_tensor x, const kiln_shape* before,
+                                  const kiln_shape* after, double value, kiln_tensor* result,
+                                  kiln_error** error);
+/* NumPy's take. */
+KILN_API kiln_status kiln_add_gather(kiln_network* network, kiln_tensor x, kiln_tensor indices, int64_t axis,
+                                     kiln_tensor* result, kiln_error** error);
+
+#ifdef __cplusplus
+}
+#endif
+#undef KILN_INT32
+
+#endif
