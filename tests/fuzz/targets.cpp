@@ -1,5 +1,6 @@
 // libFuzzer's entry point for every parser. KILN_FUZZ_TARGET names one, and tools/fuzz.py runs them all.
 // An input must be read or refused with a reason. What is read and small is also built and run.
+#include <algorithm>
 #include <cstring>
 #include <filesystem>
 #include <map>
@@ -7,13 +8,12 @@
 #include "builder/build.h"
 #include "builder/timing_cache.h"
 #include "cpu/tactics/cpu_backend.h"
+#include "fuzz/arrays.h"
 #include "import/import.h"
-#include "npy.h"
 #include "plan/engine_file.h"
 #include "precision/tensorrt_cache.h"
 #include "runtime/context.h"
 #include "support/seeds.h"
-#include "zip.h"
 
 namespace kiln::test {
 namespace {
@@ -104,19 +104,10 @@ void read_timings(std::string_view input) {
   std::filesystem::remove(path);
 }
 
-void read_arrays(std::string_view input) {
-  try {
-    if (!cli::looks_like_zip(input)) cli::to_npy(cli::parse_npy(input));
-    for (const cli::ZipMember& member : cli::read_npz(input)) cli::parse_npy(member.content);
-  } catch (const std::runtime_error&) {
-    return;  // The command's way to refuse.
-  }
-}
+using Reader = void (*)(std::string_view);
 
-using Target = void (*)(std::string_view);
-
-Target chosen_target() {
-  const std::map<std::string, Target> targets = {
+Reader chosen_reader() {
+  const std::map<std::string, Reader> targets = {
       {"onnx", [](std::string_view input) { read_model("model.onnx", input, false); }},
       {"prototxt", [](std::string_view input) { read_model("model.prototxt", input, true); }},
       {"caffemodel", [](std::string_view input) { read_model("model.prototxt", input, true); }},
@@ -135,7 +126,7 @@ Target chosen_target() {
 
 // NOLINTNEXTLINE(readability-identifier-naming)
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
-  static const kiln::test::Target target = kiln::test::chosen_target();
+  static const kiln::test::Reader target = kiln::test::chosen_reader();
   try {
     target({data, size});
   } catch (const kiln::Error& error) {

@@ -8,7 +8,7 @@ namespace {
 
 // The input's axes that are kept, or those that are reduced, in the order of its memory. Array 1 is the
 // output.
-Axes axes_of(const Call& call, bool reduced) {
+Axes reduced_or_kept_axes(const Call& call, bool reduced) {
   const Array &input = call.input(0), &output = call.output();
   const std::vector<Ints> strides = {input.strides, broadcast_strides(output, input.shape)};
   Ints order = memory_order(input);
@@ -25,8 +25,8 @@ class Reduce final : public Job {
         output_(call.output()),
         kind_(static_cast<Reduction>(call.integer("kind", 0, static_cast<int>(Reduction::arg_min)))),
         prefers_last_(call.integer("last_index", 0, 1)),
-        kept_(axes_of(call, false)),
-        reduced_(axes_of(call, true)),
+        kept_(reduced_or_kept_axes(call, false)),
+        reduced_(reduced_or_kept_axes(call, true)),
         identity_(identity()) {
     divide(ceil_div(kept_.count(), kWidth), std::min(kWidth, kept_.count()) * reduced_.count());
   }
