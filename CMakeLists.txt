@@ -2,7 +2,6 @@ cmake_minimum_required(VERSION 3.22)
 project(Kiln VERSION 0.1.0 LANGUAGES C CXX)
 
 option(KILN_BUILD_TESTS "Build the test programs" ON)
-option(KILN_BUILD_FUZZER "Build kiln-fuzz, which needs the flags of the preset sanitize" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)

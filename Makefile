@@ -1,13 +1,14 @@
 # Each target first installs what is missing, or says the one command that does.
 BUILD_PACKAGES := g++ ccache cmake ninja-build flatbuffers-compiler libflatbuffers-dev libcli11-dev libfmt-dev \
                   libgtest-dev libhwy-dev libprotozero-dev libstb-dev libxxhash-dev nlohmann-json3-dev zlib1g-dev
-TEST_PACKAGES := python3 python3-dev python3-venv binutils pkg-config dpkg-dev file
+PORT_PACKAGES := g++-mingw-w64-x86-64-posix wine wine64 g++-aarch64-linux-gnu qemu-user dpkg-dev
+TEST_PACKAGES := libclang-rt-dev python3 python3-dev python3-venv binutils pkg-config dpkg-dev file
 DEB_PACKAGES := dpkg-dev file
 LINT_PACKAGES := clang-format clang-tidy git
 JOBS ?= $(shell nproc)
 RESULTS := $(CURDIR)/build/test-results
 
-.PHONY: all demo deb python test lint clean configure
+.PHONY: all demo deb python test fuzz ports sanitize lint clean configure
 .NOTPARALLEL:
 # Python packages are installed without bytecode, since most of Ray is never imported. The rest must keep it.
 unexport PYTHONDONTWRITEBYTECODE
@@ -24,7 +25,7 @@ deb: all
 	cd build && cpack
 
 # Installs kilnrt into .venv. The wheel is a second build, which ccache answers from the first.
-python: all .venv/tests.installed
+python: .venv/tests.installed all
 	.venv/bin/pip install --quiet --disable-pip-version-check --no-build-isolation --no-deps .
 
 test: python
@@ -33,6 +34,25 @@ test: python
 	ctest --test-dir build -j $(JOBS) --output-on-failure
 	.venv/bin/python -m pytest -q -n $(JOBS) --dist loadfile --junitxml="$(RESULTS)/pytest.xml"
 	@.venv/bin/python tools/count_tests.py "$(RESULTS)"
+
+# A few inputs for each parser, the same each time.
+fuzz: python
+	cmake --build build -j $(JOBS)
+	.venv/bin/python tools/fuzz.py --build build --runs 2000 --jobs $(JOBS)
+
+ports: .venv/tests.installed all
+	@tools/install-packages $(PORT_PACKAGES)
+	for system in windows arm64; do \
+	  tools/cross-dependencies $$system && cmake --preset $$system && \
+	  cmake --build build-$$system -j $(JOBS) --target products || exit; \
+	done
+	KILN_TEST_PORTS=1 .venv/bin/python -m pytest -q tests/ports
+
+sanitize: python
+	@tools/install-packages clang llvm
+	cmake --preset sanitize && cmake --build build-sanitize -j $(JOBS)
+	ASAN_OPTIONS=allocator_may_return_null=1 ctest --test-dir build-sanitize -j $(JOBS) --output-on-failure
+	.venv/bin/python tools/fuzz.py --tests build-sanitize --runs 5000 --jobs $(JOBS)
 
 lint: python .venv/tools.installed
 	@tools/install-packages $(LINT_PACKAGES)
@@ -44,7 +64,7 @@ lint: python .venv/tools.installed
 	.venv/bin/python tools/tidy.py build-wheel python
 
 clean:
-	rm -rf build build-wheel .venv
+	rm -rf build build-* .venv
 
 configure:
 	@tools/install-packages $(BUILD_PACKAGES)

@@ -49,12 +49,16 @@ endforeach()
 kiln_tests(api Kiln::kiln)
 target_compile_definitions(api_tests PRIVATE KILN_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 
-if(KILN_BUILD_FUZZER)
+# Any compiler can link libFuzzer, though only the preset sanitize gives it coverage and sanitizers.
+file(GLOB runtimes /usr/lib/llvm-*/lib/clang/*/lib/linux)
+find_library(KILN_LIBFUZZER libclang_rt.fuzzer-${CMAKE_SYSTEM_PROCESSOR}.a PATHS ${runtimes})
+if(KILN_LIBFUZZER)
   add_executable(kiln-fuzz fuzz/arrays.cpp fuzz/small_memory.cpp fuzz/targets.cpp)
   set_target_properties(kiln-fuzz PROPERTIES UNITY_BUILD OFF)
   target_include_directories(kiln-fuzz PRIVATE .)
-  target_link_libraries(kiln-fuzz PRIVATE kiln_import kiln_precision kiln_cpu_tactics commands)
-  target_link_options(kiln-fuzz PRIVATE -fsanitize=fuzzer LINKER:--wrap=_Znwm)
+  target_compile_options(kiln-fuzz PRIVATE -O0)
+  target_link_libraries(kiln-fuzz PRIVATE kiln_import kiln_precision kiln_cpu_tactics commands ${KILN_LIBFUZZER})
+  target_link_options(kiln-fuzz PRIVATE LINKER:--wrap=_Znwm)
 endif()
 
 # The oldest and the newest generation cover both widths of Dims.

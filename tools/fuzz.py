@@ -32,7 +32,7 @@ READERS = {
 }
 LONGEST_INPUT = 16384
 SANITIZER_OPTIONS = {
-    "ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=16:quarantine_size_mb=32",
+    "ASAN_OPTIONS": "allocator_may_return_null=1:max_allocation_size_mb=32:quarantine_size_mb=32",
     "UBSAN_OPTIONS": "print_stacktrace=1",
 }
 
@@ -67,9 +67,10 @@ def write_node_case_seeds(folder: Path) -> None:
 def write_seeds(options: argparse.Namespace, folder: Path) -> None:
     for target in READERS:
         (folder / target).mkdir(parents=True, exist_ok=True)
-    for program in ("import_tests", "fuzz_graphs_tests"):
+    for program, tests in [("import_tests", "*"), ("fuzz_graphs_tests", "*NothingIsTimed")]:
         environment = os.environ | {"KILN_FUZZ_SEEDS": str(folder), "CUDA_VISIBLE_DEVICES": ""}
-        subprocess.run([options.tests / "bin" / program], env=environment, capture_output=True, check=True)
+        command = [options.tests / "bin" / program, f"--gtest_filter={tests}"]
+        subprocess.run(command, env=environment, capture_output=True, check=True)
     write_array_seeds(folder / "arrays")
     (folder / "calibration/cache").write_text("TRT-8601-EntropyCalibration2\ninput: 3c010a14\nconv:0: 0\n")
     (folder / "timings/cache").write_text("# Kiln timing cache 1: key, microseconds, verdict\n0a1b 12.5 r\n")
@@ -82,7 +83,13 @@ def fuzz(options: argparse.Namespace, folder: Path, target: str) -> bool:
     text = "".join(file.read_text() for file in sorted(ROOT.glob(READERS[target])))
     dictionary = folder / f"{target}.dictionary"
     dictionary.write_text("\n".join(sorted({'"\\x00"', *re.findall(r'"\w{2,40}"', text)})) + "\n")
+    # A folder would be read in the file system's order, and a run could not be repeated.
+    seeds = folder / f"{target}.seeds"
+    seeds.write_text(",".join(map(str, sorted((folder / "seeds" / target).iterdir()))))
+    corpus = [] if options.runs else [folder / target]
+    (folder / target).mkdir(exist_ok=True)
     flags = {
+        "seed_inputs": f"@{seeds}",
         "dict": dictionary,
         "artifact_prefix": folder / f"{target}-",
         "seed": options.seed,
@@ -91,13 +98,13 @@ def fuzz(options: argparse.Namespace, folder: Path, target: str) -> bool:
         "malloc_limit_mb": 1 << 30,  # The sanitizer's options set that limit.
         "print_final_stats": 1,
     } | ({"runs": options.runs} if options.runs else {"max_total_time": options.seconds})
-    command = [options.build / "bin/kiln-fuzz", folder / target, *(f"-{k}={v}" for k, v in flags.items())]
+    command = [options.build / "bin/kiln-fuzz", *corpus, *(f"-{k}={v}" for k, v in flags.items())]
     environment = os.environ | SANITIZER_OPTIONS | {"KILN_FUZZ_TARGET": target}
     done = subprocess.run(command, env=environment, capture_output=True, text=True, errors="replace")
     runs = re.findall(r"number_of_executed_units: (\d+)", done.stderr)
     print(f"{target}: {''.join(runs)} inputs, {'a finding' if done.returncode else 'clean'}", flush=True)
     if done.returncode:
-        print(re.split(r"^#\d+\t.*\n", done.stderr, flags=re.MULTILINE)[-1][-8000:], flush=True)
+        print(re.split(r"^#\d+\t.*\n", done.stderr, flags=re.MULTILINE)[-1][:8000], flush=True)
     return done.returncode == 0
 
 
@@ -108,13 +115,13 @@ def main() -> int:
     add("--build", type=Path, default=ROOT / "build-sanitize", metavar="FUZZ_BUILD", help="holds kiln-fuzz")
     add("--tests", type=Path, default=ROOT / "build", help="the build whose tests give the seeds")
     add("--seconds", type=int, default=600, help="for each target")
-    add("--runs", type=int, help="a number of inputs for each target, instead of a time")
+    add("--runs", type=int, help="a number of inputs for each target, instead of a time; it keeps no corpus")
     add("--seed", type=int, default=1, help="0 takes a new one")
     add("--node-cases", action="store_true", help="also start from the onnx package's node tests")
     add("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     folder = options.build.resolve() / "fuzz"
-    write_seeds(options, folder)
+    write_seeds(options, folder / "seeds")
     with ThreadPoolExecutor(options.jobs) as pool:
         verdicts = list(pool.map(lambda target: fuzz(options, folder, target), options.targets))
     return int(not all(verdicts))

@@ -184,6 +184,7 @@ void add_profile_flags(CLI::App& command, Arguments& arguments) {
 class CommandLine {
  public:
   CommandLine() {
+    app_.allow_windows_style_options(false);  // Windows takes / in paths too.
     app_.set_version_flag("--version", fmt::format("kiln {}", kiln_version()));
     app_.require_subcommand(0, 1);
 

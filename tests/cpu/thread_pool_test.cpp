@@ -20,6 +20,16 @@ bool shares_out_rightly(cpu::ThreadPool& pool, int64_t count) {
   return !overlapped && std::all_of(runs.begin(), runs.end(), [](const auto& times) { return times == 1; });
 }
 
+TEST(ThreadPool, StopsWhileItsWorkersFallAsleep) {
+  std::atomic<int> tasks = 0;
+  for (int round = 0; round < 400; ++round) {
+    cpu::ThreadPool pool(3);
+    pool.for_each(4, [&](int64_t, int) { ++tasks; });
+    std::this_thread::sleep_for(std::chrono::microseconds(round));
+  }
+  EXPECT_EQ(tasks, 1600);
+}
+
 TEST(ThreadPool, RunsEachTaskOnce) {
   for (const int threads : {1, 2, 5}) {
     cpu::ThreadPool pool(threads);

@@ -21,6 +21,15 @@ namespace {
 constexpr int64_t kMostRunBytes = 1 << 18;
 constexpr size_t kMostBuiltNodes = 300;
 
+// libFuzzer keeps an input that sets a new one. In a build without coverage, new messages are all that guides
+// it.
+[[gnu::section("__libfuzzer_extra_counters"), gnu::used]] uint8_t outcomes[1 << 12];
+
+void note_outcome(std::string message) {
+  message.erase(0, message.rfind(": ") + 1);
+  outcomes[std::hash<std::string>()(message.substr(0, 16)) % std::size(outcomes)] = 1;
+}
+
 const Backend& backend() {
   static const Backend one_thread = cpu::make_backend(1);
   return one_thread;
@@ -128,9 +137,11 @@ Reader chosen_reader() {
 extern "C" int LLVMFuzzerTestOneInput(const char* data, size_t size) {
   static const kiln::test::Reader target = kiln::test::chosen_reader();
   try {
+    kiln::test::note_outcome("");
     target({data, size});
   } catch (const kiln::Error& error) {
     if (error.kind() == kiln::ErrorKind::internal) throw;
+    kiln::test::note_outcome(error.what());
   } catch (const std::bad_alloc&) {
     return 0;  // The C interface reports these two as too little memory.
   } catch (const std::length_error&) {

@@ -25,7 +25,6 @@ std::string engine_file(const Plan& plan) {
 // How the engine, once saved and loaded, differs from the unoptimized graph. Empty if it does not.
 std::string mismatch(const Graph& graph, const Backend& backend, Precision precision) try {
   const std::string file = engine_file(build_plan(graph, backend, {.precision = precision}));
-  keep_as_seed("engine", file);
   const auto plan = std::make_shared<const Plan>(deserialize(Bytes::copy_of(file.data(), file.size())));
   Context context(std::make_shared<const Engine>(plan, backend.device));
   const double tolerance = precision == Precision::fp32 ? 2e-5 : precision == Precision::bf16 ? 1e-1 : 1e-2;
@@ -80,6 +79,16 @@ TEST(RandomEngines, AreTheSameBytesFromTheSameTimingsOnTheGpu) {
   std::string why_none;
   if (cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
   expect_equal_builds(cuda::make_backend(0, default_cache_folder()), Precision::fp16, 5);
+}
+
+TEST(RandomEngines, AreTheSameBytesWhenNothingIsTimed) {
+  Backend backend = cpu::make_backend(1);
+  backend.device = nullptr;
+  for (const unsigned seed : fuzz_seeds(100)) {
+    const std::string file = engine_file(build_plan(random_graph(seed), backend, {}));
+    keep_as_seed("engine", file);
+    EXPECT_TRUE(file == engine_file(build_plan(random_graph(seed), backend, {}))) << "seed " << seed;
+  }
 }
 
 TEST(Shrinking, LeavesOnlyTheNodeThatFails) {

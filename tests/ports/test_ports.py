@@ -29,7 +29,7 @@ class Port:
 
     def __call__(self, name, *arguments, folder):
         environment = os.environ | {"KILN_CACHE_DIR": str(folder / "caché")}
-        return output_of(self.program(name), *arguments, cwd=folder, env=environment)
+        return output_of(self.program(name), *arguments, cwd=folder, env=environment, timeout=300)
 
 
 @pytest.fixture(scope="module", params=EMULATORS)

@@ -42,10 +42,24 @@ ThreadPool::ThreadPool(int threads) : shares_(threads) {
 
 ThreadPool::~ThreadPool() { stop(); }
 
+// The waits of std::atomic can miss a notification in GCC 12's library.
+void ThreadPool::sleep_past(uint32_t announcement) {
+  std::unique_lock lock(sleep_);
+  ++sleepers_;
+  alarm_.wait(lock, [&] { return announcements_ != announcement; });
+  --sleepers_;
+}
+
+void ThreadPool::announce() {
+  ++announcements_;
+  if (sleepers_ == 0) return;
+  const std::lock_guard lock(sleep_);
+  alarm_.notify_all();
+}
+
 void ThreadPool::stop() {
   stopping_ = true;
-  ++announcements_;
-  announcements_.notify_all();
+  announce();
   for (std::thread& thread : threads_) thread.join();
 }
 
@@ -60,8 +74,7 @@ void ThreadPool::run(int64_t count, const Loop& loop) {
     shares_[worker].end = count * (worker + 1) / size();
   }
   loop_ = &loop;
-  ++announcements_;
-  announcements_.notify_all();
+  announce();
   work_on(loop, 0);
   // Every task has been taken. A worker that comes later finds no loop, and is not waited for.
   loop_ = nullptr;
@@ -81,7 +94,7 @@ void ThreadPool::work_on(const Loop& loop, int worker) {
 void ThreadPool::serve(int worker) {
   for (uint32_t seen = 0; !stopping_;) {
     spin_until([&] { return announcements_ != seen; }, kWakefulness);
-    announcements_.wait(seen);
+    if (announcements_ == seen) sleep_past(seen);
     seen = announcements_;
     ++helping_;
     if (const Loop* loop = loop_) work_on(*loop, worker);

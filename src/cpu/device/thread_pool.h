@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <condition_variable>
 #include <cstdint>
 #include <mutex>
 #include <thread>
@@ -41,10 +42,14 @@ class ThreadPool {
   void run(int64_t count, const Loop& loop);
   void work_on(const Loop& loop, int worker);
   void serve(int worker);
+  void sleep_past(uint32_t announcement);
+  void announce();
   void stop();
 
   std::vector<Share> shares_;
-  std::mutex in_use_;
+  std::mutex in_use_, sleep_;
+  std::condition_variable alarm_;
+  std::atomic<int> sleepers_ = 0;
   std::atomic<const Loop*> loop_ = nullptr;
   std::atomic<uint32_t> announcements_ = 0;
   std::atomic<int> helping_ = 0;  // Workers that may be looking at loop_.

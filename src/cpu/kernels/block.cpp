@@ -28,6 +28,7 @@ Block advanced(Block block, int64_t row, int64_t column) {
   return block;
 }
 
+// A malformed engine may give blocks that overlap.
 template <class Word>
 void move_words(Block from, Block to, int64_t rows, int64_t columns) {
   constexpr auto kWidth = static_cast<int64_t>(sizeof(Word));
@@ -35,7 +36,7 @@ void move_words(Block from, Block to, int64_t rows, int64_t columns) {
     const std::byte* source = from.data + row * from.row_stride * kWidth;
     std::byte* target = to.data + row * to.row_stride * kWidth;
     if (from.column_stride == 1 && to.column_stride == 1) {
-      std::memcpy(target, source, columns * kWidth);
+      std::memmove(target, source, columns * kWidth);
     } else if (from.column_stride == 0 && to.column_stride == 1) {
       Word word;
       std::memcpy(&word, source, kWidth);
@@ -43,7 +44,8 @@ void move_words(Block from, Block to, int64_t rows, int64_t columns) {
     } else {
 #pragma GCC unroll 4
       for (int64_t i = 0; i < columns; ++i) {
-        std::memcpy(target + i * to.column_stride * kWidth, source + i * from.column_stride * kWidth, kWidth);
+        std::memmove(target + i * to.column_stride * kWidth, source + i * from.column_stride * kWidth,
+                     kWidth);
       }
     }
   }

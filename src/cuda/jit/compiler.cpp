@@ -70,8 +70,9 @@ class CachingCompiler final : public Compiler {
  private:
   Module compile_anywhere(const std::string& source) const {
     if (!own_turns_.try_acquire()) {
-      if (std::optional<Module> module = compile_by_worker(source)) return *module;
-      own_turns_.acquire();
+      // Waiting for a turn can miss its release in GCC 12's library.
+      const std::optional<Module> module = compile_by_worker(source);
+      return module ? *module : compile_to_cubin(source, architecture_);
     }
     const auto give_back = [](Turns* turns) { turns->release(); };
     const std::unique_ptr<Turns, decltype(give_back)> turn(&own_turns_, give_back);
