@@ -13,6 +13,7 @@ namespace {
 
 // Real networks settle in a few. Stopping early loses only speed.
 constexpr int kMaxSweeps = 32;
+constexpr int64_t kMostComputedElements = int64_t{1} << 32;
 
 }  // namespace
 
@@ -76,6 +77,12 @@ Replacement Rewriter::fold(const Node& node) {
     const Tensor* tensor = graph_.constant(value);
     if (!tensor) return std::nullopt;
     operands.push_back(*tensor);
+  }
+  const int64_t elements = element_count(result.shape).constant();
+  const auto is_as_large = [&](const Tensor& operand) { return operand.size() >= elements; };
+  if (elements > kMostComputedElements && std::ranges::none_of(operands, is_as_large)) {
+    fail(ErrorKind::unsupported, "{}: It would make a constant of {} elements, and the limit is {}.",
+         describe(node), elements, kMostComputedElements);
   }
   return add_constant(evaluate(graph_, node, operands, {}).front());
 }

@@ -69,6 +69,14 @@ def test_a_bad_source_is_named(kiln, cnn, command, source):
     assert source in kiln.error(*command.split(), source)
 
 
+def test_a_vast_computed_constant_is_refused(kiln):
+    model = Model()
+    sizes = model.constant(np.array([1 << 20, 1 << 20]))
+    model.output("y", model.node("Softmax", model.node("ConstantOfShape", sizes)))
+    message = kiln.error("build", model.save(kiln.folder / "m.onnx"), "-o", "e.engine", "--device", "cpu")
+    assert "a constant of 1099511627776 elements" in message
+
+
 def test_every_unsupported_node_is_listed(kiln):
     model = Model()
     model.output("y", model.node("Unheard", model.node("Relu", model.node("Unknown", model.input("x", [1])))))
