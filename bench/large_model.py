@@ -30,7 +30,9 @@ def write_model(folder: Path, layers: int, width: int, dtype: np.dtype[np.floati
     with (folder / "weights.bin").open("wb") as side_file:
 
         def weights(name: str) -> np.ndarray:
-            values = ((random.random((width, width), np.float32) - 0.5) / width**0.5).astype(dtype)
+            values: np.ndarray = ((random.random((width, width), np.float32) - 0.5) / width**0.5).astype(
+                dtype
+            )
             tensor = graph.initializer.add(
                 name=name, data_type=element_type, dims=values.shape, data_location=TensorProto.EXTERNAL
             )
