@@ -41,11 +41,12 @@ fuzz: python
 	.venv/bin/python tools/fuzz.py --build build --runs 2000 --jobs $(JOBS)
 
 ports: .venv/tests.installed all
-	@tools/install-packages $(PORT_PACKAGES)
+	@tools/install-packages $(PORT_PACKAGES) $(LINT_PACKAGES)
 	for system in windows arm64; do \
 	  tools/cross-dependencies $$system && cmake --preset $$system && \
 	  cmake --build build-$$system -j $(JOBS) --target products || exit; \
 	done
+	.venv/bin/python tools/tidy.py build-windows $$(git ls-files '*_windows.cpp')
 	KILN_TEST_PORTS=1 .venv/bin/python -m pytest -q tests/ports
 
 sanitize: python

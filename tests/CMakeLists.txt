@@ -67,3 +67,7 @@ foreach(generation 5 10)
   target_compile_definitions(tensorrt${generation}_tests PRIVATE KILN_TENSORRT_VERSION=${generation}
                              KILN_DIGITS_MODEL="${PROJECT_SOURCE_DIR}/examples/digits/digits.onnx")
 endforeach()
+
+# tests/cli links and runs it. It is listed here for clang-tidy.
+add_library(old_program OBJECT compatibility/abi-1/program.c)
+target_include_directories(old_program SYSTEM PRIVATE compatibility/abi-1)

@@ -21,6 +21,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 MAX_FILES = 40
+MINGW = "x86_64-w64-mingw32"
 COMPILE_ERROR = "[clang-diagnostic-error]"
 OWN_FILES = f"^{re.escape(str(ROOT))}/(src|include|apps|bench|compat|python|tests|examples)/"
 # Highway would compile each kernel once for each instruction set, and the findings are the same in all.
@@ -42,7 +43,11 @@ def sources_of(file: Path) -> list[Path]:
 
 def parsing_flags(command: str) -> tuple[str, ...]:
     words = shlex.split(command.replace("-isystem ", "-isystem"))
-    return tuple(word for word in words if word.startswith(("-I", "-D", "-std", "-isystem")))
+    flags = tuple(word for word in words if word.startswith(("-I", "-D", "-std", "-isystem")))
+    if "mingw32" not in command:
+        return flags
+    library = next(Path("/usr/lib/gcc", MINGW).glob("*-posix/include/c++"))
+    return (*flags, f"--target={MINGW}", "-nostdinc++", f"-isystem{library}", f"-isystem{library / MINGW}")
 
 
 def find_units(build: Path) -> list[Unit]:
@@ -97,7 +102,9 @@ def check(unit: Unit) -> list[str]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path, help="the folder of compile_commands.json")
-    parser.add_argument("folders", nargs="*", type=Path, default=[ROOT], help="check only the files in these")
+    parser.add_argument(
+        "folders", nargs="*", type=Path, default=[ROOT], help="check only these files and folders"
+    )
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
     options = parser.parse_args()
     folders = [folder.resolve() for folder in options.folders]

@@ -49,7 +49,7 @@ std::optional<Bytes> Channel::receive() const {
 
 std::unique_ptr<Helper> Helper::start(std::vector<std::string> arguments, int patience_seconds) {
   arguments.insert(arguments.begin(), helper_path());
-  std::unique_ptr<Helper> helper = arguments.front().empty() ? nullptr : spawn(std::move(arguments));
+  std::unique_ptr<Helper> helper = arguments.front().empty() ? nullptr : spawn(arguments);
   if (helper) helper->patience_seconds_ = patience_seconds;
   return helper;
 }

@@ -38,7 +38,7 @@ class Helper : public Channel {
 
  private:
   Helper(intptr_t process, intptr_t end) : Channel(end), process_(process) {}
-  static std::unique_ptr<Helper> spawn(std::vector<std::string> command);
+  static std::unique_ptr<Helper> spawn(const std::vector<std::string>& command);
 
   intptr_t process_;
 };

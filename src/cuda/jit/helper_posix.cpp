@@ -37,7 +37,7 @@ size_t Channel::receive_some(char* data, size_t size) const {
   return despite_signals([&] { return recv(end.fd, data, size, 0); });
 }
 
-std::unique_ptr<Helper> Helper::spawn(std::vector<std::string> command) {
+std::unique_ptr<Helper> Helper::spawn(const std::vector<std::string>& command) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) return nullptr;
   posix_spawn_file_actions_t actions;
@@ -46,7 +46,8 @@ std::unique_ptr<Helper> Helper::spawn(std::vector<std::string> command) {
   // What a library prints there would mix with this process's results.
   posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
   std::vector<char*> words(command.size() + 1);
-  std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
+  std::ranges::transform(command, words.begin(),
+                         [](const std::string& word) { return const_cast<char*>(word.c_str()); });
   pid_t process = 0;
   const int status = posix_spawn(&process, command.front().c_str(), &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);

@@ -74,7 +74,7 @@ size_t Channel::receive_some(char* data, size_t size) const {
   return ReadFile(as_handle(end_), data, std::min<size_t>(size, kPipeBytes), &moved, nullptr) ? moved : 0;
 }
 
-std::unique_ptr<Helper> Helper::spawn(std::vector<std::string> command) {
+std::unique_ptr<Helper> Helper::spawn(const std::vector<std::string>& command) {
   const std::string name = R"(\\.\pipe\)" + temporary_name();
   HANDLE own_end = CreateNamedPipeA(name.c_str(), PIPE_ACCESS_DUPLEX | FILE_FLAG_FIRST_PIPE_INSTANCE,
                                     PIPE_REJECT_REMOTE_CLIENTS, 1, kPipeBytes, kPipeBytes, 0, nullptr);
