@@ -125,8 +125,8 @@ TEST_F(Quantizing, LayersTakeThePrecisionOfTheLastPatternThatMatches) {
 TEST_F(Quantizing, ABudgetKeepsTheSensitiveLayerWide) {
   // The second layer subtracts an offset that dwarfs the signal.
   const ValueId offset = apply(relu, {apply(add, layer(input({1, 3, 6, 6}), 8), 60)});
-  const Tensor sums = evaluate(precision::exposing(*this, std::vector{conv(filled({1, 8, 1, 1}, 60), 8)}),
-                               random_inputs(*this))[0];
+  const std::vector of_offset = {conv(filled({1, 8, 1, 1}, 60), 8)};
+  const Tensor sums = evaluate(precision::exposing(*this, of_offset), random_inputs(*this))[0];
   const ValueId weights = nodes.back().inputs[1];
   const ValueId signal =
       apply(ScalarOp::sub, {add_node(nodes.back().op, {offset, weights}, {"sensitive"}), add_constant(sums)});

@@ -129,7 +129,8 @@ class Attention final : public Job {
   }
 
   bool is_blank(int64_t batch, int64_t head, int64_t query, double sum) const {
-    if (blank_ != Blank::flagged) return blank_ == Blank::undefined && std::isnan(sum);
+    // A row that is all masked sums to NaN, or to 0 where Highway's maximum is never below the least float.
+    if (blank_ != Blank::flagged) return blank_ == Blank::undefined && !(sum > 0);
     float flag = 0;
     copy_line(program_.line(program_.operand_count() - 1, batch, head, query, 0), block_of(&flag), 1);
     return flag != 0;
