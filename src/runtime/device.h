@@ -25,7 +25,10 @@ class Runner {
 
   // Starts every step, and may return before they end. Repeating a recent binding is cheap.
   virtual void enqueue(const Binding& binding, void* stream) = 0;
+  // Waits for this runner's last run, even if its stream is gone.
   virtual void synchronize(void* stream) = 0;
+  // Waits for all that the stream holds, from whomever. Throws `invalid_argument` if it is capturing a graph.
+  virtual void drain(void* stream) { synchronize(stream); }
   // Takes `samples` timings on the device's clock, each the mean in microseconds of `repeats` runs in a row.
   virtual std::vector<double> time(const Binding& binding, int samples, int repeats) = 0;
   // The microseconds that each step adds to a run of the whole plan: the median of `samples`.

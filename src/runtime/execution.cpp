@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <utility>
 
 #include "plan/control_steps.h"
 #include "plan/validate.h"
@@ -31,6 +32,11 @@ void set_sizes(const Step& step, Ints& symbols) {
 }
 
 }  // namespace
+
+void Execution::Stage::enqueue(const Binding& binding, void* stream) {
+  is_busy = true;
+  runner->enqueue(binding, stream);
+}
 
 void Execution::Stage::validate(const Ints& symbols) {
   if (std::find(validated.begin(), validated.end(), symbols) != validated.end()) return;
@@ -79,14 +85,15 @@ size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
   } else {
     stage.validate(binding.symbols);
   }
-  if (!plan.steps.empty()) stage.runner->enqueue(binding, stream);
+  if (!plan.steps.empty()) stage.enqueue(binding, stream);
   ++stage.runs;
   stage.latest_symbols = binding.symbols;
 
   const std::vector<int>& partners = engine_.variants()[selected_].partners;
   switch (control) {
     case Control::read_sizes:
-      stage.runner->synchronize(stream);
+      // The sizes may come from an earlier segment, or from the caller's own work.
+      stage.runner->drain(stream);
       read_sizes(*step, binding);
       break;
     case Control::set_sizes: set_sizes(*step, binding.symbols); break;
@@ -106,7 +113,7 @@ size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
 
 void Execution::enqueue(const Binding& binding, void* stream) {
   std::vector<Stage>& stages = variants_[selected_];
-  if (stages.size() == 1) return stages[0].runner->enqueue(binding, stream);
+  if (stages.size() == 1) return stages[0].enqueue(binding, stream);
   run_stages(binding, stream);
 }
 
@@ -157,9 +164,13 @@ std::vector<StepProfile> Execution::profile(const Binding& binding, int samples)
   return profiles;
 }
 
-// New shapes may have selected another variant since the run.
+// New shapes may have selected another variant since the run, and any segment may have been its last.
 void Execution::synchronize(void* stream) {
-  for (std::vector<Stage>& stages : variants_) stages.back().runner->synchronize(stream);
+  for (std::vector<Stage>& stages : variants_) {
+    for (Stage& stage : stages) {
+      if (std::exchange(stage.is_busy, false)) stage.runner->synchronize(stream);
+    }
+  }
 }
 
 }  // namespace kiln

@@ -33,7 +33,9 @@ class Execution {
     std::vector<Ints> validated;  // Recent values, so that alternating between shapes stays cheap.
     int64_t runs = 0;             // In the last run of the engine.
     Ints latest_symbols;
+    bool is_busy = false;  // Its last run may not have ended.
 
+    void enqueue(const Binding& binding, void* stream);
     void validate(const Ints& symbols);
   };
 

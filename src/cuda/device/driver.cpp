@@ -43,16 +43,24 @@ void check(int status, std::string_view action) {
        "{} failed: {} (CUDA error {}).", action, reason(driver(), status), status);
 }
 
-ContextScope::ContextScope(void* context) { check(driver().context_push(context), "Selecting the GPU"); }
+ContextScope::ContextScope(void* context) {
+  check(driver().context_push(context), "Selecting the GPU");
+  driver().exchange_capture_mode(&capture_mode_);
+}
 
-ContextScope::~ContextScope() { driver().context_pop(nullptr); }
+ContextScope::~ContextScope() {
+  driver().exchange_capture_mode(&capture_mode_);
+  driver().context_pop(nullptr);
+}
 
 Handle own(void* context, void* object, int (*release)(void*)) {
   return {object, [context, release](void* owned) {
-            // While the process exits, the driver may be gone already, and with it the object.
-            if (driver().context_push(context) != 0) return;
-            release(owned);
-            driver().context_pop(nullptr);
+            try {
+              const ContextScope scope(context);
+              release(owned);
+            } catch (const Error&) {
+              // While the process exits, the driver may be gone already, and with it the object.
+            }
           }};
 }
 
@@ -62,6 +70,12 @@ Handle make_stream(void* context) {
   void* stream = nullptr;
   check(driver().stream_create(&stream, kNonBlocking), "Creating a stream");
   return own(context, stream, driver().stream_destroy);
+}
+
+bool is_capturing(void* stream) {
+  int status = 0;
+  check(driver().stream_is_capturing(stream, &status), "Querying the stream");
+  return status != 0;
 }
 
 Handle make_event(void* context, unsigned flags) {

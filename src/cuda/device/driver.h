@@ -58,6 +58,7 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(stream_synchronize, cuStreamSynchronize, (void*))                                                \
   X(stream_wait, cuStreamWaitEvent, (void*, void*, unsigned))                                        \
   X(stream_is_capturing, cuStreamIsCapturing, (void*, int*))                                         \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int*))                                \
   X(capture_begin, cuStreamBeginCapture_v2, (void*, int))                                            \
   X(capture_end, cuStreamEndCapture, (void*, void**))                                                \
   X(graph_instantiate, cuGraphInstantiateWithFlags, (void**, void*, unsigned long long))             \
@@ -94,16 +95,21 @@ inline constexpr const char* kDriverFile = "libcuda.so.1";
 const Driver& driver();
 
 inline constexpr int kOutOfMemory = 2;
+inline constexpr int kRelaxedCapture = 2;
 
 // Throws `out_of_memory` or `device` for a failed call: "`action` failed: the driver's reason."
 void check(int status, std::string_view action);
 
-// Makes a context current for a scope, and then restores the caller's.
+// Makes a context current for a scope, and then restores the caller's. In it, allocating, freeing and waiting
+// do not spoil a graph that the caller or another thread is capturing.
 class ContextScope {
  public:
   explicit ContextScope(void* context);
   ContextScope(const ContextScope&) = delete;
   ~ContextScope();
+
+ private:
+  int capture_mode_ = kRelaxedCapture;  // The caller's, once exchanged.
 };
 
 // An object of the driver, which is released in its context when the last copy goes.
@@ -113,7 +119,8 @@ Handle own(void* context, void* object, int (*release)(void*));
 // A stream that does not synchronize with the default one.
 Handle make_stream(void* context);
 
-// The context must be current for these two.
+// The context must be current for these.
+bool is_capturing(void* stream);
 Handle make_event(void* context, unsigned flags = 0);
 double microseconds_between(const Handle& first_event, const Handle& last_event);
 

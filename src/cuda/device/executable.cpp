@@ -4,10 +4,10 @@
 #include <list>
 #include <utility>
 
-#include "cuda/device/arguments.h"
 #include "cuda/device/driver.h"
 #include "cuda/device/host_steps.h"
 #include "cuda/device/lane_streams.h"
+#include "cuda/device/loaded_kernels.h"
 #include "runtime/medians.h"
 #include "runtime/nvtx.h"
 
@@ -16,98 +16,23 @@ namespace {
 
 constexpr size_t kRememberedBindings = 16;
 constexpr size_t kPrefixesAtOnce = 64;  // Bounds the memory of their graphs.
-constexpr int kDependentLaunchInGraphsSince = 12030;
 
 class CudaExecutable final : public Executable {
  public:
   CudaExecutable(void* context, std::shared_ptr<const Plan> plan)
-      : context_(context), plan_(std::move(plan)) {
-    const ContextScope scope(context_);
-    for (const Module& module : plan_->modules) {
-      void* loaded = nullptr;
-      check(driver().module_load(&loaded, module.code.data()),
-            "Loading a kernel (a driver older than the NVRTC that built it cannot)");
-      modules_.push_back(own(context_, loaded, driver().module_unload));
-    }
-    for (const Step& step : plan_->steps)
-      kernels_.push_back(step.launch ? std::optional(find_kernel(step)) : std::nullopt);
-  }
+      : context_(context), plan_(std::move(plan)), kernels_(context_, *plan_) {}
 
   std::unique_ptr<Runner> make_runner() const override;
 
   void* context() const { return context_; }
-
   const Plan& plan() const { return *plan_; }
-  size_t step_count() const { return kernels_.size(); }
-
-  // Of a step that has a launch. The context must be current.
-  void launch_kernel(size_t step, const Binding& binding, void* stream) const {
-    // What a plugin leaves on the stream need not be a kernel. In a row of runs, the last step comes before
-    // the first.
-    const bool follows_kernel = kernels_[(step == 0 ? kernels_.size() : step) - 1].has_value();
-    if (const std::optional<Kernel>& kernel = kernels_[step])
-      launch(*kernel, binding, stream, follows_kernel);
-  }
+  size_t step_count() const { return plan_->steps.size(); }
+  const LoadedKernels& kernels() const { return kernels_; }
 
  private:
-  struct Kernel {
-    const Step& step;
-    const Launch& launch;
-    void* function = nullptr;
-  };
-
-  Kernel find_kernel(const Step& step) const {
-    if (!step.launch) fail(ErrorKind::invalid_engine, "The step '{}' is not for a GPU.", step.kernel);
-    Kernel kernel{step, *step.launch};
-    check(
-        driver().module_function(&kernel.function, modules_[kernel.launch.module].get(), step.kernel.c_str()),
-        "Finding the kernel " + step.kernel);
-    if (kernel.launch.shared_bytes > 0) {
-      check(driver().function_set(kernel.function, FunctionAttribute::max_dynamic_shared_bytes,
-                                  kernel.launch.shared_bytes),
-            "Reserving shared memory");
-      // Kernels can overlap on a multiprocessor only if they divide its memory between L1 and shared alike.
-      check(driver().function_set(kernel.function, FunctionAttribute::shared_carveout_percent, 100),
-            "Reserving shared memory");
-    }
-    return kernel;
-  }
-
-  static void launch(const Kernel& kernel, const Binding& binding, void* stream, bool may_overlap) {
-    const Launch& launch = kernel.launch;
-    LaunchAttribute attributes[2] = {};
-    LaunchConfig config{.block = {static_cast<unsigned>(launch.threads), 1, 1},
-                        .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
-                        .stream = stream,
-                        .attributes = attributes};
-    for (int axis = 0; axis < 3; ++axis) {
-      const int64_t blocks = launch.grid[axis].evaluate(binding.symbols);
-      if (blocks <= 0) return;
-      if (blocks > INT32_MAX) {
-        fail(ErrorKind::unsupported, "{} would need {} blocks, and a GPU launches fewer than 2^31.",
-             kernel.step.report.tactic, blocks);
-      }
-      config.grid[axis] = static_cast<unsigned>(blocks);
-    }
-    if (launch.cluster > 1) {
-      attributes[config.attribute_count++] = {LaunchAttribute::cluster_size,
-                                              {static_cast<unsigned>(launch.cluster), 1, 1}};
-    }
-    if (may_overlap && launch.waits_for_predecessor && driver().version >= kDependentLaunchInGraphsSince) {
-      attributes[config.attribute_count++] = {LaunchAttribute::dependent_launch, {1}};
-    }
-    ArgumentBlock block;
-    pack_arguments(kernel.step, binding, block);
-    void* arguments[] = {&block};
-    if (const int status = driver().launch(&config, kernel.function, arguments, nullptr)) {
-      check(status, "Launching " + kernel.step.report.tactic);
-    }
-  }
-
   void* context_;
   std::shared_ptr<const Plan> plan_;
-  std::vector<Handle> modules_;
-  std::vector<std::optional<Kernel>> kernels_;  // None for a step that calls the host.
+  LoadedKernels kernels_;
 };
 
 class CudaRunner final : public Runner {
@@ -119,9 +44,7 @@ class CudaRunner final : public Runner {
 
   void enqueue(const Binding& binding, void* stream) override {
     const ContextScope scope(context_);
-    int capturing = 0;
-    check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
-    if (capturing) return launch_steps(binding, stream);
+    if (is_capturing(stream)) return launch_steps(binding, stream);
     try {
       launch_or_replay(binding, stream);
     } catch (const Error&) {
@@ -135,6 +58,15 @@ class CudaRunner final : public Runner {
     const ContextScope scope(context_);
     if (!stream) check(driver().stream_synchronize(stream), "Running on the GPU");
     if (stream && end_) check(driver().event_synchronize(end_.get()), "Running on the GPU");
+  }
+
+  void drain(void* stream) override {
+    const ContextScope scope(context_);
+    if (is_capturing(stream)) {
+      fail(ErrorKind::invalid_argument,
+           "The engine pauses to read a size or a condition, so the stream cannot be capturing a graph.");
+    }
+    check(driver().stream_synchronize(stream), "Running on the GPU");
   }
 
   std::vector<double> time(const Binding& binding, int samples, int repeats) override {
@@ -183,7 +115,7 @@ class CudaRunner final : public Runner {
   void launch_step(size_t step, const Binding& binding, void* stream) {
     const StepRange range(executable_.plan().steps[step]);
     host_steps_.has(step) ? host_steps_.run(step, binding, stream)
-                          : executable_.launch_kernel(step, binding, stream);
+                          : executable_.kernels().launch_step(step, binding, stream);
   }
 
   void launch_steps(const Binding& binding, void* stream) {
@@ -203,11 +135,7 @@ class CudaRunner final : public Runner {
   void mark_end(void* stream) {
     constexpr unsigned kWithoutTiming = 2;
     if (!stream) return;
-    if (!end_) {
-      void* event = nullptr;
-      check(driver().event_create(&event, kWithoutTiming), "Creating an event");
-      end_ = own(context_, event, driver().event_destroy);
-    }
+    if (!end_) end_ = make_event(context_, kWithoutTiming);
     check(driver().event_record(end_.get(), stream), "Recording an event");
   }
 
@@ -299,7 +227,7 @@ class CudaRunner final : public Runner {
   }
 
   Handle capture(const std::function<void()>& launch) {
-    constexpr int kRelaxedCapture = 2;  // Other threads go on allocating and synchronizing meanwhile.
+    // Other threads go on allocating and synchronizing meanwhile.
     check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
     void* graph = nullptr;
     try {

@@ -16,9 +16,7 @@ void* at_least(Bytes& memory, int64_t bytes) {
 // `memory` is kept for the next run: a piece for each port, and one for the workspace.
 void run_through_copies(PluginRunner& runner, const plugin::Arguments& on_gpu, void* stream,
                         std::vector<Bytes>& memory) {
-  int capturing = 0;
-  check(driver().stream_is_capturing(stream, &capturing), "Querying the stream");
-  if (capturing) {
+  if (is_capturing(stream)) {
     fail(ErrorKind::invalid_argument,
          "The plugin {} runs on the CPU, so the stream cannot be capturing a graph.",
          to_string(runner.type().identity));

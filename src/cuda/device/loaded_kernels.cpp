@@ -1,0 +1,74 @@
+#include "cuda/device/loaded_kernels.h"
+
+#include "cuda/device/arguments.h"
+
+namespace kiln::cuda {
+
+LoadedKernels::LoadedKernels(void* context, const Plan& plan) {
+  const ContextScope scope(context);
+  for (const Module& module : plan.modules) {
+    void* loaded = nullptr;
+    check(driver().module_load(&loaded, module.code.data()),
+          "Loading a kernel (a driver older than the NVRTC that built it cannot)");
+    modules_.push_back(own(context, loaded, driver().module_unload));
+  }
+  for (const Step& step : plan.steps)
+    kernels_.push_back(step.launch ? std::optional(find_kernel(step)) : std::nullopt);
+}
+
+void LoadedKernels::launch_step(size_t step, const Binding& binding, void* stream) const {
+  // What a plugin leaves on the stream need not be a kernel. In a row of runs, the last step comes before
+  // the first.
+  const bool follows_kernel = kernels_[(step == 0 ? kernels_.size() : step) - 1].has_value();
+  if (const std::optional<Kernel>& kernel = kernels_[step]) launch(*kernel, binding, stream, follows_kernel);
+}
+
+LoadedKernels::Kernel LoadedKernels::find_kernel(const Step& step) const {
+  if (!step.launch) fail(ErrorKind::invalid_engine, "The step '{}' is not for a GPU.", step.kernel);
+  Kernel kernel{step, *step.launch};
+  check(driver().module_function(&kernel.function, modules_[kernel.launch.module].get(), step.kernel.c_str()),
+        "Finding the kernel " + step.kernel);
+  if (kernel.launch.shared_bytes > 0) {
+    check(driver().function_set(kernel.function, FunctionAttribute::max_dynamic_shared_bytes,
+                                kernel.launch.shared_bytes),
+          "Reserving shared memory");
+    // Kernels can overlap on a multiprocessor only if they divide its memory between L1 and shared alike.
+    check(driver().function_set(kernel.function, FunctionAttribute::shared_carveout_percent, 100),
+          "Reserving shared memory");
+  }
+  return kernel;
+}
+
+void LoadedKernels::launch(const Kernel& kernel, const Binding& binding, void* stream, bool may_overlap) {
+  constexpr int kDependentLaunchInGraphsSince = 12030;
+  const Launch& launch = kernel.launch;
+  LaunchAttribute attributes[2] = {};
+  LaunchConfig config{.block = {static_cast<unsigned>(launch.threads), 1, 1},
+                      .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
+                      .stream = stream,
+                      .attributes = attributes};
+  for (int axis = 0; axis < 3; ++axis) {
+    const int64_t blocks = launch.grid[axis].evaluate(binding.symbols);
+    if (blocks <= 0) return;
+    if (blocks > INT32_MAX) {
+      fail(ErrorKind::unsupported, "{} would need {} blocks, and a GPU launches fewer than 2^31.",
+           kernel.step.report.tactic, blocks);
+    }
+    config.grid[axis] = static_cast<unsigned>(blocks);
+  }
+  if (launch.cluster > 1) {
+    attributes[config.attribute_count++] = {LaunchAttribute::cluster_size,
+                                            {static_cast<unsigned>(launch.cluster), 1, 1}};
+  }
+  if (may_overlap && launch.waits_for_predecessor && driver().version >= kDependentLaunchInGraphsSince) {
+    attributes[config.attribute_count++] = {LaunchAttribute::dependent_launch, {1}};
+  }
+  ArgumentBlock block;
+  pack_arguments(kernel.step, binding, block);
+  void* arguments[] = {&block};
+  if (const int status = driver().launch(&config, kernel.function, arguments, nullptr)) {
+    check(status, "Launching " + kernel.step.report.tactic);
+  }
+}
+
+}  // namespace kiln::cuda

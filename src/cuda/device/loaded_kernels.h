@@ -1,0 +1,33 @@
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "cuda/device/driver.h"
+#include "runtime/device.h"
+
+namespace kiln::cuda {
+
+// A plan's kernels in a context. The plan must outlive them.
+class LoadedKernels {
+ public:
+  LoadedKernels(void* context, const Plan& plan);
+
+  // Of a step that has a launch. The context must be current.
+  void launch_step(size_t step, const Binding& binding, void* stream) const;
+
+ private:
+  struct Kernel {
+    const Step& step;
+    const Launch& launch;
+    void* function = nullptr;
+  };
+
+  Kernel find_kernel(const Step& step) const;
+  static void launch(const Kernel& kernel, const Binding& binding, void* stream, bool may_overlap);
+
+  std::vector<Handle> modules_;
+  std::vector<std::optional<Kernel>> kernels_;  // None for a step that calls the host.
+};
+
+}  // namespace kiln::cuda
