@@ -14,6 +14,7 @@ from onnx import helper, numpy_helper
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("KILN_BUILD_DIR", ROOT / "build")).resolve()
 NO_GPU = {"CUDA_VISIBLE_DEVICES": ""}
+STAND_IN_GPUS = {"LD_LIBRARY_PATH": f"{BUILD}/stand-in:{os.environ.get('LD_LIBRARY_PATH', '')}"}
 
 
 class Kiln:

@@ -1,5 +1,6 @@
 """Engines that are built again on a device that they do not suit."""
 
+import json
 import shutil
 import subprocess
 
@@ -9,9 +10,11 @@ from cli_support import (
     BUILD,
     NO_GPU,
     ROOT,
+    STAND_IN_GPUS,
     Kiln,
     assert_matches_onnx_runtime,
     images,
+    node_model,
     output_of,
     require_gpu_build,
     small_cnn,
@@ -82,6 +85,15 @@ def test_a_cpu_engine_moves_to_the_gpu(kiln, cnn):
     assert (timing["target"]["device"], timing["precision"]) == ("cuda", "fp16")
     on_gpu, on_cpu = (kiln.run("e.engine", images(1), "--device", device) for device in ("cuda", "cpu"))
     np.testing.assert_allclose(on_gpu["scores"], on_cpu["scores"], atol=5e-3)
+
+
+def test_a_cpu_engine_is_rebuilt_for_the_gpu_that_is_asked_for(kiln):
+    model = node_model("Relu", {"x": np.zeros(8, np.float32)}, 1).save(kiln.folder / "m.onnx")
+    require_gpu_build(kiln("build", model, "-o", "e.engine", "--target", "sm_80", code=None))
+    kiln("build", model, "-o", "e.engine", "--portable", "--device", "cpu")
+    done = kiln("bench", "e.engine", "--device", "cuda:3", "--runs", 2, "--json", env=STAND_IN_GPUS)
+    assert json.loads(done.stdout)["target"]["architecture"] == "sm_80"
+    assert "Driver fault" not in done.stderr
 
 
 def test_a_context_rebuilds_in_libkiln_and_says_why_not_in_the_runtime(kiln, gpu_engine):

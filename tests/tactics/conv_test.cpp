@@ -276,6 +276,34 @@ TEST_P(Tactics, Int8ConvOfDynamicShape) {
   check(conv_case({{batch, 64, height, 9}, 64, {3, 3}, Tail::residual_relu}, dynamic));
 }
 
+TEST_P(Tactics, ConvAtTheDriversLimits) {
+  if (!only_launches()) return check(conv_case({{1, 16, 3, 131}, 16, {1, 128}}));
+  for (const Coding coding : {Coding::floats, Coding::bytes}) {
+    for (const int64_t reach : {127, 128, 129}) {
+      check(conv_case({{1, 16, 3, 300}, 16, {1, reach}, Tail::none, {}, {}, {0, 0}, {0, 0}}, coding));
+      check(conv_case({{1, 32, 5, 5}, 16, {3, 3}, Tail::none, {}, {}, {reach, 0}, {0, reach}}, coding));
+    }
+    check(conv_case({{2, 64, 40, 40}, 32, {3, 3}, Tail::relu, {8, 9}}, coding));
+    check(conv_case({{2, 64, 1, 1}, 32, {9, 9}, Tail::relu, {8, 8}}, coding));
+    check(conv_case({{70'000, 64, 7, 7}, 64, {3, 3}, Tail::residual_relu}, coding));
+    check(conv_case({{1, 16, 1, 70'000'000}, 16, {1, 3}, Tail::relu}, coding));
+    check(conv_case({{1, 32, 9'000, 9'000}, 32, {3, 3}, Tail::relu}, coding));
+    check(conv_case({{1, 70'000, 2, 2}, 16, {1, 1}, Tail::bias}, coding));
+    check(conv_case({{1, 16, 2, 2}, 70'000, {1, 1}, Tail::bias}, coding));
+    check(conv_case({{3, 16, 7'000, 7'000}, 16, {31, 31}, Tail::bias, {}, {}, {}, {}, 16}, coding));
+    check(
+        then_conv(conv_case({{70'000, 64, 14, 14}, 256, {1, 1}, Tail::relu}, Coding::bytes), 64, Tail::relu));
+  }
+  check(then_max_pool(conv_case({{1, 3, 20'000, 20'000}, 32, {7, 7}, Tail::relu, {2, 2}}), 3, 1));
+  check(then_max_pool(conv_case({{70'000, 3, 64, 64}, 16, {3, 3}, Tail::leaky}), 2, 0));
+  Case dynamic;
+  const Dim batch = dynamic.graph.add_symbol({"batch", 1, 2, 600}),
+            side = dynamic.graph.add_symbol({"side", 1, 32, 300});
+  dynamic.runs = {{1, 1}, {600, 1}, {1, 300}, {600, 300}};
+  check(conv_case({{batch, 64, side, side}, 64, {3, 3}, Tail::residual_relu, {2, 2}}, dynamic));
+  check(conv_case({{batch, 3, side, side}, 32, {7, 7}, Tail::relu, {2, 2}}, dynamic));
+}
+
 TEST_P(Tactics, UnusualConv) {
   check(conv_case(
       {.input = {2, 16, 7, 9}, .filters = 24, .size = {3, 3}, .tail = Tail::relu, .variable_weights = true}));

@@ -14,6 +14,7 @@
 #include "cuda/tactics/cuda_backend.h"
 #include "cuda/tactics/libraries.h"
 #include "ir/evaluate.h"
+#include "support/blank_compiler.h"
 #include "support/tensors.h"
 #include "tactics/bench.h"
 
@@ -40,12 +41,16 @@ size_t number_setting(const char* name, size_t usual) {
   return text.empty() ? usual : std::strtoul(text.c_str(), nullptr, 10);
 }
 
+bool is_stand_in(const Backend& backend) { return backend.target.device_name.starts_with("Stand-in"); }
+
 // Chooses the candidates to run, the same in every run. Compiling all of a GPU's would take days.
 class Sampler {
  public:
-  explicit Sampler(bool compiles)
-      : limit_(number_setting("KILN_TEST_CANDIDATES", compiles ? 1 : 0)),
-        one_in_(number_setting("KILN_TEST_ONE_IN", compiles ? 24 : 1)) {}
+  explicit Sampler(const Backend& backend)
+      : limit_(number_setting("KILN_TEST_CANDIDATES", is_stand_in(backend) ? 4
+                                                      : backend.compiler   ? 1
+                                                                           : 0)),
+        one_in_(number_setting("KILN_TEST_ONE_IN", backend.compiler && !is_stand_in(backend) ? 24 : 1)) {}
 
   std::vector<Candidate> choose(const std::string& family, std::vector<Candidate> all) {
     constexpr int kAlwaysTaken = 4;  // So that a family which few cases suit is not missed.
@@ -76,10 +81,15 @@ Backend backend_named(const std::string& name) {
   if (name == "cpu") return cpu::make_backend();
   const std::string target = setting("KILN_TEST_TARGET");
   if (!target.empty()) return cuda::make_offline_backend(target, default_cache_folder());
-  Backend backend = cuda::make_backend(0, default_cache_folder());
+  const auto gpu = static_cast<int>(number_setting("KILN_TEST_GPU", 0));
+  Backend backend = cuda::make_backend(gpu, default_cache_folder());
+  if (is_stand_in(backend)) {
+    backend.compiler = std::make_shared<BlankCompiler>();
+    return backend;
+  }
   for (const std::string_view family : cuda::kLibraryFamilies) {
     try {
-      cuda::add_library_family(backend, 0, family);
+      cuda::add_library_family(backend, gpu, family);
     } catch (const Error& error) {
       fmt::print("Skipping the family {}. {}\n", family, error.what());
     }
@@ -89,7 +99,7 @@ Backend backend_named(const std::string& name) {
 
 struct Subject {
   Backend backend;
-  Sampler sampler{backend.compiler != nullptr};
+  Sampler sampler{backend};
   std::map<std::string, int64_t> runs;  // Of each family.
 };
 
@@ -101,7 +111,7 @@ class Subjects : public ::testing::Environment {
   }
 
   Subject& named(const std::string& name) {
-    if (!subjects_.contains(name)) subjects_[name] = {backend_named(name)};
+    if (!subjects_.contains(name)) subjects_.emplace(name, Subject{backend_named(name)});
     return subjects_[name];
   }
 
@@ -229,9 +239,23 @@ class Examination {
     }
   }
 
+  // A launch that the driver refuses would end a whole build.
+  void examine_launches(const Variant& variant, const std::vector<Entry>& entries, const Ints& symbols) {
+    Trial trial(variant.problem, subject_.backend.device, symbols);
+    for (const Entry& entry : entries) {
+      ++subject_.runs[entry.family];
+      try {
+        trial.run(modules_.link(entry.draft));
+      } catch (const Error& error) {
+        report(variant, fmt::format("{} at {}", entry.name, to_string(symbols)), error.what());
+      }
+    }
+  }
+
   void examine(const Variant& variant, const std::vector<Entry>& entries, const Ints& symbols) {
     if (entries.empty()) return;
     if (!subject_.backend.device) return examine_code(variant, entries);
+    if (is_stand_in(subject_.backend)) return examine_launches(variant, entries, symbols);
     const Reference& reference = reference_for(symbols, variant);
     Bench bench(variant, subject_.backend.device, symbols, reference.inputs, reference.output);
     for (const Entry& entry : entries) {
@@ -298,7 +322,15 @@ void Tactics::SetUp() {
   std::string why_none;
   const bool needs_gpu = GetParam() == "cuda" && setting("KILN_TEST_TARGET").empty();
   if (needs_gpu && cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+  try {
+    subjects.named(GetParam());
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::device || !setting("KILN_TEST_REQUIRE_NVRTC").empty()) throw;
+    GTEST_SKIP() << error.what();
+  }
 }
+
+bool Tactics::only_launches() { return is_stand_in(subjects.named(GetParam()).backend); }
 
 void Tactics::check(const Case& test) {
   if (is_selected("KILN_TEST_CASE", test.name)) Examination(test, subjects.named(GetParam())).run();

@@ -45,10 +45,11 @@ struct Case {
 // KILN_TEST_CANDIDATES=N runs at most N candidates of a family for each problem, spread evenly; 0 runs all.
 // KILN_TEST_ONE_IN=N poses only one in N of the problems to each family.
 // Unless those two are set, the CPU runs everything, and a GPU one candidate for one problem in 24.
-// KILN_TEST_TARGET=sm_90a runs nothing on a GPU: it only compiles for that one.
-// KILN_TEST_CASE=TEXT, KILN_TEST_VARIANT=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, the types and
-// layouts, and the candidates whose names hold TEXT.
-// KILN_TEST_PORTABLE=1 makes the CPU use the code for processors without vectors.
+// KILN_TEST_GPU=N chooses the GPU. On those of tests/stand_in, four candidates for every problem are
+// launched, and no result is compared. KILN_TEST_TARGET=sm_90a runs nothing on a GPU: it only compiles for
+// that one. KILN_TEST_CASE=TEXT, KILN_TEST_VARIANT=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, the
+// types and layouts, and the candidates whose names hold TEXT. KILN_TEST_PORTABLE=1 makes the CPU use the
+// code for processors without vectors.
 class Tactics : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
@@ -56,6 +57,8 @@ class Tactics : public ::testing::TestWithParam<std::string> {
   // Forces every candidate of every tactic on the case, in each precision, storage type and layout, and
   // compares it with the reference.
   static void check(const Case& test);
+  // If so, a case may be far too large for the reference.
+  static bool only_launches();
 };
 
 }  // namespace kiln::test

@@ -77,6 +77,19 @@ TEST_P(Tactics, MatMulOfEmptyMatrices) {
   check(matmul_case({5, 0}, {0, 8}, Right::constant, Tail::relu));
 }
 
+TEST_P(Tactics, MatMulAtTheDriversLimits) {
+  if (!only_launches()) return check(matmul_case({70'000, 1, 2}, {70'000, 2, 1}, Right::variable));
+  check(matmul_case({70'000, 64, 64}, {70'000, 64, 64}, Right::variable_transposed));
+  check(matmul_case({200'000'000, 16}, {16, 16}, Right::constant, Tail::residual_relu));
+  check(matmul_case({50'000, 64}, {64, 50'000}, Right::variable));
+  check(matmul_case({8, 300'000'000}, {300'000'000, 8}, Right::variable_transposed));
+  Case dynamic;
+  const Dim size = dynamic.graph.add_symbol({"size", 0, 64, 128});
+  dynamic.runs = {{0}, {1}, {128}};
+  check(matmul_case({64, size * 16}, {size * 16, 64}, Right::variable_transposed, Tail::bias, dynamic));
+  check(matmul_case({size, 64}, {64, 64}, Right::constant, Tail::residual_relu, dynamic));
+}
+
 TEST_P(Tactics, MatMulOfDynamicShape) {
   Case dynamic;
   const Dim batch = dynamic.graph.add_symbol({"batch", 1, 2, 4}),

@@ -89,6 +89,18 @@ TEST_P(Tactics, AttentionOfDynamicShape) {
                                                      test.input(k), test.input({batch, 1, queries, keys})}));
 }
 
+TEST_P(Tactics, AttentionAtTheDriversLimits) {
+  Case empty;
+  const Dim queries = empty.graph.add_symbol({"queries", 0, 64, 70}),
+            keys = empty.graph.add_symbol({"keys", 0, 64, 70});
+  empty.runs = {{0, 5}, {5, 0}};
+  check(attention_case({}, {2, queries, 2, 64}, {2, keys, 2, 64}, {}, empty));
+  if (!only_launches()) return;
+  check(attention_case({}, {70'000, 128, 4, 64}, {70'000, 128, 4, 64}));
+  check(attention_case({}, {1, 40'000'000, 1, 64}, {1, 70'000, 1, 64}));
+  check(attention_case({}, {1, 70, 70'000, 128}, {1, 70, 70'000, 128}));
+}
+
 Case normalize_case(const ops::Normalize& op, ValueId x, Case& test) {
   const Shape shape = test.graph.type(x).shape;
   test.name = fmt::format("normalize {} of {}", op.attributes(), to_string(shape));

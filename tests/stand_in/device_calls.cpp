@@ -1,0 +1,199 @@
+// The driver's functions for GPUs, contexts, memory and kernels.
+#include <sys/mman.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "stand_in/machine.h"
+
+namespace kiln::stand_in {
+namespace {
+
+// Pages cost nothing until they are written, so a test may allocate more than the host has.
+void allocate(void** address, size_t bytes, bool is_on_host) {
+  require_no_global_capture();
+  require(bytes > 0, "An allocation must not be empty");
+  Gpu& gpu = current();
+  const int64_t cost = is_on_host ? 0 : static_cast<int64_t>(bytes);
+  void* pages =
+      gpu.usage.bytes + cost > gpu.capacity
+          ? MAP_FAILED
+          : mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (pages == MAP_FAILED) throw Fault{"out of memory", cuda::kOutOfMemory};
+  gpu.usage.bytes += cost;
+  *address = gpu.add(Memory{bytes, is_on_host}, pages);
+}
+
+void release(void* address, bool is_on_host) {
+  require_no_global_capture();
+  const Memory memory = current().get<Memory>(address);
+  require(memory.is_on_host == is_on_host, "Memory must be freed as it was allocated");
+  if (!is_on_host) current().usage.bytes -= static_cast<int64_t>(memory.bytes);
+  current().remove<Memory>(address);
+  munmap(address, memory.bytes);
+}
+
+// Returns whether the transfer is to be done now.
+bool starts_transfer(const void* on_device, size_t bytes, void* stream) {
+  current().require_memory(on_device, bytes);
+  return !current().stream(stream).capture;
+}
+
+void require_mapped_memory(const TensorMap& map) {
+  uint64_t bytes = map.sizes[0] * map.element_bytes();
+  for (unsigned axis = 1; axis < map.rank; ++axis) bytes += (map.sizes[axis] - 1) * map.strides[axis - 1];
+  current().require_memory(map.address, bytes);
+}
+
+}  // namespace
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int cuInit(unsigned) { return 0; }
+
+int cuDriverGetVersion(int* version) {
+  return call([&] { *version = 13000; });
+}
+
+int cuGetErrorString(int, const char** text) {
+  return call([&] { *text = this_thread().last_fault; });
+}
+
+int cuDeviceGetCount(int* count) {
+  return call([&] { *count = std::size(kCapabilities); });
+}
+
+int cuDeviceGet(int* gpu, int ordinal) {
+  return call([&] { gpu_at(*gpu = ordinal); });
+}
+
+int cuDeviceGetName(char* name, int size, int gpu) {
+  return call([&] { std::snprintf(name, size, "Stand-in %d", gpu); });
+}
+
+int cuDeviceGetAttribute(int* value, cuda::DeviceAttribute which, int gpu) {
+  using enum cuda::DeviceAttribute;
+  return call([&] {
+    const int capability = gpu_at(gpu).capability;
+    *value = which == major ? capability / 10 : which == minor ? capability % 10 : 132 - 18 * gpu;
+  });
+}
+
+int cuDevicePrimaryCtxRetain(void** context, int gpu) {
+  return call([&] { *context = &gpu_at(gpu); });
+}
+
+int cuCtxPushCurrent_v2(void* context) {
+  return call([&] { this_thread().contexts.push_back(static_cast<Gpu*>(context)); });
+}
+
+int cuCtxPopCurrent_v2(void** context) {
+  return call([&] {
+    Gpu* popped = &current();
+    this_thread().contexts.pop_back();
+    if (context) *context = popped;
+  });
+}
+
+int cuMemGetInfo_v2(size_t* available, size_t* total) {
+  return call([&] { *total = current().capacity, *available = *total - current().usage.bytes; });
+}
+
+int cuMemAlloc_v2(void** address, size_t bytes) {
+  return call([&] { allocate(address, bytes, false); });
+}
+
+int cuMemAllocHost_v2(void** address, size_t bytes) {
+  return call([&] { allocate(address, bytes, true); });
+}
+
+int cuMemFree_v2(void* address) {
+  return call([&] { release(address, false); });
+}
+
+int cuMemFreeHost(void* address) {
+  return call([&] { release(address, true); });
+}
+
+int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void* stream) {
+  return call([&] {
+    if (starts_transfer(to, bytes, stream)) std::memcpy(to, from, bytes);
+  });
+}
+
+int cuMemcpyDtoHAsync_v2(void* to, const void* from, size_t bytes, void* stream) {
+  return call([&] {
+    if (!starts_transfer(from, bytes, stream)) return;
+    const Progress& own = *current().stream(stream).progress;
+    current().usage.early_reads += current().unfinished() > own.issued - own.finished;
+    std::memcpy(to, from, bytes);
+  });
+}
+
+int cuMemcpyDtoDAsync_v2(void* to, const void* from, size_t bytes, void* stream) {
+  return call([&] {
+    if (starts_transfer(from, bytes, stream) && starts_transfer(to, bytes, stream))
+      std::memcpy(to, from, bytes);
+  });
+}
+
+int cuMemsetD8Async(void* to, unsigned char byte, size_t bytes, void* stream) {
+  return call([&] {
+    if (starts_transfer(to, bytes, stream)) std::memset(to, byte, bytes);
+  });
+}
+
+int cuModuleLoadData(void** module, const void*) {
+  return call([&] { require_no_global_capture(), *module = current().add(Module{}); });
+}
+
+int cuModuleUnload(void* module) {
+  return call([&] { require_no_global_capture(), current().remove<Module>(module); });
+}
+
+int cuModuleGetFunction(void** function, void* module, const char*) {
+  return call([&] { current().get<Module>(*function = module); });
+}
+
+int cuFuncSetAttribute(void* function, cuda::FunctionAttribute which, int value) {
+  return call([&] {
+    Module& module = current().get<Module>(function);
+    if (which != cuda::FunctionAttribute::max_dynamic_shared_bytes) return;
+    check_shared_bytes(current().capability, value);
+    module.allowed_shared_bytes = value;
+  });
+}
+
+int cuLaunchKernelEx(const cuda::LaunchConfig* config, void* function, void**, void**) {
+  return call([&] {
+    check_launch(current().capability, *config, current().get<Module>(function).allowed_shared_bytes);
+    current().launch(config->stream, 1);
+  });
+}
+
+int cuTensorMapEncodeTiled(void* object, int type, unsigned rank, void* address, const uint64_t* sizes,
+                           const uint64_t* strides, const unsigned* box, const unsigned* steps, int,
+                           int swizzle, int, int) {
+  return call([&] {
+    const TensorMap map{object, type, rank, address, sizes, strides, steps, swizzle};
+    check_tiled_map(current().capability, map, box);
+    require_mapped_memory(map);
+    std::memset(object, 0, 128);
+  });
+}
+
+int cuTensorMapEncodeIm2col(void* object, int type, unsigned rank, void* address, const uint64_t* sizes,
+                            const uint64_t* strides, const int* lower, const int* upper, unsigned channels,
+                            unsigned pixels, const unsigned* steps, int, int swizzle, int, int) {
+  return call([&] {
+    const TensorMap map{object, type, rank, address, sizes, strides, steps, swizzle};
+    check_im2col_map(current().capability, map, lower, upper, channels, pixels);
+    require_mapped_memory(map);
+    std::memset(object, 0, 128);
+  });
+}
+}
+#pragma GCC visibility pop
+
+}  // namespace kiln::stand_in

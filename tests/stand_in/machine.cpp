@@ -1,0 +1,119 @@
+#include "stand_in/machine.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <mutex>
+#include <utility>
+
+namespace kiln::stand_in {
+namespace {
+
+struct Machine {
+  std::mutex mutex;
+  std::array<Gpu, std::size(kCapabilities)> gpus;
+  std::vector<std::string> faults;
+  uintptr_t handles = 0;
+};
+
+// Never destroyed, since a program's own static objects may use it as they go.
+Machine& machine() {
+  static Machine& instance = *new Machine;
+  return instance;
+}
+
+}  // namespace
+
+void* Gpu::add(Object object, void* address) {
+  if (!address) address = reinterpret_cast<void*>(++machine().handles * 16);
+  objects.emplace(address, std::move(object));
+  return address;
+}
+
+void Gpu::require_memory(const void* address, size_t bytes) const {
+  auto found = objects.upper_bound(address);
+  const Memory* memory = found == objects.begin() ? nullptr : std::get_if<Memory>(&(--found)->second);
+  require(memory && reinterpret_cast<uintptr_t>(address) + bytes <=
+                        reinterpret_cast<uintptr_t>(found->first) + memory->bytes,
+          "Device memory must lie in one allocation of the current GPU");
+}
+
+void Gpu::launch(void* handle, int64_t count) {
+  Stream& queue = stream(handle);
+  if (queue.capture) {
+    queue.capture->launches += count;
+    queue.captured += count;
+    return;
+  }
+  usage.launches += count;
+  queue.progress->issued += count;
+  if (std::ranges::count(busy, queue.progress) == 0) busy.push_back(queue.progress);
+}
+
+int64_t Gpu::unfinished() {
+  std::erase_if(busy, [](const auto& progress) { return progress->finished == progress->issued; });
+  int64_t count = 0;
+  for (const auto& progress : busy) count += progress->issued - progress->finished;
+  return count;
+}
+
+Thread& this_thread() {
+  thread_local Thread thread;
+  return thread;
+}
+
+Gpu& gpu_at(int ordinal) {
+  require(ordinal >= 0 && ordinal < std::ssize(kCapabilities), "A GPU's ordinal must be below their count");
+  Gpu& gpu = machine().gpus[ordinal];
+  gpu.capability = kCapabilities[ordinal];
+  return gpu;
+}
+
+Gpu& current() {
+  require(!this_thread().contexts.empty(), "A context must be current");
+  return *this_thread().contexts.back();
+}
+
+void require_no_global_capture() {
+  if (this_thread().capture_mode != kGlobalCapture) return;
+  for (const Gpu& gpu : machine().gpus) {
+    for (const auto& [handle, object] : gpu.objects) {
+      const Stream* stream = std::get_if<Stream>(&object);
+      require(!stream || !stream->capture || stream->capture->mode != kGlobalCapture,
+              "No thread may allocate, free or wait during a global capture");
+    }
+  }
+}
+
+int call(const std::function<void()>& work) {
+  const std::lock_guard lock(machine().mutex);
+  try {
+    work();
+  } catch (const Fault& fault) {
+    this_thread().last_fault = fault.rule;
+    if (fault.status == cuda::kOutOfMemory) return fault.status;
+    machine().faults.emplace_back(fault.rule);
+    std::fprintf(stderr, "Driver fault: %s.\n", fault.rule);
+    return fault.status;
+  }
+  return 0;
+}
+
+Usage usage(int ordinal) {
+  const std::lock_guard lock(machine().mutex);
+  Gpu& gpu = gpu_at(ordinal);
+  gpu.usage.objects = std::ssize(gpu.objects);
+  gpu.usage.unfinished = gpu.unfinished();
+  return gpu.usage;
+}
+
+void limit_memory(int ordinal, int64_t bytes) {
+  call([&] { gpu_at(ordinal).capacity = bytes; });
+}
+
+std::vector<std::string> take_faults() {
+  const std::lock_guard lock(machine().mutex);
+  return std::exchange(machine().faults, {});
+}
+
+}  // namespace kiln::stand_in

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <variant>
+
+#include "stand_in/limits.h"
+#include "stand_in/stand_in.h"
+
+// What the stand-in's calls work on. Everything but `call` must be used inside a `call`.
+namespace kiln::stand_in {
+
+constexpr int kGlobalCapture = 0;
+
+// The launches of a stream that the host has not waited for are those after `finished`.
+struct Progress {
+  int64_t issued = 0, finished = 0;
+};
+
+struct Capture {
+  int mode = kGlobalCapture;
+  int64_t launches = 0;
+  std::vector<void*> forks;  // The other streams that have joined it.
+};
+
+struct Stream {
+  std::shared_ptr<Progress> progress = std::make_shared<Progress>();
+  std::shared_ptr<Capture> capture;
+  int64_t captured = 0, joined = 0;  // Launches in captures, and how many of them another stream waits for.
+};
+
+struct Event {
+  std::shared_ptr<Progress> progress;  // Null until it is recorded.
+  int64_t position = 0;
+  std::shared_ptr<Capture> capture;
+  void* stream = nullptr;
+  bool has_timing = true;
+  int64_t microseconds = 0;  // Each launch on the GPU takes one.
+};
+
+struct Memory {
+  size_t bytes = 0;
+  bool is_on_host = false;
+};
+
+struct Module {
+  int allowed_shared_bytes = 48 << 10;  // It is also its own only function.
+};
+
+struct Graph {
+  int64_t launches = 0;
+};
+
+// Its address is also its primary context's handle.
+struct Gpu {
+  using Object = std::variant<Memory, Module, Stream, Event, Graph>;
+
+  // Memory is found by its address, and the rest by handles that are never given twice.
+  void* add(Object object, void* address = nullptr);
+
+  template <class Kind>
+  Kind& get(void* handle) {
+    const auto found = objects.find(handle);
+    require(found != objects.end() && std::holds_alternative<Kind>(found->second),
+            "A handle must be alive, and of the current context");
+    return std::get<Kind>(found->second);
+  }
+
+  template <class Kind>
+  void remove(void* handle) {
+    get<Kind>(handle);
+    objects.erase(handle);
+  }
+
+  Stream& stream(void* handle) { return handle ? get<Stream>(handle) : default_stream; }
+  void require_memory(const void* address, size_t bytes) const;
+  void launch(void* stream, int64_t count);
+  int64_t unfinished();
+
+  int capability = 0;
+  int64_t capacity = int64_t{80} << 30;
+  Usage usage;
+  std::map<const void*, Object> objects;
+  Stream default_stream;
+  std::vector<std::shared_ptr<Progress>> busy;  // Streams may be destroyed with work under way.
+};
+
+struct Thread {
+  std::vector<Gpu*> contexts;
+  int capture_mode = kGlobalCapture;
+  const char* last_fault = "out of memory";
+};
+
+Thread& this_thread();
+Gpu& gpu_at(int ordinal);
+Gpu& current();
+
+// For allocating, freeing and waiting, which a global capture forbids to every thread that has not opted out.
+void require_no_global_capture();
+
+// Does the work under the machine's lock, and turns a Fault into its status.
+int call(const std::function<void()>& work);
+
+}  // namespace kiln::stand_in

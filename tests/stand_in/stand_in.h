@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+// A libcuda.so.1 for tests. It has several GPUs, holds their memory on the host and runs no kernel. It
+// refuses each call that breaks a rule of the driver's documentation, so it shows that Kiln's calls are
+// legal, and nothing about its kernels.
+#pragma GCC visibility push(default)
+namespace kiln::stand_in {
+
+// Of the GPUs, by ordinal.
+inline constexpr int kCapabilities[] = {90, 90, 75, 80, 86, 100, 120};
+
+struct Usage {
+  int64_t bytes = 0;
+  int64_t objects = 0;  // Allocations, modules, streams, events and graphs.
+  int64_t launches = 0;
+  int64_t unfinished = 0;   // Launches that the host has not waited for.
+  int64_t early_reads = 0;  // Copies to the host beside unfinished launches of another stream.
+};
+
+Usage usage(int ordinal);
+void limit_memory(int ordinal, int64_t bytes);
+
+// The rules that were broken since the last call. Each is also written to stderr.
+std::vector<std::string> take_faults();
+
+}  // namespace kiln::stand_in
+#pragma GCC visibility pop
