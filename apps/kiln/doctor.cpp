@@ -57,10 +57,14 @@ void print_hardware(const Json& report) {
 }
 
 std::string support_text(const Json& combinations) {
+  const auto is_like_first = [&](const Json& one) {
+    return one.at("support") == combinations[0].at("support");
+  };
+  const bool is_uniform = std::all_of(combinations.begin(), combinations.end(), is_like_first);
   std::string text;
   for (const Json& one : combinations) {
-    if (combinations.size() > 1)
-      text += fmt::format("{}GPU {}: ", text.empty() ? "" : ", ", one.at("gpu").dump());
+    if (is_uniform && !text.empty()) break;
+    if (!is_uniform) text += fmt::format("{}GPU {}: ", text.empty() ? "" : ", ", one.at("gpu").dump());
     text += one.at("support") == "expected" ? "expected to work" : one.at("support").get<std::string>();
   }
   return text;
