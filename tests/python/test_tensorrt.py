@@ -7,7 +7,7 @@ import kilnrt.compat.tensorrt as trt
 import numpy as np
 import onnx
 import pytest
-from cli_support import Model, echo_model
+from cli_support import BUILD, Model, echo_model, output_of
 from python_support import assert_scores, image, needs_gpu, nonzero_model
 from tensorrt_support import EXPLICIT_BATCH, TF32_TOLERANCE, Buffer, Calibrator, Recorder, Script, infer
 
@@ -24,6 +24,23 @@ def assert_right(context, model, batch=3, tolerance=TF32_TOLERANCE):
 def layer_precisions(engine):
     text = engine.create_engine_inspector().get_engine_information(trt.LayerInformationFormat.JSON)
     return {name: layer["precision"] for layer in json.loads(text)["Layers"] for name in layer["layers"]}
+
+
+def test_an_engine_with_an_implicit_batch_runs_as_many_items_as_asked(tmp_path):
+    (tmp_path / "net.prototxt").write_text(
+        'input: "data" input_dim: [1, 2, 1, 1] layer { name: "r" type: "ReLU" bottom: "data" top: "r" }'
+    )
+    flags = ("--deploy=net.prototxt", "--output=r", "--maxBatch=4", "--saveEngine=plan", "--skipInference")
+    output_of(BUILD / "bin/kilnexec", *flags, cwd=tmp_path)
+    logger = Recorder()
+    engine = trt.Runtime(logger).deserialize_cuda_engine((tmp_path / "plan").read_bytes())
+    assert (engine.has_implicit_batch_dimension, engine.max_batch_size) == (True, 4)
+    assert [engine.get_binding_shape(name) for name in engine] == [(2, 1, 1)] * 2
+    buffers = [Buffer(np.arange(-2, 6, dtype=np.float32)), Buffer(np.full(8, 9, np.float32))]
+    context = engine.create_execution_context()
+    assert context.execute(3, [*map(int, buffers)])
+    assert buffers[1].read().tolist() == [0, 0, 0, 1, 2, 3, 9, 9]
+    assert not context.execute(5, [*map(int, buffers)]) and "5" in logger.errors[-1]
 
 
 def test_a_script_for_release_7(model, tmp_path):

@@ -95,13 +95,7 @@ class IExecutionContext(Object):
 
     def get_tensor_shape(self, name: int | str) -> Dims:
         """With -1 for each size that is not known yet."""
-        output = self._engine._position(name) - len(self._inputs)
-        if output < 0:
-            return Dims(self._shapes[output])
-        try:
-            return Dims(self._native.output_shape(output))
-        except ArgumentError:
-            return Dims(self._outputs[output].shape)
+        return self._engine._visible(self._whole_shape(name))
 
     def get_binding_shape(self, binding: int) -> Dims:
         return self.get_tensor_shape(binding)
@@ -115,7 +109,7 @@ class IExecutionContext(Object):
     get_strides = get_tensor_strides
 
     def get_max_output_size(self, name: int | str) -> int:
-        info, shape = self._engine._info(name), self.get_tensor_shape(name)
+        info, shape = self._engine._info(name), self._whole_shape(name)
         is_open = -1 in shape or info.name in self._data_dependent
         return (
             math.prod(info.stored_shape(info.shapes.max if is_open else tuple(shape))) * info.dtype.itemsize
@@ -127,7 +121,7 @@ class IExecutionContext(Object):
 
     @property
     def all_binding_shapes_specified(self) -> bool:
-        return not self.infer_shapes()
+        return self._engine.has_implicit_batch_dimension or not self.infer_shapes()
 
     @on_error(False)
     def set_tensor_address(self, name: str, memory: int) -> bool:
@@ -162,13 +156,28 @@ class IExecutionContext(Object):
         return self._run(bindings, 0, waits=True)
 
     def execute(self, batch_size: int = 1, bindings: Sequence[int] = ()) -> bool:
-        """The batch is explicit, so `batch_size` has no effect."""
-        return self.execute_v2(bindings)
+        return self._set_batch(batch_size) and self.execute_v2(bindings)
 
     def execute_async(
         self, batch_size: int = 1, bindings: Sequence[int] = (), stream_handle: int = 0
     ) -> bool:
-        return self.execute_async_v2(bindings, stream_handle)
+        return self._set_batch(batch_size) and self.execute_async_v2(bindings, stream_handle)
+
+    def _set_batch(self, size: int) -> bool:
+        """It has no effect where the batch is explicit."""
+        return not self._engine.has_implicit_batch_dimension or all(
+            self.set_input_shape(position, (size, *info.shape[1:]))
+            for position, info in enumerate(self._inputs)
+        )
+
+    def _whole_shape(self, name: int | str) -> Dims:
+        output = self._engine._position(name) - len(self._inputs)
+        if output < 0:
+            return Dims(self._shapes[output])
+        try:
+            return Dims(self._native.output_shape(output))
+        except ArgumentError:
+            return Dims(self._outputs[output].shape)
 
     def _open(self) -> None:
         self._opened = self._engine._engine
@@ -203,7 +212,7 @@ class IExecutionContext(Object):
         if output >= 0:
             self._native.bind_output(output, 0, 0)  # It forgets the last run's shape too.
             self._data_dependent.discard(info.name)
-            if -1 in self.get_tensor_shape(position):
+            if -1 in self._whole_shape(position):
                 self._data_dependent.add(info.name)
         size = self.get_max_output_size(position)
         if output >= 0 and info.name in self._allocators:

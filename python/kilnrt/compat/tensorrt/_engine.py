@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from ..._engine import Engine, load
@@ -25,6 +26,8 @@ class ICudaEngine(Object):
         self._engine, self._logger = engine, logger
         self._tensors = (*engine.inputs, *engine.outputs)
         self._profiles = engine.profiles
+        self.has_implicit_batch_dimension = bool(engine.inspect()["implicit_batch"])
+        self.max_batch_size = self._tensors[0].shapes.max[0] if self.has_implicit_batch_dimension else 1
         self._bindings = [
             info.name + (f" [profile {profile}]" if profile else "")
             for profile in range(len(self._profiles))
@@ -90,7 +93,7 @@ class ICudaEngine(Object):
         return self._position(name) < len(self._engine.inputs)
 
     def get_tensor_shape(self, name: int | str) -> Dims:
-        return Dims(self._info(name).shape)
+        return self._visible(self._info(name).shape)
 
     def get_tensor_dtype(self, name: int | str) -> DataType:
         return DataType._of(self._info(name).dtype)
@@ -125,6 +128,10 @@ class ICudaEngine(Object):
         get_tensor_format,
     )
     get_location, is_shape_binding = get_tensor_location, is_shape_inference_io
+
+    def _visible(self, shape: Iterable[int]) -> Dims:
+        """Without an implicit batch."""
+        return Dims(list(shape)[self.has_implicit_batch_dimension :])
 
     def _position(self, key: int | str) -> int:
         """Among the inputs and outputs, of a name or a binding."""
