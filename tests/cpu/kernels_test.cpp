@@ -4,6 +4,7 @@
 #include "builder/assembler.h"
 #include "builder/trial.h"
 #include "core/scalar_functions.h"
+#include "cpu/kernels/block.h"
 #include "cpu/kernels/panels.h"
 #include "cpu/kernels/vector/routines.h"
 #include "cpu/tactics/cpu_backend.h"
@@ -13,6 +14,13 @@
 
 namespace kiln::test {
 namespace {
+
+// A forged engine can ask for this.
+TEST(Blocks, MayOverlap) {
+  std::vector<float> values = {1, 2, 3, 4, 5};
+  cpu::copy_line(cpu::block_of(values.data()), cpu::block_of(values.data() + 1), 4);
+  EXPECT_EQ(values, std::vector<float>({1, 1, 2, 3, 4}));
+}
 
 // A padded convolution in channels_last, whose epilogue the test writes: $1 is a bias and $2 a residual.
 class ConvKernel : public ::testing::Test {

@@ -125,7 +125,8 @@ TEST_F(Streams, ARunThatEndsInAControlStepIsAwaited) {
   add_small_network();
   add_node(SetSizes{{add_symbol({"size", 0, 1, 1})}, {1}, {"The size"}}, {});
   Plan plan = engine_of(*this)->plan();
-  std::ranges::stable_partition(plan.steps, [](const Step& step) { return !is_control(step); });
+  std::stable_partition(plan.steps.begin(), plan.steps.end(),
+                        [](const Step& step) { return !is_control(step); });
   ASSERT_TRUE(is_control(plan.steps.back()));
   const auto context =
       filled_context(std::make_shared<const Engine>(std::make_shared<const Plan>(plan), device));
