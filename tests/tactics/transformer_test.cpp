@@ -92,8 +92,8 @@ TEST_P(Tactics, AttentionOfDynamicShape) {
 TEST_P(Tactics, AttentionAtTheDriversLimits) {
   Case empty;
   const Dim queries = empty.graph.add_symbol({"queries", 0, 64, 70}),
-            keys = empty.graph.add_symbol({"keys", 0, 64, 70});
-  empty.runs = {{0, 5}, {5, 0}};
+            keys = empty.graph.add_symbol({"keys", 1, 64, 70});  // The operator refuses none.
+  empty.runs = {{0, 5}, {5, 1}};
   check(attention_case({}, {2, queries, 2, 64}, {2, keys, 2, 64}, {}, empty));
   if (!only_launches()) return;
   check(attention_case({}, {70'000, 128, 4, 64}, {70'000, 128, 4, 64}));
