@@ -73,6 +73,7 @@ TEST_F(Variants, EveryShapeGetsAVariantThatIsRightForIt) {
 }
 
 TEST_F(Variants, ShareTheirWeights) {
+  backend.device = nullptr;  // Timed variants may each choose another packing.
   output(dense(input({add_symbol({"batch", 1, 8, 64}), 32}), 32));
   with_variants(*this);
   EXPECT_EQ(split_plan(*plan).size(), 3);
