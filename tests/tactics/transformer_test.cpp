@@ -92,7 +92,7 @@ TEST_P(Tactics, AttentionOfDynamicShape) {
 TEST_P(Tactics, AttentionAtTheDriversLimits) {
   Case empty;
   const Dim queries = empty.graph.add_symbol({"queries", 0, 64, 70}),
-            keys = empty.graph.add_symbol({"keys", 1, 64, 70});  // The operator refuses none.
+            keys = empty.graph.add_symbol({"keys", 1, 64, 70});  // The operator needs a key.
   empty.runs = {{0, 5}, {5, 1}};
   check(attention_case({}, {2, queries, 2, 64}, {2, keys, 2, 64}, {}, empty));
   if (!only_launches()) return;
