@@ -1,6 +1,8 @@
 // Kiln's C++ interface: a header-only wrapper of kiln.h, which gives the contracts. It needs C++17.
 #pragma once
 
+#include <kiln/kiln.h>
+
 #include <array>
 #include <exception>
 #include <functional>

@@ -1,5 +1,5 @@
 /* For tools that assemble or edit networks: any ONNX operator as a layer, and a model file taken apart into
- * layers that can be added one by one, rewired or left out. These are in libkiln, and the rules of kiln.h
+ * layers that can be added one by one, rewired or left out. These are in libkiln, and the rules of runtime.h
  * hold. */
 #ifndef KILN_MODEL_H
 #define KILN_MODEL_H

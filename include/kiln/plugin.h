@@ -1,4 +1,4 @@
-/* Plugins: layers whose code is yours. docs/plugins.md is the guide, and the rules of kiln.h hold.
+/* Plugins: layers whose code is yours. docs/plugins.md is the guide, and the rules of runtime.h hold.
  *
  * A plugin type is a table of functions. They reach Kiln through the `host` that each call brings, so a
  * library of plugins need not link to Kiln. Each returns 0 for success. All that a call is given lasts until

@@ -1,8 +1,8 @@
-// The part of the C++ interface that needs only libkiln_runtime. kiln.h gives the contracts; here objects
+// The part of the C++ interface that needs only libkiln_runtime. runtime.h gives the contracts; here objects
 // free themselves, and failures throw kiln::Error. It needs C++17.
 #pragma once
 
-#include <kiln/kiln.h>
+#include <kiln/runtime.h>
 
 #include <algorithm>
 #include <cstddef>

@@ -1,4 +1,4 @@
-"""The module that python/native makes. include/kiln/kiln.h gives the contracts."""
+"""The module that python/native makes. The C headers in include/kiln give the contracts."""
 
 import enum
 from collections.abc import Callable, Sequence

@@ -9,7 +9,7 @@
 namespace kiln {
 
 // The orders in which an input or output may lie in memory, as docs/formats.md defines them. Engine files and
-// kiln.h hold these numbers: append only.
+// runtime.h hold these numbers: append only.
 enum class Packing : uint8_t { linear, chw2, chw4, chw16, chw32, hwc, hwc8, hwc16, cdhw32, dhwc, dhwc8 };
 inline constexpr Packing kLastPacking = Packing::dhwc8;
 

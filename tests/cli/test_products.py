@@ -22,11 +22,9 @@ def declared_functions(header, until=None):
 
 def test_the_libraries_export_the_headers_and_nothing_else():
     assert exported_symbols("libkiln.so") == set().union(
-        *map(declared_functions, ["kiln.h", "model.h", "plugin.h"])
+        *map(declared_functions, ["runtime.h", "kiln.h", "model.h", "plugin.h"])
     )
-    for_running = declared_functions("kiln.h", "---- Importing") | declared_functions(
-        "plugin.h", "---- Adding"
-    )
+    for_running = declared_functions("runtime.h") | declared_functions("plugin.h", "---- Adding")
     assert exported_symbols("libkiln_runtime.so") == for_running
 
 

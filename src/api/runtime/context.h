@@ -1,6 +1,6 @@
 #pragma once
 
-#include <kiln/kiln.h>
+#include <kiln/runtime.h>
 
 #include "runtime/context.h"
 

@@ -1,0 +1,283 @@
+/* The part of Kiln's C interface that runs engines, and needs only libkiln_runtime. docs/api.md is the guide;
+ * these rules hold in every header.
+ *
+ * - A function that can fail returns a status. If its last argument is not null, it receives an error
+ *   object to free, or null on success.
+ * - A null pointer where one is needed is an error, not a crash. Freeing null does nothing.
+ * - Objects may be freed in any order, and Kiln copies what it needs from the arguments.
+ * - A struct that begins with `size` may grow: zero it, then set `size` to its sizeof. Zero is the default
+ *   of every field, and a null options pointer stands for all the defaults.
+ * - Strings and paths are UTF-8. Tensors are dense and row-major, unless a build gives them another format.
+ */
+#ifndef KILN_RUNTIME_H
+#define KILN_RUNTIME_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(_WIN32)
+#define KILN_API __declspec(dllexport)
+#elif defined(__GNUC__)
+#define KILN_API __attribute__((visibility("default")))
+#else
+#define KILN_API
+#endif
+
+#ifdef __cplusplus
+#define KILN_INT32 : int32_t
+extern "C" {
+#else
+#define KILN_INT32
+#endif
+
+/* The library's version, such as "0.1.0". */
+KILN_API const char* kiln_version(void);
+
+/* 0 without an NVIDIA driver. */
+KILN_API int32_t kiln_gpu_count(void);
+
+/* ---- Errors ---- */
+
+typedef enum kiln_status KILN_INT32 {
+  KILN_OK = 0,
+  KILN_INVALID_ARGUMENT = 1, /* The caller misused the interface. */
+  KILN_INVALID_MODEL = 2,    /* The model contradicts itself or its format. */
+  KILN_UNSUPPORTED = 3,      /* Valid, but beyond what Kiln does. */
+  KILN_INVALID_ENGINE = 4,   /* The engine is damaged, or was built for another device. */
+  KILN_IO_ERROR = 5,
+  KILN_DEVICE_ERROR = 6, /* The GPU, its driver or NVRTC is missing or failed. */
+  KILN_OUT_OF_MEMORY = 7,
+  KILN_CANCELLED = 8,
+  KILN_INTERNAL_ERROR = 9 /* A fault in Kiln. */
+} kiln_status;
+
+typedef struct kiln_error kiln_error;
+
+KILN_API kiln_status kiln_error_status(const kiln_error* error);
+/* Names the cause in full sentences. It lasts as long as the error. */
+KILN_API const char* kiln_error_message(const kiln_error* error);
+KILN_API void kiln_error_free(kiln_error* error);
+
+/* ---- Types and shapes ---- */
+
+typedef enum kiln_dtype KILN_INT32 {
+  KILN_F32 = 0,
+  KILN_F16 = 1,
+  KILN_BF16 = 2,
+  KILN_F64 = 3,
+  KILN_I8 = 4,
+  KILN_U8 = 5,
+  KILN_I16 = 6,
+  KILN_U16 = 7,
+  KILN_I32 = 8,
+  KILN_U32 = 9,
+  KILN_I64 = 10,
+  KILN_U64 = 11,
+  KILN_BOOL = 12 /* One byte, 0 or 1. */
+} kiln_dtype;
+
+/* In bytes; 0 for an unknown type. */
+KILN_API size_t kiln_dtype_size(kiln_dtype dtype);
+/* "f32", "i64", "bool"; "unknown" for an unknown type. */
+KILN_API const char* kiln_dtype_name(kiln_dtype dtype);
+/* Converts `count` elements on the host. Floats round to nearest even; float to integer truncates and
+ * saturates; integer to integer wraps. */
+KILN_API kiln_status kiln_convert(const void* from, kiln_dtype from_type, void* to, kiln_dtype to_type,
+                                  size_t count, kiln_error** error);
+
+#define KILN_MAX_RANK 12
+
+typedef struct kiln_shape {
+  int32_t rank;
+  int64_t dims[KILN_MAX_RANK];
+} kiln_shape;
+
+/* The shapes that a tensor may take. An engine is tuned at `typical`, and reserves memory for `max`.
+ * For a static shape the three are equal. */
+typedef struct kiln_shape_range {
+  kiln_shape min, typical, max;
+} kiln_shape_range;
+
+/* How an input or output of shape [N, C, H, W] lies in memory: as the row-major array shown, with C rounded
+ * up. The padding must be zero in an input, and is zero in an output. N stands for any number of axes. */
+typedef enum kiln_format KILN_INT32 {
+  KILN_FORMAT_LINEAR = 0, /* Row-major, for any shape. */
+  KILN_FORMAT_CHW2 = 1,   /* [N, C / 2, H, W, 2], and likewise for the next three. */
+  KILN_FORMAT_CHW4 = 2,
+  KILN_FORMAT_CHW16 = 3,
+  KILN_FORMAT_CHW32 = 4,
+  KILN_FORMAT_HWC = 5,  /* [N, H, W, C] */
+  KILN_FORMAT_HWC8 = 6, /* The same with C a multiple of 8, and of 16. */
+  KILN_FORMAT_HWC16 = 7,
+  KILN_FORMAT_CDHW32 = 8, /* These three are for [N, C, D, H, W]. */
+  KILN_FORMAT_DHWC = 9,
+  KILN_FORMAT_DHWC8 = 10
+} kiln_format;
+
+/* "linear", "chw32"; "unknown" for an unknown format. */
+KILN_API const char* kiln_format_name(kiln_format format);
+/* The shape of the array that holds a tensor of that shape, padding included. */
+KILN_API kiln_status kiln_format_shape(kiln_format format, const kiln_shape* shape, kiln_shape* stored,
+                                       kiln_error** error);
+/* Copy a tensor on the host from row-major order to a format, and back. */
+KILN_API kiln_status kiln_format_pack(kiln_format format, kiln_dtype dtype, const kiln_shape* shape,
+                                      const void* from, void* to, kiln_error** error);
+KILN_API kiln_status kiln_format_unpack(kiln_format format, kiln_dtype dtype, const kiln_shape* shape,
+                                        const void* from, void* to, kiln_error** error);
+
+typedef struct kiln_tensor_info {
+  size_t size;
+  const char* name; /* It lasts as long as the engine. */
+  kiln_dtype dtype;
+  kiln_shape_range shapes; /* In the model's order of axes and without padding, whatever the format. */
+  kiln_format format;
+  float scale; /* Unless it is 0, an i8 element stands for this multiple of itself. */
+} kiln_tensor_info;
+
+/* ---- Engines ----
+ * An engine is a network tuned for one kind of device. It never changes, so threads may share it. Only its
+ * contexts need the device: any machine can load, describe and save any engine, given its plugins. */
+
+typedef struct kiln_engine kiln_engine;
+
+/* Maps the file, which must not be changed in place while the engine or a context of it lives. */
+KILN_API kiln_status kiln_engine_load(const char* path, kiln_engine** engine, kiln_error** error);
+KILN_API kiln_status kiln_engine_load_memory(const void* data, size_t bytes, kiln_engine** engine,
+                                             kiln_error** error);
+/* Nonzero if a file that starts with these bytes (64 are enough) is meant as an engine, not as a model. */
+KILN_API int kiln_looks_like_engine(const void* data, size_t bytes);
+KILN_API void kiln_engine_free(kiln_engine* engine);
+
+/* Replaces the file in one step: after a failure, the old file is whole. */
+KILN_API kiln_status kiln_engine_save(const kiln_engine* engine, const char* path, kiln_error** error);
+/* Stores the file's size in `bytes`, and its content in `buffer` unless that is null. */
+KILN_API kiln_status kiln_engine_save_memory(const kiln_engine* engine, void* buffer, size_t capacity,
+                                             size_t* bytes, kiln_error** error);
+
+/* The target, inputs, outputs and steps, as docs/cli.md lists them. The text lasts as long as the engine. */
+KILN_API kiln_status kiln_engine_describe(const kiln_engine* engine, const char** json, kiln_error** error);
+
+/* Inputs and outputs are counted from 0, in the model's order. */
+KILN_API int32_t kiln_engine_input_count(const kiln_engine* engine);
+KILN_API int32_t kiln_engine_output_count(const kiln_engine* engine);
+KILN_API kiln_status kiln_engine_input_info(const kiln_engine* engine, int32_t input, kiln_tensor_info* info,
+                                            kiln_error** error);
+KILN_API kiln_status kiln_engine_output_info(const kiln_engine* engine, int32_t output,
+                                             kiln_tensor_info* info, kiln_error** error);
+
+/* A profile is a range of shapes for each input, and a run's shapes must all lie in one. An engine has at
+ * least one. The functions above tell ranges that span them all, with the typical shapes of the first. */
+KILN_API int32_t kiln_engine_profile_count(const kiln_engine* engine);
+KILN_API kiln_status kiln_engine_profile_shapes(const kiln_engine* engine, int32_t profile, int32_t input,
+                                                kiln_shape_range* shapes, kiln_error** error);
+
+/* ---- Contexts ----
+ * A context is the working memory for running an engine. One thread at a time may use it. Contexts of one
+ * engine on one device share its weights. */
+
+typedef struct kiln_context kiln_context;
+
+typedef struct kiln_context_options {
+  size_t size;
+  /* "cpu", "cuda" or "cuda:N". By default, or with "auto", the first of the kind that the engine is for. */
+  const char* device;
+  int64_t threads; /* On the CPU. By default, one for each core that the process may use. */
+} kiln_context_options;
+
+KILN_API kiln_status kiln_context_create(const kiln_engine* engine, const kiln_context_options* options,
+                                         kiln_context** context, kiln_error** error);
+KILN_API void kiln_context_free(kiln_context* context);
+
+#define KILN_ANY_PROFILE (-1)
+
+/* Holds the context to one profile. By default, each run takes the first that holds its inputs' shapes. */
+KILN_API kiln_status kiln_context_set_profile(kiln_context* context, int32_t profile, kiln_error** error);
+
+/* A static input needs no call. */
+KILN_API kiln_status kiln_context_set_input_shape(kiln_context* context, int32_t input,
+                                                  const kiln_shape* shape, kiln_error** error);
+/* Needs every input's shape. One that depends on the inputs' values is that of the last run, and needs one;
+ * kiln_engine_output_info tells the largest that it can be. */
+KILN_API kiln_status kiln_context_output_shape(const kiln_context* context, int32_t output, kiln_shape* shape,
+                                               kiln_error** error);
+
+/* Copy between the host and a tensor. `bytes` must be the tensor's size at the current shapes, in its
+ * format. */
+KILN_API kiln_status kiln_context_write_input(kiln_context* context, int32_t input, const void* data,
+                                              size_t bytes, kiln_error** error);
+KILN_API kiln_status kiln_context_read_output(kiln_context* context, int32_t output, void* data, size_t bytes,
+                                              kiln_error** error);
+
+/* Keep a tensor in the caller's memory on the context's device, which saves the copy. The memory must outlive
+ * every run that uses it, and be aligned to 16 bytes on a GPU. Null returns to the context's own memory.
+ * An output whose shape depends on the inputs' values needs room for its largest. */
+KILN_API kiln_status kiln_context_bind_input(kiln_context* context, int32_t input, const void* address,
+                                             size_t capacity, kiln_error** error);
+KILN_API kiln_status kiln_context_bind_output(kiln_context* context, int32_t output, void* address,
+                                              size_t capacity, kiln_error** error);
+
+/* Starts a run, once every input is written or bound. `stream` is a cudaStream_t or CUstream of the GPU's
+ * primary context, or null for the default stream; the CPU ignores it. Where sizes depend on the inputs'
+ * values, it waits for the steps that compute them, so the stream cannot be capturing a graph. */
+KILN_API kiln_status kiln_context_enqueue(kiln_context* context, void* stream, kiln_error** error);
+/* Waits for the last run, even if its stream is gone, but not for a captured one. Reading an output waits
+ * too. */
+KILN_API kiln_status kiln_context_synchronize(kiln_context* context, kiln_error** error);
+
+/* Runs `samples` times, and stores the device's time for each run, without transfers. An input that is
+ * neither written nor bound counts as zeros. */
+KILN_API kiln_status kiln_context_time(kiln_context* context, int32_t samples, double* microseconds,
+                                       kiln_error** error);
+
+/* One step of a run. The pointers last until the callback returns. */
+typedef struct kiln_step_profile {
+  size_t size;
+  const char* operation;     /* "conv+pool" */
+  const char* const* layers; /* The model's layers that it computes. A reformat has none. */
+  size_t layer_count;
+  const char* tactic;
+  const char* precision; /* Of its arithmetic: "fp16". */
+  double microseconds;   /* What it adds to the device's time for a whole run. */
+  double flop;           /* Of its convolutions and matrix products. */
+  double bytes;          /* Of its operands and results, each moved once. */
+  /* The longer of the FLOP and the bytes at the hardware's peak rates, or 0 if the engine does not tell. */
+  double floor_microseconds;
+} kiln_step_profile;
+
+typedef void (*kiln_step_callback)(void* user, const kiln_step_profile* step);
+/* Tells each step that runs at the current shapes, in order, with the median of `samples` timings. Inputs are
+ * as for kiln_context_time. On a GPU, a sample takes about 1.5 runs for each step: docs/profiling.md says
+ * why. */
+KILN_API kiln_status kiln_context_profile(kiln_context* context, int32_t samples, kiln_step_callback callback,
+                                          void* user, kiln_error** error);
+
+/* When the phases of one run began and ended, in microseconds on the host's steady clock. */
+typedef struct kiln_run_times {
+  size_t size;
+  int32_t context;                   /* Its place in the list. */
+  double enqueue_start, enqueue_end; /* The host's call. The others are the device's work. */
+  double upload_start, upload_end, compute_start, compute_end, download_start, download_end;
+} kiln_run_times;
+
+typedef struct kiln_stream_options {
+  size_t size;
+  int32_t no_transfers; /* If nonzero, runs only compute. */
+  int32_t no_overlap;   /* If nonzero, each context has one run under way, not two. */
+  int32_t sleeps;       /* If nonzero, the thread sleeps while it waits for a GPU, and does not spin. */
+} kiln_stream_options;
+
+/* Once it has returned 0, no more runs start. It is still told of those under way. */
+typedef int (*kiln_run_callback)(void* user, const kiln_run_times* times);
+/* Measures as a server would run: each context repeats its inputs on streams of its own, and each run copies
+ * them from page-locked host memory and the outputs to it. Inputs are as for kiln_context_time. On the CPU,
+ * the contexts take turns. The callback must not use them. */
+KILN_API kiln_status kiln_time_streams(kiln_context* const* contexts, size_t count,
+                                       const kiln_stream_options* options, kiln_run_callback callback,
+                                       void* user, kiln_error** error);
+
+#ifdef __cplusplus
+}
+#endif
+#undef KILN_INT32
+
+#endif
