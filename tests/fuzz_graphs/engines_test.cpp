@@ -24,7 +24,13 @@ std::string engine_file(const Plan& plan) {
 
 // How the engine, once saved and loaded, differs from the unoptimized graph. Empty if it does not.
 std::string mismatch(const Graph& graph, const Backend& backend, Precision precision) try {
-  const std::string file = engine_file(build_plan(graph, backend, {.precision = precision}));
+  // A faulty candidate shows only as a warning, since the tuner takes the next one.
+  std::string warnings;
+  const auto log = [&](Severity severity, std::string_view message) {
+    if (severity == Severity::warning) warnings += message;
+  };
+  const std::string file = engine_file(build_plan(graph, backend, {.precision = precision, .log = log}));
+  if (!warnings.empty()) return warnings;
   const auto plan = std::make_shared<const Plan>(deserialize(Bytes::copy_of(file.data(), file.size())));
   Context context(std::make_shared<const Engine>(plan, backend.device));
   const double tolerance = precision == Precision::fp32 ? 2e-5 : precision == Precision::bf16 ? 1e-1 : 1e-2;
@@ -47,9 +53,13 @@ void fuzz(const Backend& backend, unsigned usual_count) {
     for (const Precision precision : backend.precisions) {
       // Those need calibration, and tests/precision has their random graphs.
       if (precision == Precision::int8 || precision == Precision::fp8) continue;
+      const std::string fault = mismatch(graph, backend, precision);
+      if (fault.empty()) continue;
+      // Reported at once, since shrinking takes many builds.
+      ADD_FAILURE() << fmt::format("seed {} in {}: {}", seed, to_string(precision), fault);
       const auto fails = [&](const Graph& part) { return !mismatch(part, backend, precision).empty(); };
-      EXPECT_EQ(mismatch(graph, backend, precision), "") << fmt::format(
-          "seed {} in {}, shrunk to:\n{}", seed, to_string(precision), to_string(shrink(graph, fails)));
+      fmt::print("It shrinks to:\n{}", to_string(shrink(graph, fails)));
+      break;
     }
   }
 }

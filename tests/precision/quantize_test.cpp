@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "choosing.h"
+#include "core/files.h"
 #include "cuda/device/cuda_device.h"
 #include "cuda/tactics/cuda_backend.h"
 #include "ops/concat.h"
@@ -21,6 +22,25 @@ struct Quantizing : Choosing {
     calibrate_on({random_tensor(sizes, 1)});
     choose();
     return error_on(unseen);
+  }
+
+  void expect_results_of_random_graphs(unsigned usual_count) {
+    const bool has_fp8 = std::ranges::count(backend.precisions, Precision::fp8) > 0;
+    int quantized = 0;
+    for (const unsigned seed : fuzz_seeds(usual_count)) {
+      static_cast<Graph&>(*this) = random_graph(seed);
+      const std::vector<Tensor> data = random_inputs(*this);
+      if (std::ranges::count(data, 0, &Tensor::size) > 0) continue;
+      request.samples = {1, [&](int64_t, int index) { return data[index]; }};
+      request.precision = has_fp8 && seed % 4 == 0 ? Precision::fp8 : Precision::int8;
+      SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, to_string(*this)));
+      choose();
+      quantized += !plan.nodes.empty();
+      EXPECT_TRUE(outputs_match(precision::quick_context(lowered, workshop).run(data), evaluate(*this, data),
+                                request.precision == Precision::fp8 ? 0.15 : 0.05))
+          << to_string(lowered);
+    }
+    EXPECT_GT(quantized, 0);
   }
 
   std::string program(int node) const { return to_string(*passes::program_of(lowered.nodes.at(node).op)); }
@@ -148,22 +168,13 @@ TEST_F(Quantizing, LabelsAreJudgedByTheScoresThatChooseThem) {
   EXPECT_TRUE(logged("2 of 2 layers are quantized")) << log;
 }
 
-TEST_F(Quantizing, RandomGraphsKeepTheirResults) {
-  int quantized = 0;
-  for (const unsigned seed : fuzz_seeds(100)) {
-    static_cast<Graph&>(*this) = random_graph(seed);
-    const std::vector<Tensor> data = random_inputs(*this);
-    if (std::ranges::count(data, 0, &Tensor::size) > 0) continue;
-    request.samples = {1, [&](int64_t, int index) { return data[index]; }};
-    request.precision = seed % 4 == 0 ? Precision::fp8 : Precision::int8;
-    SCOPED_TRACE(fmt::format("seed {}:\n{}", seed, to_string(*this)));
-    choose();
-    quantized += !plan.nodes.empty();
-    EXPECT_TRUE(outputs_match(precision::quick_context(lowered, workshop).run(data), evaluate(*this, data),
-                              seed % 4 == 0 ? 0.15 : 0.05))
-        << to_string(lowered);
-  }
-  EXPECT_GT(quantized, 0);
+TEST_F(Quantizing, RandomGraphsKeepTheirResultsOnTheCpu) { expect_results_of_random_graphs(100); }
+
+TEST_F(Quantizing, RandomGraphsKeepTheirResultsOnTheGpu) {
+  std::string why_none;
+  if (cuda::device_count(&why_none) == 0) GTEST_SKIP() << why_none;
+  backend = cuda::make_backend(0, default_cache_folder());
+  expect_results_of_random_graphs(10);
 }
 
 }  // namespace
