@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-BATCH = 8
+CALIBRATION_BATCH = 8
 CLASSES = 1000
 CALIBRATES = np.arange(CLASSES) % 5 == 0
 
@@ -49,19 +49,16 @@ def prepare(name: str, images: Path, folder: Path) -> None:
 def scores_of(args: argparse.Namespace, folder: Path, precision: str) -> NDArray[np.float32]:
     engine, output = folder / f"{precision}.engine", folder / "output.npz"
     batches = sorted(folder.glob("scored*.npz"))
-    _, *sizes = np.load(batches[0])["input"].shape
-    shapes = ":".join("x".join(map(str, [batch, *sizes])) for batch in (1, BATCH, BATCH))
+    largest, *sizes = np.load(batches[0])["input"].shape
+    shapes = ":".join("x".join(map(str, [batch, *sizes])) for batch in (1, CALIBRATION_BATCH, largest))
     flags = ["--device", args.device, "--precision", precision, "--shape", f"input={shapes}"]
     if precision in ("int8", "fp8", "best"):
         flags += ["--calib", folder / "calibration.npz", "--calib-method", args.method]
     subprocess.run([args.kiln, "build", folder / "model.onnx", "-o", engine, *flags], check=True)
     scores = []
     for path in batches:
-        data = np.load(path)["input"]
-        for start in range(0, len(data), BATCH):
-            np.save(folder / "input.npy", data[start : start + BATCH])
-            subprocess.run([args.kiln, "run", engine, "-i", folder / "input.npy", "-o", output], check=True)
-            scores.append(np.load(output)["scores"])
+        subprocess.run([args.kiln, "run", engine, "-i", path, "-o", output], check=True)
+        scores.append(np.load(output)["scores"])
     return np.concatenate(scores)
 
 
