@@ -16,8 +16,9 @@ struct PortSlot {
   DeviceMemory own;              // Allocated at first use, for the largest shape.
   void* bound = nullptr;
   int64_t bound_capacity = 0;
-  int64_t bytes = 0;        // At the shapes of the last run.
-  bool has_values = false;  // For the current shapes.
+  bool is_in_reach = false;  // The bound address has been checked.
+  int64_t bytes = 0;         // At the shapes of the last run.
+  bool has_values = false;   // For the current shapes.
 };
 
 namespace {
@@ -90,6 +91,7 @@ struct Context::State {
       fail(ErrorKind::invalid_argument, "{} '{}' must be bound to an address that is aligned to {} bytes.",
            slot.role, slot.port->name, alignment);
     }
+    slot.is_in_reach &= memory == slot.bound;
     slot.bound = memory;
     slot.bound_capacity = capacity;
     slot.has_values = false;
@@ -104,6 +106,16 @@ struct Context::State {
            slot.role, slot.port->name, slot.bytes, slot.bound_capacity);
     }
     binding.buffers[slot.port->buffer] = address(slot);
+  }
+
+  // A kernel's fault would end all use of the GPU in this process.
+  void check_is_in_reach(PortSlot& slot, void* stream) const {
+    if (!slot.bound || slot.bytes == 0 || slot.is_in_reach) return;
+    if (const std::string place = device.place_out_of_reach(slot.bound, stream); !place.empty()) {
+      fail(ErrorKind::invalid_argument, "{} '{}' is bound to memory that the {} cannot reach: it lies {}.",
+           slot.role, slot.port->name, device.target().device_name, place);
+    }
+    slot.is_in_reach = true;
   }
 
   void check_is_apart(const PortSlot& written) const {
@@ -123,18 +135,22 @@ struct Context::State {
     return symbols;
   }
 
-  void update_binding() {
+  void update_binding(void* stream) {
     if (binding_is_current) return;
     binding.symbols = input_symbols();
-    for (PortSlot& slot : inputs) place(slot);
-    for (PortSlot& slot : outputs) place(slot);
+    for (auto* slots : {&inputs, &outputs}) {
+      for (PortSlot& slot : *slots) {
+        place(slot);
+        check_is_in_reach(slot, stream);
+      }
+    }
     for (const PortSlot& slot : outputs) check_is_apart(slot);
     binding_is_current = true;
   }
 
   void prepare_timing(int samples) {
     if (samples < 1) fail(ErrorKind::invalid_argument, "Timing needs at least one sample, not {}.", samples);
-    update_binding();
+    update_binding(nullptr);
     for (PortSlot& slot : inputs) {
       if (lacks_values(slot)) device.fill(address(slot), 0, slot.bytes);
     }
@@ -229,7 +245,7 @@ void Context::bind_output(int output, void* address, int64_t capacity_bytes) {
 }
 
 void Context::enqueue(void* stream) {
-  state_->update_binding();
+  state_->update_binding(stream);
   for (const PortSlot& slot : state_->inputs) {
     if (!State::lacks_values(slot)) continue;
     fail(ErrorKind::invalid_argument, "Input '{}' has been neither written nor bound at its current shape.",

@@ -57,6 +57,9 @@ class Device {
   virtual void download(void* to_host, const void* from, int64_t bytes) = 0;
   virtual void copy(void* to, const void* from, int64_t bytes) = 0;
   virtual void fill(void* to, uint8_t byte, int64_t bytes) = 0;
+  // Where a caller's address lies, such as "on GPU 1", if the stream's kernels cannot reach it. Otherwise
+  // empty.
+  virtual std::string place_out_of_reach(const void* /*address*/, void* /*stream*/) const { return {}; }
 
   // Throws `invalid_engine` if the plan was built for something that this device cannot run.
   virtual std::unique_ptr<Executable> load(std::shared_ptr<const Plan> plan) = 0;

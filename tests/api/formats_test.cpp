@@ -104,8 +104,7 @@ void expect_every_format(const std::string& device) {
 TEST(Formats, AreReadAndWrittenByTheCpu) { expect_every_format("cpu"); }
 
 TEST(Formats, AreReadAndWrittenByAGpu) {
-  if (scaled_relu().build().describe().find("\"cuda\"") == std::string::npos)
-    GTEST_SKIP() << "There is no GPU.";
+  if (!has_gpu()) GTEST_SKIP() << "There is no GPU.";
   expect_every_format("cuda");
 }
 

@@ -118,6 +118,22 @@ TEST(Misuse, ValuesOutOfRange) {
   EXPECT_TRUE(refused("negative", [&] { scaled_relu().build({.workspace_limit = -5}); }));
 }
 
+// Some GPUs can read any memory of the host's.
+TEST(Misuse, HostMemoryOnAGpuIsReadOrRefused) {
+  if (!has_gpu()) GTEST_SKIP() << "There is no GPU.";
+  Context context(scaled_relu().build());
+  alignas(16) const float row[] = {3, -1};
+  context.set_input_shape(0, {1, 2});
+  context.bind_input(0, row, sizeof(row));
+  try {
+    context.enqueue();
+    EXPECT_EQ(context.read_output(0).to_floats(), (Floats{6, 0}));
+  } catch (const Error& error) {
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "lies on the host", error.what());
+  }
+  EXPECT_EQ(run_row(context, {1, 2}), (Floats{2, 4}));
+}
+
 TEST(Misuse, OfAContext) {
   const Engine engine = scaled_relu().build(on_cpu());
   EXPECT_TRUE(fails(KILN_INVALID_ENGINE, "built for the CPU", [&] { Context(engine, {.device = "cuda"}); }));

@@ -3,8 +3,10 @@
 import subprocess
 
 import numpy as np
+import onnx
 import pytest
 from cli_support import Kiln, Model, assert_matches_onnx_runtime
+from onnx import numpy_helper
 
 FLAGS = ("--shape", "1x8x1x1:2x8x1x1:3x8x1x1", "--tactics", "cudnn,cublaslt")
 
@@ -51,6 +53,17 @@ def test_an_engine_names_its_libraries_and_runs_at_each_shape(kiln, built):
             kiln.run(built / "e.engine", pixels(batch)), built / "m.onnx", pixels(batch)
         )
     assert kiln.json("bench", built / "e.engine", "--runs", 3)["median_ms"] > 0
+
+
+def test_a_refit_puts_kilns_own_kernels_in_their_place(kiln, built):
+    kiln("build", built / "m.onnx", "-o", "old.engine", "--refittable", *FLAGS)
+    model = onnx.load(built / "m.onnx")
+    for tensor in model.graph.initializer:
+        tensor.CopyFrom(numpy_helper.from_array(numpy_helper.to_array(tensor) * -2, tensor.name))
+    onnx.save(model, kiln.folder / "new.onnx")
+    kiln("refit", "old.engine", "new.onnx", "-o", "new.engine")
+    assert kiln.json("inspect", "new.engine")["libraries"] == []
+    assert_matches_onnx_runtime(kiln.run("new.engine", pixels(3)), kiln.folder / "new.onnx", pixels(3))
 
 
 def test_an_engine_says_which_library_it_lacks(kiln, built):

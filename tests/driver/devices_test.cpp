@@ -36,6 +36,26 @@ TEST_F(Devices, TheCallersContextStaysCurrent) {
   EXPECT_EQ(current, cuda::context_of(*callers));
 }
 
+TEST_F(Devices, MemoryOutOfReachIsRefusedBeforeAnyLaunch) {
+  alignas(16) float on_host[8] = {};
+  output(apply(ScalarOp::relu, {input({8})}));
+  Context context(engine_of(*this));
+  const DeviceMemory own = context.engine().device().allocate(sizeof(on_host)),
+                     foreign = cuda::open_device(1)->allocate(sizeof(on_host));
+  const auto refusal_of = [&](const void* input_address, void* output_address) {
+    context.bind_input(0, input_address, sizeof(on_host));
+    context.bind_output(0, output_address, sizeof(on_host));
+    return refusal([&] { context.enqueue(nullptr); });
+  };
+  EXPECT_EQ(refusal_of(own.get(), nullptr), "");
+  const int64_t launches = stand_in::usage(0).launches;
+  for (int attempt = 0; attempt < 2; ++attempt)
+    EXPECT_PRED_FORMAT2(::testing::IsSubstring, "lies on the host", refusal_of(on_host, nullptr));
+  EXPECT_PRED_FORMAT2(::testing::IsSubstring, "lies on GPU 1", refusal_of(own.get(), foreign.get()));
+  EXPECT_EQ(stand_in::usage(0).launches, launches);
+  EXPECT_EQ(refusal_of(own.get(), nullptr), "");
+}
+
 TEST_F(Devices, ThreadsShareEnginesOnTwoGpus) {
   constexpr int kThreads = 8, kRuns = 50;
   add_small_network();

@@ -80,6 +80,15 @@ TEST_F(Streams, ACallersCaptureSurvivesWaitingAllocatingAndFreeing) {
   EXPECT_EQ(launches, 2 * engine->plan().steps.size());
 }
 
+// The driver does not know what a graph allocates until the graph runs.
+TEST_F(Streams, ACaptureTakesMemoryThatIsYetToBeMapped) {
+  alignas(16) const float unmapped[8] = {};
+  output(apply(ScalarOp::relu, {input({8})}));
+  Context context(engine_of(*this));
+  context.bind_input(0, unmapped, sizeof(unmapped));
+  EXPECT_EQ(capture([&] { context.enqueue(stream.get()); }), 1);
+}
+
 TEST_F(Streams, BranchesAreJoinedInTheirGraph) {
   const ValueId x = input({1, 8, 5, 5});
   output(add_node(ops::Concat{1}, {conv(conv(x, 8, 3), 8, 3), conv(conv(x, 16, 5), 8, 3)}));

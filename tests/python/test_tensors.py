@@ -154,6 +154,14 @@ def test_cupy_arrays_stay_on_the_gpu(on_gpu, model):
     assert_scores(scores.get(), model, image(2))
 
 
+@needs_gpu
+@pytest.mark.parametrize("allocator", ["malloc_async", "malloc_managed"])
+def test_memory_of_any_allocator_is_in_reach(on_gpu, model, allocator):
+    cupy = pytest.importorskip("cupy")
+    with cupy.cuda.using_allocator(getattr(cupy.cuda, allocator)):
+        assert_scores(on_gpu.run(cupy.asarray(image(2)))["scores"].get(), model, image(2))
+
+
 class LendsOnly:
     def __init__(self, tensor):
         self.__dlpack__, self.__dlpack_device__ = tensor.__dlpack__, tensor.__dlpack_device__

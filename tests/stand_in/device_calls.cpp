@@ -76,7 +76,12 @@ int cuDeviceGetAttribute(int* value, cuda::DeviceAttribute which, int gpu) {
   using enum cuda::DeviceAttribute;
   return call([&] {
     const int capability = gpu_at(gpu).capability;
-    *value = which == major ? capability / 10 : which == minor ? capability % 10 : 132 - 18 * gpu;
+    switch (which) {
+      case major: *value = capability / 10; break;
+      case minor: *value = capability % 10; break;
+      case multiprocessors: *value = 132 - 18 * gpu; break;
+      case reaches_pageable_memory: *value = 0; break;
+    }
   });
 }
 
@@ -114,6 +119,21 @@ int cuMemFree_v2(void* address) {
 
 int cuMemFreeHost(void* address) {
   return call([&] { release(address, true); });
+}
+
+// No GPU has access to its peers.
+int cuPointerGetAttributes(unsigned count, cuda::PointerAttribute* questions, void** answers, void* address) {
+  return call([&] {
+    int owner = std::size(kCapabilities) - 1;
+    while (owner >= 0 && !gpu_at(owner).has_memory(address, 1)) --owner;
+    for (unsigned i = 0; i < count; ++i) {
+      using enum cuda::PointerAttribute;
+      if (questions[i] == memory_type) *static_cast<unsigned*>(answers[i]) = owner < 0 ? 0 : 2;
+      if (questions[i] == ordinal) *static_cast<int*>(answers[i]) = owner;
+      if (questions[i] == device_address)
+        *static_cast<void**>(answers[i]) = current().has_memory(address, 1) ? address : nullptr;
+    }
+  });
 }
 
 int cuMemcpyHtoDAsync_v2(void* to, const void* from, size_t bytes, void* stream) {

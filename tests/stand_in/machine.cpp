@@ -30,12 +30,15 @@ void* Gpu::add(Object object, void* address) {
   return address;
 }
 
-void Gpu::require_memory(const void* address, size_t bytes) const {
+bool Gpu::has_memory(const void* address, size_t bytes) const {
   auto found = objects.upper_bound(address);
   const Memory* memory = found == objects.begin() ? nullptr : std::get_if<Memory>(&(--found)->second);
-  require(memory && reinterpret_cast<uintptr_t>(address) + bytes <=
-                        reinterpret_cast<uintptr_t>(found->first) + memory->bytes,
-          "Device memory must lie in one allocation of the current GPU");
+  return memory && reinterpret_cast<uintptr_t>(address) + bytes <=
+                       reinterpret_cast<uintptr_t>(found->first) + memory->bytes;
+}
+
+void Gpu::require_memory(const void* address, size_t bytes) const {
+  require(has_memory(address, bytes), "Device memory must lie in one allocation of the current GPU");
 }
 
 void Gpu::launch(void* handle, int64_t count) {

@@ -74,6 +74,7 @@ struct Gpu {
   }
 
   Stream& stream(void* handle) { return handle ? get<Stream>(handle) : default_stream; }
+  bool has_memory(const void* address, size_t bytes) const;
   void require_memory(const void* address, size_t bytes) const;
   void launch(void* stream, int64_t count);
   int64_t unfinished();

@@ -20,21 +20,25 @@ int gpu_at(int ordinal) {
   return gpu;
 }
 
+int attribute(int gpu, DeviceAttribute which) {
+  int value = 0;
+  check(driver().device_attribute(&value, which, gpu), "Querying the GPU");
+  return value;
+}
+
 Target describe_gpu(int gpu) {
-  const auto attribute = [&](DeviceAttribute which) {
-    int value = 0;
-    check(driver().device_attribute(&value, which, gpu), "Querying the GPU");
-    return value;
-  };
   char name[256] = {};
   check(driver().device_name(name, sizeof(name) - 1, gpu), "Querying the GPU");
-  const int capability = 10 * attribute(DeviceAttribute::major) + attribute(DeviceAttribute::minor);
-  return {DeviceKind::cuda, architecture_name(capability), name, attribute(DeviceAttribute::multiprocessors)};
+  const int capability = 10 * attribute(gpu, DeviceAttribute::major) + attribute(gpu, DeviceAttribute::minor);
+  return {DeviceKind::cuda, architecture_name(capability), name,
+          attribute(gpu, DeviceAttribute::multiprocessors)};
 }
 
 class CudaDevice final : public Device {
  public:
-  explicit CudaDevice(int gpu) : target_(describe_gpu(gpu)) {
+  explicit CudaDevice(int gpu)
+      : target_(describe_gpu(gpu)),
+        reaches_pageable_memory_(attribute(gpu, DeviceAttribute::reaches_pageable_memory) != 0) {
     // Never released: memory may outlive this object, and starting a context again takes most of a second.
     check(driver().context_retain(&context_, gpu), "Opening the GPU");
     stream_ = make_stream(context_);
@@ -77,6 +81,22 @@ class CudaDevice final : public Device {
     transfer(driver().fill, to, byte, bytes, "Filling GPU memory");
   }
 
+  std::string place_out_of_reach(const void* address, void* stream) const override {
+    constexpr unsigned kUnknownToTheDriver = 0, kOnAGpu = 2;
+    using enum PointerAttribute;
+    unsigned type = kUnknownToTheDriver;
+    void* seen_by_kernels = nullptr;
+    int gpu = 0;
+    PointerAttribute questions[] = {memory_type, device_address, ordinal};
+    void* answers[] = {&type, static_cast<void*>(&seen_by_kernels), &gpu};
+    const ContextScope scope(context_);
+    check(driver().pointer_attributes(std::size(questions), questions, answers, address), "Locating memory");
+    // What a graph allocates has no memory behind it until the graph runs.
+    if (seen_by_kernels || is_capturing(stream)) return {};
+    if (type == kUnknownToTheDriver) return reaches_pageable_memory_ ? "" : "on the host, or has been freed";
+    return type == kOnAGpu ? fmt::format("on GPU {}", gpu) : "on the host";
+  }
+
   std::unique_ptr<Executable> load(std::shared_ptr<const Plan> plan) override {
     const Target& wanted = plan->target;
     if (wanted.kind != DeviceKind::cuda || wanted.architecture != target_.architecture) {
@@ -97,6 +117,7 @@ class CudaDevice final : public Device {
   }
 
   Target target_;
+  bool reaches_pageable_memory_;
   void* context_ = nullptr;
   Handle stream_;
 };

@@ -23,7 +23,13 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
-enum class DeviceAttribute : int { multiprocessors = 16, major = 75, minor = 76 };
+enum class DeviceAttribute : int {
+  multiprocessors = 16,
+  major = 75,
+  minor = 76,
+  reaches_pageable_memory = 88
+};
+enum class PointerAttribute : int { memory_type = 2, device_address = 3, ordinal = 9 };
 enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveout_percent = 9 };
 
 // As X(member, exported symbol, parameters). Each returns a status for `check`.
@@ -42,6 +48,7 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(memory_info, cuMemGetInfo_v2, (size_t*, size_t*))                                                \
   X(memory_allocate, cuMemAlloc_v2, (void**, size_t))                                                \
   X(memory_free, cuMemFree_v2, (void*))                                                              \
+  X(pointer_attributes, cuPointerGetAttributes, (unsigned, PointerAttribute*, void**, const void*))  \
   X(host_allocate, cuMemAllocHost_v2, (void**, size_t))                                              \
   X(host_free, cuMemFreeHost, (void*))                                                               \
   X(upload, cuMemcpyHtoDAsync_v2, (void*, const void*, size_t, void*))                               \
