@@ -184,6 +184,11 @@ class Examination {
     fmt::print("FAILED {} | {} | {} | {}\n", case_.name, variant.name, candidate, fault);
   }
 
+  void trace(const Variant& variant, const std::string& candidate) const {
+    if (setting("KILN_TEST_TRACE").empty()) return;
+    fmt::print(stderr, "Running {} | {} | {}\n", case_.name, variant.name, candidate);
+  }
+
   std::vector<Entry> entries_for(const Variant& variant) {
     const Problem& problem = variant.problem;
     const size_t nodes = problem.graph.nodes.size();
@@ -260,6 +265,7 @@ class Examination {
     Bench bench(variant, subject_.backend.device, symbols, reference.inputs, reference.output);
     for (const Entry& entry : entries) {
       ++subject_.runs[entry.family];
+      trace(variant, entry.name);
       std::string fault;
       try {
         fault = bench.fault_of(modules_.link(entry.draft), slack_of(entry.name));

@@ -49,7 +49,8 @@ struct Case {
 // launched, and no result is compared. KILN_TEST_TARGET=sm_90a runs nothing on a GPU: it only compiles for
 // that one. KILN_TEST_CASE=TEXT, KILN_TEST_VARIANT=TEXT and KILN_TEST_TACTIC=TEXT run only the cases, the
 // types and layouts, and the candidates whose names hold TEXT. KILN_TEST_PORTABLE=1 makes the CPU use the
-// code for processors without vectors.
+// code for processors without vectors. KILN_TEST_TRACE=1 names each candidate before it runs, to find one
+// that hangs.
 class Tactics : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;
