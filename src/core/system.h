@@ -44,6 +44,8 @@ void* map_pages(std::FILE* file, size_t size);
 void unmap_pages(void* start, size_t size);
 // The pages stay valid, and are fetched again when they are next read.
 void release_pages(const void* start, size_t size);
+// True only if reading the byte would surely fault, as it does in a GPU's memory.
+bool is_unreadable(const void* address);
 
 // Null on failure, and `why_not` then receives the loader's reason.
 void* open_library(const std::string& name, std::string& why_not);

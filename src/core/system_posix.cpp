@@ -3,9 +3,11 @@
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <cstdlib>
 
 #include "core/system.h"
@@ -64,6 +66,13 @@ void* map_pages(std::FILE* file, size_t size) {
 void unmap_pages(void* start, size_t size) { munmap(start, size); }
 
 void release_pages(const void* start, size_t size) { madvise(const_cast<void*>(start), size, MADV_DONTNEED); }
+
+// Linux reads the word as a signal mask before it rejects the action, so the call changes nothing.
+bool is_unreadable(const void* address) {
+  constexpr int kNoSuchAction = -1;
+  const uintptr_t word = reinterpret_cast<uintptr_t>(address) & ~(sizeof(uint64_t) - 1);
+  return syscall(SYS_rt_sigprocmask, kNoSuchAction, word, nullptr, sizeof(uint64_t)) != 0 && errno == EFAULT;
+}
 
 void* open_library(const std::string& name, std::string& why_not) {
   void* library = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -101,6 +101,12 @@ void unmap_pages(void* start, size_t /*size*/) { UnmapViewOfFile(start); }
 // Unlocking pages that are not locked takes them out of the working set.
 void release_pages(const void* start, size_t size) { VirtualUnlock(const_cast<void*>(start), size); }
 
+// A page's protection is not judged, since its owner may lift it in a handler of the fault.
+bool is_unreadable(const void* address) {
+  MEMORY_BASIC_INFORMATION region{};
+  return VirtualQuery(address, &region, sizeof(region)) == 0 || region.State != MEM_COMMIT;
+}
+
 void* open_library(const std::string& name, std::string& why_not) {
   std::filesystem::path path = path_of(name);
   // What a library needs is then looked for beside it first.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/system.h"
 #include "plan/validate.h"
 #include "runtime/execution.h"
 #include "runtime/input_shapes.h"
@@ -48,6 +49,11 @@ void check_transfer(const PortSlot& slot, const Ints& shape, const void* host, i
   }
   if (!host && bytes > 0) {
     fail(ErrorKind::invalid_argument, "{} '{}' was given a null address.", slot.role, slot.port->name);
+  }
+  if (bytes > 0 && system::is_unreadable(host)) {
+    fail(ErrorKind::invalid_argument,
+         "{} '{}' was given an address that is not in the host's memory. Bind GPU memory instead.", slot.role,
+         slot.port->name);
   }
 }
 
@@ -108,7 +114,7 @@ struct Context::State {
     binding.buffers[slot.port->buffer] = address(slot);
   }
 
-  // A kernel's fault would end all use of the GPU in this process.
+  // A kernel's fault would end this process, or all its use of the GPU.
   void check_is_in_reach(PortSlot& slot, void* stream) const {
     if (!slot.bound || slot.bytes == 0 || slot.is_in_reach) return;
     if (const std::string place = device.place_out_of_reach(slot.bound, stream); !place.empty()) {

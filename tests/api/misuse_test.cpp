@@ -1,5 +1,7 @@
 // The C functions, called wrongly.
 
+#include <sys/mman.h>
+
 #include <algorithm>
 #include <array>
 
@@ -132,6 +134,26 @@ TEST(Misuse, HostMemoryOnAGpuIsReadOrRefused) {
     EXPECT_PRED_FORMAT2(testing::IsSubstring, "lies on the host", error.what());
   }
   EXPECT_EQ(run_row(context, {1, 2}), (Floats{2, 4}));
+}
+
+// To the host, a GPU's memory is a range of addresses that are reserved and cannot be read.
+TEST(Misuse, GpuMemoryIsRefusedWhereTheHostWouldTouchIt) {
+  constexpr size_t kBytes = 2 * sizeof(float);
+  void* reserved = mmap(nullptr, kBytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  ASSERT_NE(reserved, MAP_FAILED);
+  Context context(scaled_relu().build(on_cpu()));
+  run_row(context, {1, 2});
+  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "not in the host's memory",
+                    [&] { context.write_input(0, reserved, kBytes); }));
+  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "not in the host's memory",
+                    [&] { context.read_output(0, reserved, kBytes); }));
+  context.bind_output(0, reserved, kBytes);
+  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "lies on a GPU", [&] { context.enqueue(); }));
+  context.bind_output(0, nullptr, 0);
+  context.bind_input(0, reserved, kBytes);
+  EXPECT_TRUE(fails(KILN_INVALID_ARGUMENT, "lies on a GPU", [&] { context.enqueue(); }));
+  EXPECT_EQ(run_row(context, {3, -1}), (Floats{6, 0}));
+  munmap(reserved, kBytes);
 }
 
 TEST(Misuse, OfAContext) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/parallel.h"
+#include "core/system.h"
 #include "cpu/device/executable.h"
 #include "cpu/device/memory.h"
 #include "cpu/kernels/vector/routines.h"
@@ -34,6 +35,10 @@ class CpuDevice final : public Device {
   }
   void fill(void* to, uint8_t byte, int64_t bytes) override {
     if (bytes > 0) std::memset(to, byte, bytes);
+  }
+
+  std::string place_out_of_reach(const void* address, void* /*stream*/) const override {
+    return system::is_unreadable(address) ? "on a GPU, or has been freed" : "";
   }
 
   std::unique_ptr<Executable> load(std::shared_ptr<const Plan> plan) override {
