@@ -30,6 +30,14 @@ struct Barrier {
         "r"(parity)
         : "memory");
   }
+  // Also makes visible what the cluster's other blocks have sent.
+  void wait_for_cluster(u32 parity) const {
+    asm volatile(
+        "{ .reg .pred p; AGAIN: mbarrier.try_wait.parity.acquire.cluster.shared.b64 p, [%0], %1; "
+        "@!p bra AGAIN; }" ::"r"(address),
+        "r"(parity)
+        : "memory");
+  }
 };
 
 // A position in a ring of stages.
@@ -126,12 +134,14 @@ inline u32 swizzled(u32 at) {
   return at ^ (at >> 7 & (kRowBytes / 16 - 1)) << 4;
 }
 
-// Orders the initialization of barriers before other blocks' use of them, once those have called
-// cluster_wait.
-inline void cluster_arrive() {
-  asm volatile("fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+// Orders the initialization of barriers before other blocks' use of them. Every warp arrives and waits at
+// once, since compute-sanitizer's racecheck never ends if some warps only arrive.
+inline void publish_barriers_to_cluster() {
+  asm volatile(
+      "fence.mbarrier_init.release.cluster; barrier.cluster.arrive.relaxed.aligned; "
+      "barrier.cluster.wait.aligned;" ::
+          : "memory");
 }
-inline void cluster_wait() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
 
 // Writes four words to the shared memory of the cluster's block `rank`, and counts them at its barrier.
 inline void send_to_block(int rank, u32 to, const u32* values, Barrier done) {

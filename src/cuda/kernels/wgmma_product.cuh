@@ -92,7 +92,7 @@ KILN_KERNEL(wgmma_product) {
   release_next_kernel();
   if (threadIdx.x == 0) init_barriers(block);
   __syncthreads();
-  if (kSplit > 1) cluster_arrive();
+  if (kSplit > 1) publish_barriers_to_cluster();
 
   if (warp < kConsumerWarps) {
     consume(a, block, warp);

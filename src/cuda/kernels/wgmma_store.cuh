@@ -138,9 +138,7 @@ struct Writer<kStoreDirect, Arguments> {
     return kOutputAt + ((rank * kOwnedQuads + quad) * 32 * kConsumerWarps + threadIdx.x) * 16;
   }
 
-  void start() const {
-    if (kSplit > 1) cluster_wait();
-  }
+  void start() const {}
 
   void prepare(int tile) {
     if constexpr (kHasResidual) {
@@ -162,7 +160,7 @@ struct Writer<kStoreDirect, Arguments> {
       send_to_block(quad / kOwnedQuads, block.base + inbox(block.rank, quad % kOwnedQuads),
                     (const u32*)(sums + 4 * quad), block.partial_sums_ready());
     }
-    block.partial_sums_ready().wait(0);
+    block.partial_sums_ready().wait_for_cluster(0);
 #pragma unroll
     for (int i = 0; i < kOwnedQuads * kSplit; ++i) {
       const int quad = i / kSplit, rank = i % kSplit;
