@@ -122,7 +122,8 @@ int cuMemFreeHost(void* address) {
 }
 
 // No GPU has access to its peers.
-int cuPointerGetAttributes(unsigned count, cuda::PointerAttribute* questions, void** answers, void* address) {
+int cuPointerGetAttributes(unsigned count, cuda::PointerAttribute* questions, void** answers,
+                           const void* address) {
   return call([&] {
     int owner = std::size(kCapabilities) - 1;
     while (owner >= 0 && !gpu_at(owner).has_memory(address, 1)) --owner;
@@ -131,7 +132,7 @@ int cuPointerGetAttributes(unsigned count, cuda::PointerAttribute* questions, vo
       if (questions[i] == memory_type) *static_cast<unsigned*>(answers[i]) = owner < 0 ? 0 : 2;
       if (questions[i] == ordinal) *static_cast<int*>(answers[i]) = owner;
       if (questions[i] == device_address)
-        *static_cast<void**>(answers[i]) = current().has_memory(address, 1) ? address : nullptr;
+        *static_cast<const void**>(answers[i]) = current().has_memory(address, 1) ? address : nullptr;
     }
   });
 }

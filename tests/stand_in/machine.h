@@ -5,6 +5,7 @@
 #include <memory>
 #include <variant>
 
+#include "cuda/device/driver.h"
 #include "stand_in/limits.h"
 #include "stand_in/stand_in.h"
 
@@ -102,5 +103,13 @@ void require_no_global_capture();
 
 // Does the work under the machine's lock, and turns a Fault into its status.
 int call(const std::function<void()>& work);
+
+// Declared from the product's list, so that a definition with other parameters does not compile.
+using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::LaunchConfig, cuda::PointerAttribute;
+#pragma GCC visibility push(default)
+#define KILN_DECLARE(member, symbol, parameters) extern "C" int symbol parameters;
+KILN_DRIVER_FUNCTIONS(KILN_DECLARE)
+#undef KILN_DECLARE
+#pragma GCC visibility pop
 
 }  // namespace kiln::stand_in
