@@ -47,7 +47,6 @@ void require_mapped_memory(const TensorMap& map) {
 
 }  // namespace
 
-#pragma GCC visibility push(default)
 extern "C" {
 
 int cuInit(unsigned) { return 0; }
@@ -215,6 +214,5 @@ int cuTensorMapEncodeIm2col(void* object, int type, unsigned rank, void* address
   });
 }
 }
-#pragma GCC visibility pop
 
 }  // namespace kiln::stand_in

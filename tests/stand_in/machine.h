@@ -104,7 +104,7 @@ void require_no_global_capture();
 // Does the work under the machine's lock, and turns a Fault into its status.
 int call(const std::function<void()>& work);
 
-// Declared from the product's list, so that a definition with other parameters does not compile.
+// Declared and exported from the product's list, so that a definition with other parameters does not compile.
 using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::LaunchConfig, cuda::PointerAttribute;
 #pragma GCC visibility push(default)
 #define KILN_DECLARE(member, symbol, parameters) extern "C" int symbol parameters;

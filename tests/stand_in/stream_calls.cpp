@@ -6,7 +6,6 @@
 
 namespace kiln::stand_in {
 
-#pragma GCC visibility push(default)
 extern "C" {
 
 int cuStreamCreate(void** stream, unsigned) {
@@ -120,6 +119,5 @@ int cuEventElapsedTime(float* milliseconds, void* first_handle, void* last_handl
   });
 }
 }
-#pragma GCC visibility pop
 
 }  // namespace kiln::stand_in
