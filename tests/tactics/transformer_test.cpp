@@ -71,6 +71,65 @@ TEST_P(Tactics, AttentionWithMasks) {
   check(attention_case({1, masked_scores(std::numeric_limits<float>::lowest())}, q, v, {mask}));
 }
 
+TEST_P(Tactics, AttentionBetweenDiagonals) {
+  check(attention_case({.scale = 0.5, .last_diagonal = 0}, {1, 400, 2, 64}, {1, 400, 1, 64}));
+  check(attention_case({.first_diagonal = 31, .last_diagonal = 170}, {2, 270, 1, 24}, {2, 440, 1, 40}));
+  // The first 140 queries and the last 20 see no key.
+  check(attention_case({.blank = Blank::empty, .first_diagonal = -190, .last_diagonal = -140},
+                       {1, 300, 1, 16}, {1, 90, 1, 16}));
+  check(attention_case({.scores = biased_scores(), .last_diagonal = 3}, {1, 150, 2, 16}, {1, 153, 2, 16},
+                       {random_tensor({1, 2, 1, 153}, 1, 4)}));
+}
+
+// There are enough items for several sections, of which the last has fewer heads.
+TEST_P(Tactics, CausalAttentionOfManyHeads) {
+  check(attention_case({.last_diagonal = 0}, {67, 70, 17, 8}, {67, 9, 1, 8}));
+}
+
+TEST_P(Tactics, CausalAttentionAfterAPast) {
+  Case test;
+  const Dim queries = test.graph.add_symbol({"queries", 1, 100, 200}),
+            keys = test.graph.add_symbol({"keys", 1, 150, 300});
+  test.runs = {{1, 1}, {1, 300}, {200, 200}, {131, 208}, {40, 9}};
+  check(attention_case({.last_diagonal = keys - queries}, {2, queries, 2, 32}, {2, keys, 1, 32}, {}, test));
+}
+
+TEST_P(Tactics, AttentionWithMargins) {
+  const Shape q = {3, 140, 2, 16}, v = {3, 300, 2, 16};
+  const Tensor bias = random_tensor({3, 1, 1, 300}, 1, 4);
+  const Tensor lengths =
+      Tensor::of_ints({3, 1, 1, 3}, {0, 201, 0, 150, -4, 40, 0, 900, 0}).converted(DType::i32);
+  check(attention_case({.scores = biased_scores(), .blank = Blank::empty, .has_margins = true}, q, v,
+                       {bias, lengths}));
+  check(attention_case({.blank = Blank::flagged, .last_diagonal = 160, .has_margins = true}, q, v,
+                       {lengths, random_tensor({3, 1, 140, 1}, 3, 1, DType::boolean)}));
+  Ints of_queries;
+  for (int64_t query = 0; query < 140; ++query)
+    of_queries.insert(of_queries.end(), {query, 2 * (139 - query), query % 50 == 0 ? 300 : 0});
+  check(attention_case(
+      {.scores = masked_scores(std::numeric_limits<float>::lowest()), .has_margins = true}, q, v,
+      {growing_mask(140, 300), Tensor::of_ints({1, 1, 140, 3}, of_queries).converted(DType::i32)}));
+}
+
+TEST_P(Tactics, AttentionOfLargeHeads) {
+  check(attention_case({.scale = 0.25}, {1, 130, 2, 256}, {1, 177, 1, 256}));
+  check(attention_case({.scale = 0.25, .last_diagonal = 0}, {1, 200, 1, 160}, {1, 200, 1, 160}));
+  check(attention_case({.scale = 0.125}, {2, 70, 1, 512}, {2, 100, 1, 512}));
+  check(attention_case({.scale = 0.125}, {1, 9, 1, 301}, {1, 40, 1, 275}));
+}
+
+TEST_P(Tactics, KeyMargins) {
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  for (const float hidden : {-kInfinity, -1e4f}) {
+    Case test(fmt::format("key margins of a mask of {}", hidden));
+    check(
+        test.node(ops::KeyMargins{masked_scores(hidden), 9000, true}, {test.input(growing_mask(200, 333))}));
+  }
+  Case holes("key margins of a mask with holes");
+  check(holes.node(ops::KeyMargins{masked_scores(-kInfinity), kInfinity, true},
+                   {holes.input({3, 2, 5, 7}, DType::boolean)}));
+}
+
 TEST_P(Tactics, AttentionWithBiases) {
   check(attention_case({0.25, biased_scores()}, {2, 9, 3, 16}, {2, 530, 3, 16},
                        {random_tensor({2, 1, 1, 530}, 1, 4)}));

@@ -11,6 +11,7 @@
 #include <numeric>
 
 #include "ir/control.h"
+#include "ops/contraction/attention.h"
 #include "ops/contraction/conv.h"
 #include "ops/dim_values.h"
 #include "ops/movement/pad.h"
@@ -129,6 +130,10 @@ class Rebinder {
   void operator()(ops::Pad& op) const { both(op.before, op.after); }
   void operator()(ops::Resize& op) const { (*this)(op.sizes); }
   void operator()(ops::DimValues& op) const { (*this)(op.values); }
+  void operator()(ops::Attention& op) const {
+    if (op.first_diagonal) (*this)(*op.first_diagonal);
+    if (op.last_diagonal) (*this)(*op.last_diagonal);
+  }
 
   // A size in any other op keeps the wider range, under which it has the same value.
   template <class... Ops>
@@ -183,7 +188,8 @@ Graph with_symbols(Graph graph, const std::vector<Symbol>& symbols) {
   const Rebinder rebind(symbols);
   for (Value& value : graph.values) rebind(value.type.shape);
   for (Node& node : graph.nodes)
-    rebind.any_of<ops::View, ops::Conv, ops::Pool, ops::Pad, ops::Resize, ops::DimValues>(node.op);
+    rebind.any_of<ops::View, ops::Conv, ops::Pool, ops::Pad, ops::Resize, ops::DimValues, ops::Attention>(
+        node.op);
   graph.symbols = symbols;
   return graph;
 }

@@ -45,6 +45,7 @@ class PreparedKernel {
   X(max_pool, "max_pool") X(average_pool, "average_pool") X(reduce, "reduce") X(softmax, "softmax") \
   X(resize, "resize") X(pad, "pad") X(gather, "gather") X(integers, "integers")                     \
   X(normalize, "normalize") X(attention, "attention") X(nms, "suppress")                            \
+  X(key_margins, "key_margins")                                                                     \
   X(winograd_conv, "winograd_conv") X(sort, "sort") X(scan, "cumulate") X(scatter, "scatter")       \
   X(check, "check") X(wide_conv, "wide_conv") X(wide_matmul, "wide_matmul")                        \
   X(fused_reduce, "fused_reduce") X(dequantize, "dequantize")                                       \
@@ -64,6 +65,6 @@ std::unique_ptr<PreparedKernel> prepare(std::string_view kernel, KernelCall& cal
 // Engine files store these as attribute values, so new enumerators must be appended.
 enum class Reduction { sum, mean, product, max, min, arg_max, arg_min };
 enum class Padding { constant, reflect, edge, wrap };
-enum class Blank { none, undefined, flagged };
+enum class Blank { none, undefined, flagged, empty };
 
 }  // namespace kiln::cpu

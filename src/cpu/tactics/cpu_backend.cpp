@@ -9,7 +9,7 @@
 namespace kiln::cpu {
 
 // This must be raised when a kernel's speed changes, so that cached timings are measured again.
-constexpr int kKernelRevision = 6;
+constexpr int kKernelRevision = 7;
 
 Backend make_backend(int threads) {
   Backend backend{.device = open_device(threads), .precisions = {Precision::fp32}};

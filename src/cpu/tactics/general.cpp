@@ -26,7 +26,7 @@ namespace {
 
 static_assert(static_cast<int>(ops::Reduce::Kind::arg_min) == static_cast<int>(Reduction::arg_min));
 static_assert(static_cast<int>(ops::Pad::Mode::wrap) == static_cast<int>(Padding::wrap));
-static_assert(static_cast<int>(ops::Attention::Blank::flagged) == static_cast<int>(Blank::flagged));
+static_assert(static_cast<int>(ops::Attention::Blank::empty) == static_cast<int>(Blank::empty));
 
 // A lowering names an op's kernel, and holds its attributes and estimated cost.
 struct Lowering {
@@ -116,9 +116,17 @@ Lowering lower(const ops::Softmax& op, const Problem& problem) {
 
 Lowering lower(const ops::Attention& op, const Problem& problem) {
   const auto keys = static_cast<double>(problem.input_layout(1).shape[1].typical());
-  return {"attention",
-          {{"scale", {}, {op.scale}}, number("blank", op.blank)},
-          cycles_with(problem, 0.2 * keys),
+  std::vector<Attribute> attributes = {{"scale", {}, {op.scale}}, number("blank", op.blank)};
+  if (op.first_diagonal) attributes.push_back({"first_diagonal", {*op.first_diagonal}});
+  if (op.last_diagonal) attributes.push_back({"last_diagonal", {*op.last_diagonal}});
+  if (op.has_margins) attributes.push_back(number("margins", 1));
+  return {"attention", attributes, cycles_with(problem, 0.2 * keys), Unit::cpu_vector, op.scores};
+}
+
+Lowering lower(const ops::KeyMargins& op, const Problem& problem) {
+  return {"key_margins",
+          {{"gap", {}, {op.gap}}, number("only_adds", op.only_adds)},
+          moving_cycles(problem),
           Unit::cpu_vector,
           op.scores};
 }
@@ -188,8 +196,8 @@ std::optional<Lowering> lower_one_of(const Problem& problem) {
 std::vector<Candidate> general_candidates(const Problem& problem, int threads) {
   std::optional<Lowering> found =
       lower_one_of<ops::Pointwise, ops::Conv, ops::MatMul, ops::Pool, ops::Reduce, ops::Softmax, ops::Resize,
-                   ops::Pad, ops::Gather, ops::NMS, ops::DimValues, ops::Attention, ops::Sort, ops::Scan,
-                   ops::Scatter, ops::Check, ops::WideContraction>(problem);
+                   ops::Pad, ops::Gather, ops::NMS, ops::DimValues, ops::Attention, ops::KeyMargins,
+                   ops::Sort, ops::Scan, ops::Scatter, ops::Check, ops::WideContraction>(problem);
   if (!found) return {};
   Candidate candidate = describe_candidate(problem, found->unit, "", "any", found->cycles, threads);
   candidate.emit = [lowering = std::move(*found)](Emitter& emitter) {

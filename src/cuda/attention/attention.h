@@ -15,18 +15,38 @@ struct AttentionSizes {
 
   const Dim& queries() const { return scores[2]; }
   const Dim& keys() const { return scores[3]; }
-  Dim blocks(int64_t block_queries) const {
-    return scores[0] * scores[1] * ceil_div(queries(), block_queries);
+  // Returns the number of work items, if each takes that many queries and that many columns of V.
+  Dim items(int64_t block_queries, int64_t columns) const {
+    return scores[0] * scores[1] * ceil_div(queries(), block_queries) * ceil_div(value_size, columns);
   }
   bool has_program() const { return op.scores != Program::identity(DType::f32); }
+  bool has_spans() const { return op.has_band() || op.has_margins; }
+  // Returns the number of keys within the diagonals that a block of queries visits on average, at the typical
+  // sizes.
+  double visited_keys(int64_t block_queries) const;
 
   const ops::Attention& op;
   Shape scores;
   int64_t size, value_size;  // These are the head sizes of Q and K, and of V.
 };
 
-// Declares what attention_block.cuh needs.
-void write_block(KernelWriter& kernel, const AttentionSizes& sizes, int block_queries);
+// Defines `adjust`, which multiplies scores by `scale` and applies the program. Its operands broadcast to
+// `shape`.
+void write_score_program(KernelWriter& kernel, const Program& program, float scale,
+                         std::span<const ValueId> operands, const Shape& shape);
+
+// Declares Q, K, V, the result and their sizes, and what key_spans.cuh needs.
+void write_operands(KernelWriter& kernel, const AttentionSizes& sizes);
+
+// A WorkItem is the share of an Attention that a block takes at a time.
+struct WorkItem {
+  int queries;
+  int64_t columns;  // It takes this many of V's.
+  int resident;     // The GPU runs this many at once.
+};
+
+// Calls write_operands, and declares what attention_block.cuh needs.
+void write_block(KernelWriter& kernel, const AttentionSizes& sizes, const WorkItem& item);
 
 // Returns true if the problem is an FP16 or BF16 Attention that the GPU's tensor cores support, and Q, K and
 // V have that type and rows aligned to 16 bytes.

@@ -32,8 +32,8 @@ void emit_mma(Emitter& emitter, const Gpu& gpu, const MmaConfig& config) {
                     {"kStages", config.stages},
                     {"kResultColumns", round_up(sizes.value_size, 16)}});
   write_rows(kernel, sizes, config.queries(), config.keys);
-  kernel.launch({sizes.blocks(config.queries()), 32 * config.warps, config.blocks_per_sm(gpu, sizes),
-                 config.shared_bytes(sizes)});
+  kernel.launch({sizes.items(config.queries(), sizes.value_size), 32 * config.warps,
+                 config.blocks_per_sm(gpu, sizes), config.shared_bytes(sizes)});
 }
 
 // The model counts cycles. `per_key` is a warp's two GEMMs, softmax and shared-memory reads for one key, and
@@ -48,8 +48,8 @@ double estimate_mma(const Gpu& gpu, const Problem& problem, const MmaConfig& con
   const double per_key =
       config.stack * (64 * head_sizes / gpu.fp16_per_cycle + (sizes.has_program() ? 6 : 2)) + head_sizes / 64;
   const double per_warp = keys * per_key + (keys / config.keys + 1) * (40 + 50 * config.stack);
-  const auto blocks =
-      static_cast<double>(ceil_div(sizes.blocks(config.queries()).typical(), gpu.multiprocessors));
+  const auto blocks = static_cast<double>(
+      ceil_div(sizes.items(config.queries(), sizes.value_size).typical(), gpu.multiprocessors));
   const double waves = std::ceil(blocks / config.blocks_per_sm(gpu, sizes));
   const double loading = blocks * (keys + config.queries()) * head_sizes * 2 / 50;
   const double computing =

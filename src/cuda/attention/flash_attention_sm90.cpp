@@ -102,7 +102,7 @@ void emit(Emitter& emitter, const Gpu& gpu, const WgmmaAttentionConfig& config) 
   }
   kernel.constants(
       {{"kStack", 1}, {"kStages", config.stages}, {"kResultColumns", round_up(sizes.value_size, kPanel)}});
-  const Dim items = sizes.blocks(config.queries());
+  const Dim items = sizes.items(config.queries(), sizes.value_size);
   kernel.sizes({{"items", items}});
   write_rows(kernel, sizes, config.queries(), config.keys);
   write_instructions(kernel, {config.keys, last_tile_keys(sizes, config.keys)});
@@ -117,7 +117,7 @@ void emit(Emitter& emitter, const Gpu& gpu, const WgmmaAttentionConfig& config) 
 double estimate(const Gpu& gpu, const Problem& problem, const WgmmaAttentionConfig& config) {
   const AttentionSizes sizes(problem);
   const int64_t tiles = ceil_div(sizes.keys().typical(), config.keys),
-                items = sizes.blocks(config.queries()).typical();
+                items = sizes.items(config.queries(), sizes.value_size).typical();
   const auto keys = static_cast<double>((tiles - 1) * config.keys + last_tile_keys(sizes, config.keys));
   const auto head_sizes = static_cast<double>(round_up(sizes.size, 16) + round_up(sizes.value_size, kPanel));
   const double weighing = keys * (sizes.has_program() ? 8 : 4) + 80.0 * static_cast<double>(tiles) + 200;

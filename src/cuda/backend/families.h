@@ -21,6 +21,7 @@ Tactic reduce_tactic(const Gpu& gpu);
 Tactic softmax_tactic(const Gpu& gpu);
 Tactic normalize_tactic(const Gpu& gpu);
 Tactic attention_tactic(const Gpu& gpu);
+Tactic key_margins_tactic(const Gpu& gpu);
 Tactic gemm_simt_tactic(const Gpu& gpu);
 Tactic dequantize_tactic(const Gpu& gpu);
 

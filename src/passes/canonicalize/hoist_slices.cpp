@@ -39,7 +39,7 @@ class Hoisting {
     std::vector<ValueId> operands;
     for (size_t i = 0; i < producer_.inputs.size(); ++i)
       operands.push_back(sliced(producer_.inputs[i], followers(i)));
-    return rewriter_.add(producer_.op, operands, producer_.layers);
+    return rewriter_.add(op_of_slice(), operands, producer_.layers);
   }
 
  private:
@@ -52,8 +52,19 @@ class Hoisting {
       }
       return true;
     }
-    if (producer_.op.as<ops::Attention>()) return !cuts(2);
+    if (const auto* attention = producer_.op.as<ops::Attention>())
+      return !cuts(2) && (!attention->has_band() || slice_.steps[1] == 1);
     return producer_.op.as<ops::Pointwise>() || producer_.op.as<ops::MatMul>();
+  }
+
+  // An Attention's diagonals count from its first query.
+  Op op_of_slice() const {
+    if (!producer_.op.as<ops::Attention>()) return producer_.op;
+    ops::Attention attention = *producer_.op.as<ops::Attention>();
+    for (std::optional<Dim>* diagonal : {&attention.first_diagonal, &attention.last_diagonal}) {
+      if (*diagonal) *diagonal = **diagonal + slice_.starts[1];
+    }
+    return attention;
   }
 
   Followers followers(size_t operand) const {

@@ -30,6 +30,8 @@ const ops::MatMul* plain_contraction(const Node* node) {
   return matmul && matmul->epilogue == Program::identity(DType::f32) ? matmul : nullptr;
 }
 
+bool is_fused_size(const Dim& size) { return ops::is_head_size(size) && size.constant() <= 128; }
+
 Shape leading(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
 
 Shape with_leading(Shape sizes, const Shape& shape) {
@@ -113,8 +115,8 @@ class AttentionPattern {
     layers_ = joined_layers(softmax->layers, layers_);
     const Node& matmul = *path_.back();
     const Shape scores = rewriter_.shape(matmul.outputs[0]), shape = rewriter_.shape(result_.outputs[0]);
-    const bool has_sizes = ops::is_head_size(rewriter_.shape(matmul.inputs[0]).back()) &&
-                           ops::is_head_size(shape.back()) && scores.back().lower() > 0;
+    const bool has_sizes = is_fused_size(rewriter_.shape(matmul.inputs[0]).back()) &&
+                           is_fused_size(shape.back()) && scores.back().lower() > 0;
     if (!has_sizes || element_count(leading(scores)) != element_count(leading(shape))) return std::nullopt;
     ViewChain attended(rewriter_, add_attention(matmul));
     attended.append(kSwapHeadsAndLength);

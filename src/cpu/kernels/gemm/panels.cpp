@@ -56,13 +56,14 @@ GemmOperand GemmOperand::of_heads(const Array& heads, bool transposed) {
           transposed ? 3 : 1};
 }
 
-void GemmOperand::pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const {
+void GemmOperand::pack_rows(int64_t group, int64_t first_column, int64_t width, int64_t first_row,
+                            int64_t rows, float* panel) const {
   const int64_t columns = std::min(width, columns_ - first_column);
-  if (columns < width) std::fill_n(panel, taps_.count() * k_size_ * width, 0.0f);
-  const int64_t start = groups_.offset(0, group) + first_column * column_stride_;
+  if (columns < width) std::fill_n(panel, taps_.count() * rows * width, 0.0f);
+  const int64_t start = groups_.offset(0, group) + first_column * column_stride_ + first_row * k_stride_;
   for (int64_t tap = 0; tap < taps_.count(); ++tap) {
     copy_block(array_.block(start + taps_.offset(0, tap), k_stride_, column_stride_),
-               block_of(panel + tap * k_size_ * width, width), k_size_, columns);
+               block_of(panel + tap * rows * width, width), rows, columns);
   }
 }
 

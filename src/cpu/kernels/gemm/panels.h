@@ -22,7 +22,12 @@ class GemmOperand {
   int64_t columns() const { return columns_; }
   int64_t k() const { return k_size_; }
 
-  void pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const;
+  void pack_panel(int64_t group, int64_t first_column, int64_t width, float* panel) const {
+    pack_rows(group, first_column, width, 0, k_size_, panel);
+  }
+  // Packs only `rows` rows of each tap, from `first_row` on.
+  void pack_rows(int64_t group, int64_t first_column, int64_t width, int64_t first_row, int64_t rows,
+                 float* panel) const;
   // Returns f32 [groups, panels, taps * k, width].
   Tensor packed(int64_t width) const;
   // Returns bf16 [groups, panels, taps * pairs, width, 2], where each tap's K is padded to whole pairs.
