@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "cuda/backend/families.h"
 #include "cuda/codegen/program_code.h"
@@ -125,7 +126,7 @@ bool has_aligned_rows(const Layout& layout, DType element) {
 }
 
 int64_t sure_keys(const AttentionSizes& sizes, int tile_keys) {
-  return sizes.keys().is_constant() ? (sizes.keys().constant() - 1) % tile_keys + 1 : 0;
+  return sizes.has_fixed_tiles() ? (sizes.keys().constant() - 1) % tile_keys + 1 : 0;
 }
 
 }  // namespace
@@ -210,10 +211,6 @@ void write_block(KernelWriter& kernel, const AttentionSizes& sizes, const WorkIt
 bool suits_tensor_cores(const Gpu& gpu, const Problem& problem) {
   const auto* op = problem.only<ops::Attention>();
   if (!op || (op->precision != Precision::fp16 && op->precision != Precision::bf16)) return false;
-  if (op->has_band() || op->has_margins ||
-      std::max(problem.input_layout(0).shape[3].constant(), problem.input_layout(2).shape[3].constant()) >
-          128)
-    return false;
   const bool is_half = op->precision == Precision::fp16;
   for (int operand = 0; operand < kQkvOperands; ++operand) {
     if (!has_aligned_rows(problem.input_layout(operand), is_half ? DType::f16 : DType::bf16)) return false;
@@ -221,26 +218,41 @@ bool suits_tensor_cores(const Gpu& gpu, const Problem& problem) {
   return gpu.capability >= (is_half ? 75 : 80);
 }
 
-void write_rows(KernelWriter& kernel, const AttentionSizes& sizes, int block_queries, int tile_keys) {
+int64_t slice_columns(const AttentionSizes& sizes) {
+  int64_t columns = std::min<int64_t>(sizes.value_size, 256);
+  while (sizes.value_size % columns != 0) columns -= 8;
+  return columns;
+}
+
+void write_rows(KernelWriter& kernel, const AttentionSizes& sizes, const WorkItem& item,
+                const RowTile& tile) {
   const DType element = kernel.problem().input_layout(0).dtype;
   kernel.alias("Element", type_name(element));
-  kernel.constants({{"kKeys", tile_keys},
-                    {"kLastKeys", last_tile_keys(sizes, tile_keys)},
-                    {"kSureKeys", sure_keys(sizes, tile_keys)},
-                    {"kPitch", row_pitch(sizes)},
-                    {"kHasProgram", sizes.has_program()},
-                    {"kWritesRows", has_aligned_rows(kernel.problem().output_layout(), element)}});
-  write_block(kernel, sizes, {block_queries, sizes.value_size, 1});
+  kernel.constants(
+      {{"kStack", tile.stack},
+       {"kKeys", tile.keys},
+       {"kFixedTiles", sizes.has_fixed_tiles()},
+       {"kLastKeys", last_tile_keys(sizes, tile.keys)},
+       {"kSureKeys", sure_keys(sizes, tile.keys)},
+       {"kPitch", tile.pitch},
+       {"kHasProgram", sizes.has_program()},
+       {"kWritesRows", tile.pitch > 0 && has_aligned_rows(kernel.problem().output_layout(), element)}});
+  write_block(kernel, sizes, item);
 }
 
 // The pitch is an odd number of 16-byte pieces, so that the eight rows of an ldmatrix lie in different banks
 // without a swizzle.
-int row_pitch(const AttentionSizes& sizes) {
-  return static_cast<int>(2 * round_up(std::max(sizes.size, sizes.value_size), 16) + 16);
-}
+int row_pitch(int64_t elements) { return static_cast<int>(2 * round_up(elements, 16) + 16); }
 
 int64_t last_tile_keys(const AttentionSizes& sizes, int tile_keys) {
-  return sizes.keys().is_constant() ? round_up(sure_keys(sizes, tile_keys), 16) : tile_keys;
+  return sizes.has_fixed_tiles() ? round_up(sure_keys(sizes, tile_keys), 16) : tile_keys;
+}
+
+double computed_keys(const AttentionSizes& sizes, int block_queries, int tile_keys) {
+  if (!sizes.op.has_band())
+    return static_cast<double>(round_up(sizes.keys().typical(), sizes.has_fixed_tiles() ? 16 : tile_keys));
+  // The last tile is half empty on average, unless the blocks end where tiles do.
+  return sizes.visited_keys(block_queries) + (tile_keys - std::gcd(block_queries, tile_keys)) / 2.0;
 }
 
 Tactic attention_tactic(const Gpu& gpu) {

@@ -20,7 +20,9 @@ struct AttentionSizes {
     return scores[0] * scores[1] * ceil_div(queries(), block_queries) * ceil_div(value_size, columns);
   }
   bool has_program() const { return op.scores != Program::identity(DType::f32); }
-  bool has_spans() const { return op.has_band() || op.has_margins; }
+  // Returns true if some scores go through the program in most tiles.
+  bool is_mostly_adjusted() const { return has_program() && !op.has_margins; }
+  bool has_fixed_tiles() const { return keys().is_constant() && !op.has_band() && !op.has_margins; }
   // Returns the number of keys within the diagonals that a block of queries visits on average, at the typical
   // sizes.
   double visited_keys(int64_t block_queries) const;
@@ -52,9 +54,21 @@ void write_block(KernelWriter& kernel, const AttentionSizes& sizes, const WorkIt
 // V have that type and rows aligned to 16 bytes.
 bool suits_tensor_cores(const Gpu& gpu, const Problem& problem);
 
-// Calls write_block, and declares what online_softmax.cuh needs except kStack and kResultColumns.
-void write_rows(KernelWriter& kernel, const AttentionSizes& sizes, int block_queries, int tile_keys);
-int row_pitch(const AttentionSizes& sizes);                          // Returns kPitch.
+// Returns the columns of V that a tensor-core kernel's work item takes. They divide the head, and are a
+// multiple of 8.
+int64_t slice_columns(const AttentionSizes& sizes);
+
+// A RowTile is how online_softmax.cuh takes a work item.
+struct RowTile {
+  int stack, keys;
+  int pitch;  // The results pass through shared memory in rows of this many bytes, or not at all if it is 0.
+};
+
+// Calls write_block, and declares what online_softmax.cuh needs.
+void write_rows(KernelWriter& kernel, const AttentionSizes& sizes, const WorkItem& item, const RowTile& tile);
+int row_pitch(int64_t elements);  // Returns the bytes that such a row takes in shared memory.
 int64_t last_tile_keys(const AttentionSizes& sizes, int tile_keys);  // Returns kLastKeys.
+// Returns the keys that a block of queries computes on average, in tiles of that many.
+double computed_keys(const AttentionSizes& sizes, int block_queries, int tile_keys);
 
 }  // namespace kiln::cuda

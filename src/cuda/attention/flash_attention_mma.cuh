@@ -1,9 +1,10 @@
 // This kernel is flash attention on mma.sync, for 16-bit operands with aligned rows. attention_block.cuh
 // describes the algorithm. A block takes one work item, and each warp takes kStack * 16 of its queries, whose
-// Q fragments, scores and results stay in registers.
+// scores and results stay in registers. With kHoldsQueries, so do their Q fragments.
 //
 // Shared memory holds the block's queries and a ring of kStages tiles of keys and values, which cp.async
-// fills where the GPU has it. Rows are padded to kPitch against bank conflicts, and not swizzled.
+// fills where the GPU has it. Rows are padded to kPitch or kValuePitch against bank conflicts, and not
+// swizzled.
 #pragma once
 
 #include "cuda/attention/online_softmax.cuh"
@@ -25,7 +26,7 @@ inline void start_copy(u32 to, const void* from, bool exists) {
 }
 
 // Starts copying `rows` rows of kLength elements. The rest of the tile becomes zeros.
-template <int kHeight, int kLength>
+template <int kHeight, int kLength, int kRowBytes = kPitch>
 inline void start_rows(u32 tile, const Element* first, Index row_step, Index rows) {
   constexpr int kPieces = (kLength + 15) / 16 * 2;
 #pragma unroll
@@ -35,57 +36,69 @@ inline void start_rows(u32 tile, const Element* first, Index row_step, Index row
     const int piece = (kThreads % kPieces ? i : threadIdx.x) % kPieces;
     const bool exists = row < rows && 8 * piece < kLength;
     if (done + kThreads <= kHeight * kPieces || row < kHeight)
-      start_copy(tile + row * kPitch + 16 * piece, first + (exists ? row * row_step + 8 * piece : 0), exists);
+      start_copy(tile + row * kRowBytes + 16 * piece, first + (exists ? row * row_step + 8 * piece : 0),
+                 exists);
   }
 }
 
-inline u32 stage_of(u32 shared, int tile) {
-  return shared + (kBlockQueries + tile % kStages * 2 * kKeys) * kPitch;
-}
+// Tiles is the sequence of tiles that a block visits.
+struct Tiles {
+  const Args& a;
+  const Head& head;
+  u32 shared;
+  KeyRange keys;
+  int last = int((keys.end - keys.first - 1) / kKeys);
 
-template <int kCount>
-inline void start_keys_and_values(const Args& a, const Head& head, u32 stage, Index key) {
-  start_rows<kCount, kSize>(stage, a.k.data + head.k_at(a, key), a.k_stride(1), a.keys - key);
-  start_rows<kCount, kValueSize>(stage + kKeys * kPitch, a.v.data + head.v_at(a, key), a.v_stride(1),
-                                 a.keys - key);
-}
+  Index first_key(int tile) const { return keys.first + Index(tile) * kKeys; }
+  u32 stage(int tile) const {
+    return shared + kBlockQueries * kPitch + tile % kStages * kKeys * (kPitch + kValuePitch);
+  }
 
-// Every tile commits one cp.async group, even a tile beyond the last, so that counting groups counts tiles.
-inline void start_tile(const Args& a, const Head& head, u32 shared, int tile, int last) {
-  if (tile < last) start_keys_and_values<kKeys>(a, head, stage_of(shared, tile), Index(tile) * kKeys);
-  if (tile == last) start_keys_and_values<kLastKeys>(a, head, stage_of(shared, tile), Index(tile) * kKeys);
-  close_copy_group();
-}
+  // Every tile commits one cp.async group, even a tile beyond the last, so that counting groups counts tiles.
+  void start(int tile) const {
+    if (tile < last + !kFixedTiles) start_first<kKeys>(tile);
+    if (kFixedTiles && tile == last) start_first<kLastKeys>(tile);
+    close_copy_group();
+  }
+
+  template <int kCount>
+  void start_first(int tile) const {
+    const Index key = first_key(tile);
+    start_rows<kCount, kSize>(stage(tile), a.k.data + head.k_at(a, key), a.k_stride(1), keys.end - key);
+    start_rows<kCount, kColumns, kValuePitch>(stage(tile) + kKeys * kPitch, a.v.data + head.v_at(a, key),
+                                              a.v_stride(1), keys.end - key);
+  }
+};
 
 struct Warp : Rows {
   using Rows::Rows;
-  u32 queries[kStack][kHeadSteps][4];
+  u32 queries[kHeadSteps][kStack][4];
 
-  void start(u32 shared) {
+  void load_queries(u32 shared, int step) {
 #pragma unroll
-    for (int m = 0; m < kStack; ++m) {
-#pragma unroll
-      for (int step = 0; step < kHeadSteps; ++step)
-        load_matrices(matrices_at(shared, first_row + 16 * m, step), queries[m][step]);
-    }
+    for (int m = 0; m < kStack; ++m)
+      load_matrices(matrices_at(shared, first_row + 16 * m, step), queries[step][m]);
   }
 
-  template <int kCount, bool kIsLast>
-  void attend(u32 stage, Index first_key) {
+  template <int kCount, Cut kCut>
+  void attend(const Tiles& tiles, int tile) {
+    if (!has_queries() || (!kFixedTiles && tiles.first_key(tile) >= end_of_all)) return;
+    const u32 stage = tiles.stage(tile);
     float scores[kStack][kCount / 8][4] = {};
 #pragma unroll
     for (int i = 0; i < kCount / 16 * kHeadSteps; ++i) {
       const int j = i % (kCount / 16), step = i / (kCount / 16);
+      if (!kHoldsQueries && j == 0) load_queries(tiles.shared, step);
       u32 keys[4];
       load_matrices(matrices_at(stage, 16 * j, step), keys);
 #pragma unroll
       for (int m = 0; m < kStack; ++m) {
-        mma(Element(), scores[m][2 * j], queries[m][step], keys[0], keys[2]);
-        mma(Element(), scores[m][2 * j + 1], queries[m][step], keys[1], keys[3]);
+        mma(Element(), scores[m][2 * j], queries[step][m], keys[0], keys[2]);
+        mma(Element(), scores[m][2 * j + 1], queries[step][m], keys[1], keys[3]);
       }
     }
-#pragma unroll
-    for (int i = 0; i < 2 * kStack; ++i) weigh<kIsLast>(scores[i / 2], i / 2, i % 2, first_key);
+    weigh<kCut>(scores, tiles.first_key(tile));
+    rescale();
 #pragma unroll
     for (int j = 0; j < kCount / 16; ++j) {
       u32 weights[kStack][4];
@@ -94,7 +107,7 @@ struct Warp : Rows {
 #pragma unroll
       for (int step = 0; step < kValueSteps; ++step) {
         u32 values[4];
-        load_transposed_matrices(matrices_at(stage + kKeys * kPitch, 16 * j, step), values);
+        load_transposed_matrices(matrices_at(stage + kKeys * kPitch, 16 * j, step, kValuePitch), values);
 #pragma unroll
         for (int m = 0; m < kStack; ++m) {
           mma(Element(), results[m][2 * step], weights[m], values[0], values[1]);
@@ -110,25 +123,27 @@ KILN_KERNEL(flash_attention_mma) {
   const u32 shared = shared_address(memory);
   release_next_kernel();
   const Head head(a, blockIdx.x);
-  const int last = int((a.keys - 1) / kKeys);
   Warp warp(a, head);
   await_previous_kernel();
 
   start_rows<kBlockQueries, kSize>(shared, a.q.data + head.q_at(a, head.first_query), a.q_stride(1),
                                    a.queries - head.first_query);
+  const Tiles tiles{a, head, shared, head.key_range(a)};
 #pragma unroll
-  for (int tile = 0; tile < kStages; ++tile) start_tile(a, head, shared, tile, last);
+  for (int tile = 0; tile < kStages; ++tile) tiles.start(tile);
+  warp.find_common_keys();
   await_copy_groups<kStages - 1>();
   __syncthreads();
-  warp.start(shared);
-  for (int tile = 0; tile < last; ++tile) {
-    if (warp.has_queries()) warp.attend<kKeys, false>(stage_of(shared, tile), Index(tile) * kKeys);
+#pragma unroll
+  for (int step = 0; kHoldsQueries && step < kHeadSteps; ++step) warp.load_queries(shared, step);
+  for (int tile = 0; tile < tiles.last + !kFixedTiles; ++tile) {
+    warp.attend<kKeys, kInnerCut>(tiles, tile);
+    if (!kFixedTiles && tile == tiles.last) break;
     // One barrier shows both that the next tile has arrived and that this tile's stage is free.
     await_copy_groups<kStages - lesser(kStages, 2)>();
     __syncthreads();
-    start_tile(a, head, shared, tile + kStages, last);
+    tiles.start(tile + kStages);
   }
-  if (!warp.has_queries()) return;
-  warp.attend<kLastKeys, true>(stage_of(shared, last), Index(last) * kKeys);
-  warp.write(memory);
+  if (kFixedTiles) warp.attend<kLastKeys, Cut::last_keys>(tiles, tiles.last);
+  if (warp.has_queries()) warp.write(memory);
 }

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "cuda/attention/attention.h"
@@ -13,21 +14,50 @@ constexpr int kPanel = 64, kPanelBytes = 128, kMostKeyStages = 8;
 // A WgmmaAttentionConfig is one instantiation of flash_attention_sm90.cuh. `groups` counts the consumer
 // warpgroups.
 struct WgmmaAttentionConfig {
-  int groups, keys, blocks_per_sm, stages = 0;
+  int groups, keys, blocks_per_sm;
+  bool overlaps;
+  // With this, the producer is a whole warpgroup, which can give its registers to the consumers.
+  bool moves_registers = false;
+  int query_slots = 2, stages = 0;
+  bool stages_results = true;
 
   int queries() const { return 64 * groups; }
-  int threads() const { return 128 * groups + 32; }
-  int64_t stage_bytes(const AttentionSizes& sizes) const {
-    return (ceil_div(sizes.size, kPanel) + ceil_div(sizes.value_size, kPanel)) * keys * kPanelBytes;
-  }
-  int64_t shared_bytes(const AttentionSizes& sizes) const {
-    return queries() * (2 * ceil_div(sizes.size, kPanel) * kPanelBytes + row_pitch(sizes)) +
-           stages * stage_bytes(sizes) + 16 * (2 + kMostKeyStages);
+  int threads() const { return 128 * groups + (moves_registers ? 128 : 32); }
+  int64_t producer_registers() const { return groups == 2 ? 40 : 32; }
+  int64_t consumer_registers() const {
+    const int64_t each = registers_per_thread(threads(), blocks_per_sm);
+    return moves_registers ? (each * (groups + 1) - producer_registers()) / groups / 8 * 8 : each;
   }
   bool has_registers(const AttentionSizes& sizes) const {
-    const int64_t needed =
-        keys / 2 + round_up(sizes.value_size, kPanel) / 2 + (sizes.has_program() ? 56 : 32);
-    return needed <= registers_per_thread(threads(), blocks_per_sm);
+    const int64_t held = keys / 2 + (overlaps ? keys / 4 : 0) + round_up(slice_columns(sizes), 16) / 2;
+    return held + (sizes.has_program() ? 56 : 32) <= consumer_registers();
+  }
+
+  int pitch(const AttentionSizes& sizes) const {
+    return stages_results ? row_pitch(slice_columns(sizes)) : 0;
+  }
+  // A slot's size includes its two barriers, and for queries their range of keys.
+  int64_t stage_bytes(const AttentionSizes& sizes) const {
+    return (ceil_div(sizes.size, kPanel) + ceil_div(slice_columns(sizes), kPanel)) * keys * kPanelBytes + 32;
+  }
+  int64_t shared_bytes(const AttentionSizes& sizes) const {
+    return query_slots * (queries() * ceil_div(sizes.size, kPanel) * kPanelBytes + 24) +
+           queries() * pitch(sizes) + stages * stage_bytes(sizes);
+  }
+  // Takes as many stages as fit. To get two, it gives up the second slot of queries, and then the staging of
+  // the results. Returns false if that is not enough.
+  bool fit_stages(const Gpu& gpu, const AttentionSizes& sizes) {
+    const int64_t useful = std::min<int64_t>(kMostKeyStages, 2 * ceil_div(sizes.keys().upper(), keys));
+    for (int savings = 0; savings <= 2; ++savings) {
+      query_slots = savings == 0 ? 2 : 1;
+      stages_results = savings < 2;
+      const int64_t fitting =
+          (gpu.shared_bytes_per_block(blocks_per_sm) - shared_bytes(sizes)) / stage_bytes(sizes);
+      if (fitting < 2) continue;
+      stages = static_cast<int>(std::min(useful, fitting));
+      return true;
+    }
+    return false;
   }
 };
 
@@ -50,7 +80,7 @@ std::string wgmma_statement(std::string_view type, int64_t columns, std::string_
       bindings);
 }
 
-void write_instructions(KernelWriter& kernel, const std::set<int64_t>& key_counts) {
+void write_instructions(KernelWriter& kernel, const std::set<int64_t>& key_counts, int64_t columns) {
   const std::string_view type = to_string(kernel.problem().input_layout(0).dtype);
   for (const int64_t keys : key_counts) {
     kernel.define(fmt::format(
@@ -61,7 +91,7 @@ void write_instructions(KernelWriter& kernel, const std::set<int64_t>& key_count
   kernel.define(
       fmt::format("inline void multiply_values(float (*acc)[4], const u32 (&w)[4], u64 v, bool accumulate = "
                   "true) {{\n{}\n}}",
-                  wgmma_statement(type, kPanel, "{{%{0}, %{1}, %{2}, %{3}}}, %{4}, p, 1, 1, 1",
+                  wgmma_statement(type, columns, "{{%{0}, %{1}, %{2}, %{3}}}, %{4}, p, 1, 1, 1",
                                   R"("r"(w[0]), "r"(w[1]), "r"(w[2]), "r"(w[3]), "l"(v))")));
 }
 
@@ -100,49 +130,64 @@ void emit(Emitter& emitter, const Gpu& gpu, const WgmmaAttentionConfig& config) 
         heads_map(problem.input_layout(operand), operand == 0 ? config.queries() : config.keys);
     kernel.input_map(name, emitter.view(problem.input(operand++)), map);
   }
-  kernel.constants(
-      {{"kStack", 1}, {"kStages", config.stages}, {"kResultColumns", round_up(sizes.value_size, kPanel)}});
-  const Dim items = sizes.items(config.queries(), sizes.value_size);
+  const int64_t columns = slice_columns(sizes);
+  const int resident = gpu.multiprocessors * config.blocks_per_sm;
+  const Dim items = sizes.items(config.queries(), columns);
+  kernel.constants({{"kStages", config.stages},
+                    {"kQuerySlots", config.query_slots},
+                    {"kOverlaps", config.overlaps},
+                    {"kHasOneTile", sizes.keys().upper() <= config.keys},
+                    {"kConsumerRegisters", config.moves_registers ? config.consumer_registers() : 0},
+                    {"kProducerRegisters", config.producer_registers()}});
   kernel.sizes({{"items", items}});
-  write_rows(kernel, sizes, config.queries(), config.keys);
-  write_instructions(kernel, {config.keys, last_tile_keys(sizes, config.keys)});
-  kernel.launch({min(items, gpu.multiprocessors * config.blocks_per_sm), config.threads(),
-                 config.blocks_per_sm, static_cast<int>(config.shared_bytes(sizes))});
+  write_rows(kernel, sizes, {config.queries(), columns, resident}, {1, config.keys, config.pitch(sizes)});
+  write_instructions(kernel, {config.keys, last_tile_keys(sizes, config.keys)}, round_up(columns, 16));
+  kernel.launch({min(items, resident), config.threads(), config.blocks_per_sm,
+                 static_cast<int>(config.shared_bytes(sizes))});
 }
 
-// The model counts the cycles of a work item. `weighing` is a warpgroup's softmax, `alone` adds its two GEMMs
-// and their latencies, and `loading` brings Q, K and V at 30 bytes a cycle. One warpgroup's softmax overlaps
-// with the GEMMs of the others, so the longest of the three totals sets the time. The last 900 cycles stand
-// for the kernel's start.
+// The model counts the cycles of a work item. `multiplying` and `weighing` are a warpgroup's two GEMMs and
+// its softmax, `alone` adds their latencies, and `loading` brings Q, K and V at 26 bytes a cycle. The four
+// totals of an SM overlap, but imperfectly, so they are combined as a 4-norm. The constants are a
+// least-squares fit to H200 timings of heads from 40 to 512.
 double estimate(const Gpu& gpu, const Problem& problem, const WgmmaAttentionConfig& config) {
   const AttentionSizes sizes(problem);
-  const int64_t tiles = ceil_div(sizes.keys().typical(), config.keys),
-                items = sizes.items(config.queries(), sizes.value_size).typical();
-  const auto keys = static_cast<double>((tiles - 1) * config.keys + last_tile_keys(sizes, config.keys));
-  const auto head_sizes = static_cast<double>(round_up(sizes.size, 16) + round_up(sizes.value_size, kPanel));
-  const double weighing = keys * (sizes.has_program() ? 8 : 4) + 80.0 * static_cast<double>(tiles) + 200;
-  const double alone = weighing + keys * head_sizes / 32 + 250.0 * static_cast<double>(tiles) + 300;
-  const double loading = (keys + config.queries()) * head_sizes * 2 / 30;
-  const auto rounds = static_cast<double>(ceil_div(items, gpu.multiprocessors * config.blocks_per_sm));
-  const auto each = static_cast<double>(ceil_div(items, gpu.multiprocessors));
-  const double computing = std::max({rounds * alone, each * config.groups * weighing, each * loading}) + 900;
-  return gpu.launch_us() + std::max(computing / gpu.cycles_per_us, gpu.traffic_us(problem.traffic_bytes()));
+  const double keys = computed_keys(sizes, config.queries(), config.keys),
+               tiles = std::ceil(keys / config.keys);
+  const auto head_sizes = static_cast<double>(round_up(sizes.size, 16) + round_up(slice_columns(sizes), 16));
+  const double multiplying = keys * head_sizes / 32;
+  const double weighing = keys * (sizes.is_mostly_adjusted() ? 11 : 5.5) + 170 * tiles;
+  const double alone = multiplying + weighing + (config.overlaps ? 200 : 360) * tiles + 1500;
+  const double loading = (keys + config.queries()) * head_sizes / 26;
+  double each = static_cast<double>(sizes.items(config.queries(), slice_columns(sizes)).typical()) /
+                gpu.multiprocessors;
+  double rounds = each / config.blocks_per_sm;
+  // Causal items even out among the SMs, but the longest takes twice as long as the average.
+  each = sizes.op.last_diagonal ? std::max(each, 1.0) : std::ceil(each);
+  rounds = sizes.op.last_diagonal ? std::max(rounds, 2.0) : std::ceil(rounds);
+  double total = 0;
+  for (const double cycles :
+       {rounds * alone, each * config.groups * multiplying, each * config.groups * weighing, each * loading})
+    total += std::pow(cycles, 4);
+  return gpu.launch_us() +
+         std::max(std::pow(total, 0.25) / gpu.cycles_per_us, gpu.traffic_us(problem.traffic_bytes()));
 }
 
 std::vector<WgmmaAttentionConfig> configs_for(const Gpu& gpu, const AttentionSizes& sizes) {
   const int64_t all_keys = round_up(sizes.keys().upper(), 16);
-  std::set<int64_t> key_counts;
-  for (const int64_t keys : {int64_t{64}, int64_t{128}, all_keys <= 256 ? all_keys : 128})
-    key_counts.insert(std::min(keys, all_keys));
+  std::set<int> key_counts;
+  for (const int64_t keys : Ints{32, 48, 64, 80, 96, 128, 176, all_keys <= 256 ? all_keys : 128})
+    key_counts.insert(static_cast<int>(std::min(keys, all_keys)));
   std::vector<WgmmaAttentionConfig> configs;
   for (int groups = 1; groups <= std::min<int64_t>(4, ceil_div(sizes.queries().upper(), 64)); ++groups) {
-    for (const int64_t keys : key_counts) {
-      for (int blocks = 1; blocks * groups <= 4; ++blocks) {
-        WgmmaAttentionConfig config{groups, static_cast<int>(keys), blocks};
-        const int64_t spare = gpu.shared_bytes_per_block(blocks) - config.shared_bytes(sizes);
-        const int64_t useful = std::min<int64_t>(kMostKeyStages, 2 * ceil_div(all_keys, keys));
-        config.stages = static_cast<int>(std::min(useful, spare / config.stage_bytes(sizes)));
-        if (config.stages >= 2 && config.has_registers(sizes)) configs.push_back(config);
+    for (int blocks = 1; blocks * groups <= 4; ++blocks) {
+      for (const bool overlaps : {false, true}) {
+        for (const int keys : key_counts) {
+          WgmmaAttentionConfig config{groups, keys, blocks, overlaps};
+          config.moves_registers = !config.has_registers(sizes) && groups > 1 && blocks == 1;
+          if ((!overlaps || keys < all_keys) && config.has_registers(sizes) && config.fit_stages(gpu, sizes))
+            configs.push_back(config);
+        }
       }
     }
   }
@@ -155,10 +200,11 @@ std::vector<Candidate> wgmma_attention_candidates(const Gpu& gpu, const Problem&
   const std::string precision(to_string(sizes.op.precision));
   std::vector<Candidate> candidates;
   for (const WgmmaAttentionConfig& config : configs_for(gpu, sizes)) {
-    candidates.push_back({fmt::format("tensor_core.attention.{}.wgmma-q{}k{}-s{}b{}.linear", precision,
-                                      config.queries(), config.keys, config.stages, config.blocks_per_sm),
-                          Unit::tensor_cores, precision, estimate(gpu, problem, config), 0,
-                          [=](Emitter& emitter) { emit(emitter, gpu, config); }});
+    candidates.push_back(
+        {fmt::format("tensor_core.attention.{}.wgmma-q{}k{}-s{}b{}{}.linear", precision, config.queries(),
+                     config.keys, config.stages, config.blocks_per_sm, config.overlaps ? "o" : ""),
+         Unit::tensor_cores, precision, estimate(gpu, problem, config), 0,
+         [=](Emitter& emitter) { emit(emitter, gpu, config); }});
   }
   return candidates;
 }

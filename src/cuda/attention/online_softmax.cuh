@@ -1,13 +1,16 @@
 // This file has the online softmax and the output stage of the tensor-core attention kernels. A warp takes
 // kStack * 16 queries, and keeps their scores and results in registers, in the accumulator layout that
-// mma.cuh describes. A tile has kKeys keys. In the last tile only kLastKeys are computed, and the first
-// kSureKeys of those need no bounds check.
+// mma.cuh describes. A tile has kKeys keys.
+//
+// With kFixedTiles, every query sees all of a static number of keys. Then only kLastKeys of the last tile are
+// computed. Otherwise each warp tests each tile, and masks only those in which one of its spans starts or
+// ends.
 #pragma once
 
 #include "cuda/attention/attention_block.cuh"
 #include "cuda/codegen/mma.cuh"
 
-constexpr int kHeadSteps = (kSize + 15) / 16, kValueSteps = (kValueSize + 15) / 16;
+constexpr int kHeadSteps = (kSize + 15) / 16, kValueSteps = (kColumns + 15) / 16;
 constexpr float kLog2E = 1.4426950409f;
 
 // Converts the accumulators of two 16 x 8 tiles to the 16-bit A fragment of one 16 x 16 tile.
@@ -25,58 +28,175 @@ inline float power_of_two(float exponent) {
   return power;
 }
 
+// This tells what the compiler knows about hidden keys in a tile.
+enum class Cut { none, last_keys, unknown };
+constexpr Cut kInnerCut = kFixedTiles ? Cut::none : Cut::unknown;
+
 struct Rows {
   const Args& a;
   const Head& head;
   const int first_row = threadIdx.x / 32 * 16 * kStack, lane = threadIdx.x % 32;
-  float largest[kStack][2], weight_sums[kStack][2] = {}, results[kStack][kResultColumns / 8][4] = {};
+  float largest[kStack][2], weight_sums[kStack][2] = {}, results[kStack][2 * kValueSteps][4] = {};
+  float fades[kStack][2];  // The results are yet to be multiplied by these.
+  // All the warp's queries see the keys of `common`, and none sees a key from `end_of_all` on.
+  KeySpan common;
+  Index end_of_all;
 
   Rows(const Args& a, const Head& head) : a(a), head(head) {
 #pragma unroll
-    for (int m = 0; m < kStack; ++m) largest[m][0] = largest[m][1] = -infinity();
+    for (int m = 0; m < kStack; ++m)
+      largest[m][0] = largest[m][1] = -infinity(), fades[m][0] = fades[m][1] = 1;
   }
 
-  bool has_queries() const { return head.first_query + first_row < a.queries; }
+  bool has_queries() const {
+    return a.queries % kBlockQueries == 0 || head.first_query + first_row < a.queries;
+  }
   Index query_of(int m, int lower) const {
     return head.first_query + first_row + 16 * m + 8 * lower + lane / 4;
   }
   // Returns this lane's ldmatrix or stmatrix address for a tile of 16 rows by 16 elements.
-  u32 matrices_at(u32 tile, int row, int step) const {
-    return tile + (row + lane % 16) * kPitch + 32 * step + lane / 16 * 16;
+  u32 matrices_at(u32 tile, int row, int step, int pitch = kPitch) const {
+    return tile + (row + lane % 16) * pitch + 32 * step + lane / 16 * 16;
   }
 
-  // Runs one step of the online softmax: turns a row of Q K^T into weights in place, and rescales the row's
-  // results to the new maximum. Without a score program, the scale and log2(e) are folded into one factor.
-  // With one, log2(e) is applied only after the maximum is subtracted, since a mask may hold the largest
-  // float, which would overflow. The scores come in kEighths accumulator fragments of 8 keys each.
-  template <bool kIsLast, int kEighths>
-  void weigh(float (&scores)[kEighths][4], int m, int lower, Index first_key) {
-    const float before_max = kHasProgram ? 1 : scale() * kLog2E, after_max = kHasProgram ? kLog2E : 1;
-    float top = -infinity();
-#pragma unroll
-    for (int j = 0; j < kEighths; ++j) {
-      const Index key = first_key + 8 * j + lane % 4 * 2;
-      const int count = kIsLast && 8 * j + 8 > kSureKeys ? int(lesser<Index>(a.keys - key, 2)) : 2;
-      float pair[2] = {scores[j][2 * lower], scores[j][2 * lower + 1]};
-      if (kHasProgram)
-        adjust(a, head.batch, head.head, Head::existing(a, query_of(m, lower)), key, count, pair);
-#pragma unroll
-      for (int i = 0; i < 2; ++i)
-        top = fmaxf(top, scores[j][2 * lower + i] = i < count ? pair[i] : -infinity());
+  void find_common_keys() {
+    const Index first_query = head.first_query + first_row;
+    if (kMarginsVaryByQuery) {
+      const KeySpan own = head.keys_of(a, first_query + lane % (16 * kStack));
+      common = {largest_across<16 * kStack>(own.first), -largest_across<16 * kStack>(-own.end),
+                -largest_across<16 * kStack>(own.adjusted < own.end ? -own.adjusted : -a.keys)};
+      end_of_all = largest_across<16 * kStack>(own.end);
+    } else {
+      const KeySpan last = head.keys_of(a, first_query + 16 * kStack - 1);
+      common = {last.first, head.keys_of(a, first_query).end,
+                last.adjusted < last.end ? last.adjusted : a.keys};
+      end_of_all = last.end;
     }
-    const float before = largest[m][lower];
-    largest[m][lower] = fmaxf(before, largest_across<4>(top) * before_max);
-    const float reference = reference_score(largest[m][lower]),
-                fade = power_of_two((before - reference) * after_max);
-    float sum = 0;
-#pragma unroll
-    for (int i = 0; i < 2 * kEighths; ++i) {
-      float& score = scores[i / 2][2 * lower + i % 2];
-      sum += score = power_of_two(fmaf(score, before_max, -reference) * after_max);
+  }
+
+  // Runs one step of the online softmax: turns the rows of Q K^T into weights in place, and sets their fades.
+  // The scores come in kEighths accumulator fragments of 8 keys each.
+  template <Cut kCut, int kEighths>
+  void weigh(float (&scores)[kStack][kEighths][4], Index first_key) {
+    const Index end_key = first_key + 8 * kEighths, key = first_key + lane % 4 * 2;
+    const bool is_cut = kCut == Cut::unknown
+                            ? (kCutsFirstKeys && first_key < common.first) || end_key > common.end
+                            : kCut == Cut::last_keys;
+    if (kHasProgram && (!kHasMargins || lesser(end_key, end_of_all) > common.adjusted)) {
+      if (is_cut) {
+        apply_program<kCut>(scores, key);
+        hide<kCut>(scores, key);
+      } else {
+        apply_program<Cut::none>(scores, key);
+      }
+      exponentiate<true>(scores);
+    } else {
+      if (is_cut) hide<kCut>(scores, key);
+      exponentiate<false>(scores);
     }
-    weight_sums[m][lower] = weight_sums[m][lower] * fade + sum;
+  }
+
+  // Brings the results to the rows' new reference scores, which few tiles change.
+  void rescale() {
+    bool has_faded = false;
 #pragma unroll
-    for (int i = 0; i < 4 * kValueSteps; ++i) results[m][i / 2][2 * lower + i % 2] *= fade;
+    for (int row = 0; row < 2 * kStack; ++row) has_faded |= fades[row / 2][row % 2] != 1;
+    if (!__any_sync(~0u, has_faded)) return;
+#pragma unroll
+    for (int m = 0; m < kStack; ++m) {
+#pragma unroll
+      for (int i = 0; i < 8 * kValueSteps; ++i) results[m][i / 4][i % 4] *= fades[m][i % 4 / 2];
+    }
+  }
+
+  void write(char* staging) {
+    divide();
+    if (kWritesRows) write_rows(staging);
+    if (!kWritesRows) write_pairs();
+  }
+
+ private:
+  static constexpr bool kCutsFirstKeys = kHasFirstDiagonal || kHasMargins;
+
+  // Returns true if the keys of that fragment need no test.
+  static constexpr bool is_whole(Cut cut, int eighth) {
+    return cut == Cut::none || (cut == Cut::last_keys && 8 * eighth + 8 <= kSureKeys);
+  }
+
+  // In these two, `key` is the lane's first.
+  template <Cut kCut, int kEighths>
+  void apply_program(float (&scores)[kStack][kEighths][4], Index key) const {
+#pragma unroll
+    for (int row = 0; row < 2 * kStack; ++row) {
+      const int m = row / 2, lower = row % 2;
+      const Index query = Head::existing(a, query_of(m, lower)),
+                  unadjusted = head.keys_of(a, query).adjusted - key;
+#pragma unroll
+      for (int j = 0; j < kEighths; ++j) {
+        float* own = scores[m][j] + 2 * lower;
+        float pair[2] = {own[0], own[1]};
+        if (is_whole(kCut, j)) adjust(a, head.batch, head.head, query, key + 8 * j, 2, pair);
+#pragma unroll
+        for (int i = 0; !is_whole(kCut, j) && i < 2; ++i) {
+          // A key beyond the last reads that key's operands, so that no load needs a predicate.
+          float one[1] = {pair[i]};
+          adjust(a, head.batch, head.head, query, lesser<Index>(key + 8 * j + i, a.keys - 1), 1, one);
+          pair[i] = one[0];
+        }
+#pragma unroll
+        for (int i = 0; i < 2; ++i)
+          own[i] = kHasMargins && 8 * j + i < unadjusted ? own[i] * scale() : pair[i];
+      }
+    }
+  }
+
+  template <Cut kCut, int kEighths>
+  void hide(float (&scores)[kStack][kEighths][4], Index key) const {
+#pragma unroll
+    for (int row = 0; row < 2 * kStack; ++row) {
+      const int m = row / 2, lower = row % 2;
+      const KeySpan span = head.keys_of(a, query_of(m, lower));
+      const Index first = span.first - key, end = span.end - key;
+#pragma unroll
+      for (int i = 0; i < 2 * kEighths; ++i) {
+        const int column = i / 2 * 8 + i % 2;
+        if (!is_whole(kCut, i / 2) && ((kCutsFirstKeys && column < first) || column >= end))
+          scores[m][i / 2][2 * lower + i % 2] = -infinity();
+      }
+    }
+  }
+
+  // Scores that no program has adjusted take the scale and log2(e) as one factor. Adjusted ones take log2(e)
+  // only after the reference is subtracted, since a mask may hold the largest float, which would overflow.
+  // For the same reason, `largest` includes log2(e) only if the op has no program.
+  //
+  // `largest` follows the maximum only when a weight would pass 2^kLag, which 16 bits hold just as well. That
+  // spares most of the rescaling, as in FlashAttention-4.
+  template <bool kIsAdjusted, int kEighths>
+  void exponentiate(float (&scores)[kStack][kEighths][4]) {
+    constexpr float kLag = 8, kToPower = kHasProgram ? kLog2E : 1, kLowest = -3.4028235e38f;
+    const float factor = scale() * kLog2E, to_largest = kIsAdjusted ? 1 : kHasProgram ? scale() : factor;
+#pragma unroll
+    for (int row = 0; row < 2 * kStack; ++row) {
+      const int m = row / 2, lower = row % 2;
+      float top = -infinity();
+#pragma unroll
+      for (int j = 0; j < kEighths; ++j)
+        top = fmaxf(top, fmaxf(scores[m][j][2 * lower], scores[m][j][2 * lower + 1]));
+      top = largest_across<4>(top) * to_largest;
+      const float before = largest[m][lower];
+      if (top > before + kLag / kToPower) largest[m][lower] = top;
+      const float reference = reference_score(largest[m][lower]);
+      const float power = kHasProgram ? fmaxf(reference * kLog2E, kLowest) : reference;
+      fades[m][lower] = power_of_two((before - reference) * kToPower);
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < 2 * kEighths; ++i) {
+        float& score = scores[m][i / 2][2 * lower + i % 2];
+        sum += score = power_of_two(kIsAdjusted ? (score - reference) * kLog2E : fmaf(score, factor, -power));
+      }
+      weight_sums[m][lower] = weight_sums[m][lower] * fades[m][lower] + sum;
+    }
   }
 
   void divide() {
@@ -95,8 +215,8 @@ struct Rows {
 
   void write_pairs() const {
 #pragma unroll
-    for (int i = 0; i < 2 * kStack * kValueSize / 8; ++i) {
-      const int j = i % (kValueSize / 8), m = i / (kValueSize / 8) / 2, lower = i / (kValueSize / 8) % 2;
+    for (int i = 0; i < 2 * kStack * kColumns / 8; ++i) {
+      const int j = i % (kColumns / 8), m = i / (kColumns / 8) / 2, lower = i / (kColumns / 8) % 2;
       const float pair[2] = {results[m][j][2 * lower], results[m][j][2 * lower + 1]};
       const Index query = query_of(m, lower);
       if (query < a.queries)
@@ -115,7 +235,7 @@ struct Rows {
       store_matrices(matrices_at(shared_address(shared), first_row + 16 * m, step), words);
     }
     __syncwarp();
-    constexpr int kPieces = kValueSize / 8;
+    constexpr int kPieces = kColumns / 8;
 #pragma unroll
     for (int done = 0; done < 16 * kStack * kPieces; done += 32) {
       const int row = first_row + (done + lane) / kPieces, piece = (done + lane) % kPieces;
@@ -124,11 +244,5 @@ struct Rows {
             *(const uint4*)(shared + row * kPitch + 16 * piece);
       }
     }
-  }
-
-  void write(char* staging) {
-    divide();
-    if (kWritesRows) write_rows(staging);
-    if (!kWritesRows) write_pairs();
   }
 };
