@@ -7,6 +7,7 @@
 #include "cuda/backend/cuda_backend.h"
 #include "cuda/backend/library_tactics.h"
 #include "cuda/device/cuda_device.h"
+#include "cuda/jit/nvrtc.h"
 
 namespace kiln::driver {
 namespace {
@@ -46,10 +47,8 @@ Backend gpu_or_else_cpu(int threads, const std::string& cache_folder, const Repo
   }
 }
 
-}  // namespace
-
-Backend choose_backend(const DeviceChoice& device, const std::optional<std::string>& architecture,
-                       const std::string& cache_folder, const Reporter& reporter) {
+Backend backend_of(const DeviceChoice& device, const std::optional<std::string>& architecture,
+                   const std::string& cache_folder, const Reporter& reporter) {
   if (architecture) {
     if (device.kind == DeviceKind::cpu) {
       fail(ErrorKind::invalid_argument, "The target '{}' asks for a GPU engine, but the device is the CPU.",
@@ -60,6 +59,19 @@ Backend choose_backend(const DeviceChoice& device, const std::optional<std::stri
   if (device.kind == DeviceKind::cpu) return cpu::make_backend(device.threads);
   if (device.kind == DeviceKind::cuda) return cuda::make_backend(device.ordinal, cache_folder);
   return gpu_or_else_cpu(device.threads, cache_folder, reporter);
+}
+
+}  // namespace
+
+Backend choose_backend(const DeviceChoice& device, const std::optional<std::string>& architecture,
+                       const std::string& cache_folder, const Reporter& reporter) {
+  Backend backend = backend_of(device, architecture, cache_folder, reporter);
+  if (backend.target.architecture == "sm_90a" && !cuda::nvrtc_has_wgmma()) {
+    reporter.log(Severity::warning,
+                 "NVRTC 11 lacks Hopper's wgmma instructions, so this engine will be slower than with NVRTC "
+                 "12 or later.");
+  }
+  return backend;
 }
 
 Backend untimed_backend(const Target& target, const std::string& cache_folder) {

@@ -49,11 +49,14 @@ def test_an_engine_builds_and_launches_with_cuda_11(kiln, capability, precision)
     assert "Driver fault" not in kiln("bench", "e.engine", *device, "--runs", 3, env=settings).stderr
 
 
-def test_hopper_is_refused_without_cuda_12(kiln, cnn):
-    settings = CUDA_11_DRIVER | older_nvrtc(11)
-    assert "11.8 cannot compile for sm_90" in kiln.error(
-        "build", cnn, "-o", "e.engine", "--device", "cuda", env=settings
-    )
+def test_nvrtc_11_builds_for_hopper_without_wgmma(kiln):
+    model = Model()
+    model.output("y", model.node("MatMul", model.input("x", [512, 512]), model.weights(512, 512)))
+    flags = ("-o", "e.engine", "--target", "sm_90a", "--precision", "fp16")
+    done = kiln("build", model.save(kiln.folder / "m.onnx"), *flags, env=older_nvrtc(11))
+    assert "lacks Hopper's wgmma" in done.stderr
+    steps = kiln("inspect", "e.engine").stdout
+    assert "mma" in steps and "wgmma" not in steps
 
 
 def test_a_driver_before_cuda_11_4_is_explained(kiln):

@@ -55,14 +55,17 @@ double multiply_adds_per_cycle(const Gpu& gpu, Unit unit, const std::string& pre
   return precision == "fp16" && gpu.has_fast_half2() ? 2 * gpu.fp32_per_cycle : gpu.fp32_per_cycle;
 }
 
-Backend backend_for(const Gpu& gpu, const Target& target, const std::string& cache_folder) {
+Backend backend_for(Gpu gpu, const Target& target, const std::string& cache_folder) {
   require_nvrtc_support(gpu.capability);
+  gpu.compiler_has_wgmma = nvrtc_has_wgmma();
+  // An engine that had to do without wgmma must not come from the cache once NVRTC is newer.
+  const char* restriction = gpu.capability == 90 && !gpu.has_wgmma() ? " without wgmma" : "";
   return {.target = target,
           .compiler = make_compiler(target.architecture, cache_folder),
           .tactics = tactics_for(gpu),
           .precisions = precisions_for(gpu),
-          .timing_identity =
-              fmt::format("{} {} {}", target.architecture, gpu.multiprocessors, embedded_files_digest()),
+          .timing_identity = fmt::format("{} {} {}{}", target.architecture, gpu.multiprocessors,
+                                         embedded_files_digest(), restriction),
           .emit_poison = std::bind_front(emit_poison_steps, gpu),
           .finish = give_cache_hints,
           .peak = [gpu](Unit unit, const std::string& precision) {

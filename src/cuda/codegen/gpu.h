@@ -15,6 +15,7 @@ struct Gpu {
   double l2_bytes = 0;
   // These are the multiply-adds of one SM in a cycle, on CUDA cores for FP32 and by mma.sync for FP16.
   double fp32_per_cycle = 0, fp16_per_cycle = 0;
+  bool compiler_has_wgmma = true;
 
   bool has_dp4a() const { return capability >= 61; }
   bool has_fast_half2() const { return capability != 61; }  // There it has 1/64 of the FP32 rate.
@@ -22,7 +23,7 @@ struct Gpu {
   bool has_async_copies() const { return capability >= 80; }
   bool has_dependent_launch() const { return capability >= 90; }
   bool has_clusters() const { return capability >= 90; }
-  bool has_wgmma() const { return capability == 90; }
+  bool has_wgmma() const { return capability == 90 && compiler_has_wgmma; }
   int shared_bytes_per_block(int blocks) const { return shared_bytes / blocks - 1024; }
 
   // Returns the time that even an empty kernel takes.

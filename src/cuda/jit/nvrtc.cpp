@@ -102,13 +102,13 @@ int reported(const std::string& log, std::string_view phrase) {
 
 int nvrtc_version() { return nvrtc().version; }
 
+bool nvrtc_has_wgmma() { return nvrtc_version() >= 1200; }
+
 std::vector<int> nvrtc_architectures() {
   int count = 0;
   nvrtc().architecture_count(&count);
   std::vector<int> known(std::max(count, 0));
   nvrtc().architectures(known.data());
-  // NVRTC 11.8 lists Hopper, but lacks sm_90a, which its kernels are compiled for.
-  if (nvrtc().version < 1200) std::erase(known, 90);
   return known;
 }
 
@@ -146,7 +146,8 @@ Module compile_to_cubin(const std::string& source, const std::string& architectu
   }
   const std::unique_ptr<void*, decltype(api.destroy)> owner(&program, api.destroy);
 
-  const std::string target = "--gpu-architecture=" + architecture;
+  const std::string target =
+      "--gpu-architecture=" + (architecture == "sm_90a" && !nvrtc_has_wgmma() ? "sm_90" : architecture);
   std::vector<const char*> options = {target.c_str(), api.version >= 1200 ? "--std=c++20" : "--std=c++17",
                                       "--device-as-default-execution-space", "--ptxas-options=-v"};
   if (api.version < 1107) options.push_back("-D__grid_constant__=");

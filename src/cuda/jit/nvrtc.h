@@ -13,6 +13,9 @@ namespace kiln::cuda {
 
 int nvrtc_version();  // NVRTC 12.8 is 1208.
 
+// NVRTC 11.8 knows Hopper, but not the target sm_90a. Its kernels for that one are compiled as plain sm_90.
+bool nvrtc_has_wgmma();
+
 std::vector<int> nvrtc_architectures();  // Returns compute capabilities, in rising order.
 
 // Throws `device` if a driver of this version (12030) could not load what this NVRTC compiles.
