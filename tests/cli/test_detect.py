@@ -183,6 +183,41 @@ def test_darknet_heads_are_decoded(kiln, kind):
     np.testing.assert_allclose(got[:, 2:], want[:, 2:], atol=0.02)
 
 
+@pytest.mark.parametrize(
+    ("keys", "power"),
+    [
+        ("", None),
+        ("nms_kind=default\nbeta_nms=0.9", None),
+        ("nms_kind=greedynms\nbeta_nms=0.9", 0.6),
+        ("nms_kind=diounms", 0.6),
+        ("nms_kind=diounms\nbeta_nms=0.9", 0.9),
+    ],
+)
+def test_the_last_darknet_head_chooses_the_kind_of_nms(kiln, keys, power):
+    """Two cells side by side predict boxes of 24x16 pixels, in an image that fills half of the frame."""
+    head = "[yolo]\nclasses=1\nnum=1\nanchors=24,16\n"
+    (kiln.folder / "m.cfg").write_text(
+        "[net]\nwidth=16\nheight=8\nchannels=3\n[convolutional]\nfilters=6\nsize=8\nstride=8\nactivation=linear\n"
+        f"{head}nms_kind=diounms\nbeta_nms=0.1\n[route]\nlayers=0\n{head}{keys}\n"
+    )
+    weights = np.float32([0, 0, 0, 0, 9, 9, *np.zeros(6 * 3 * 8 * 8)])
+    (kiln.folder / "m.weights").write_bytes(struct.pack("<3iq", 0, 2, 0, 0) + weights.tobytes())
+    Image.new("RGB", (8, 8)).save(kiln.folder / "a.png")
+    # In sides of the image, the centres are 1 apart, and both boxes lie within 4x2.
+    overlap = 0.5 - ((1 / (4**2 + 2**2)) ** power if power else 0)
+    for margin, count in ((0.005, 2), (-0.005, 1)):
+        flags = ("--weights", "m.weights", "--max-overlap", overlap + margin)
+        assert len(kiln.json("detect", "m.cfg", "a.png", *flags)[0]["detections"]) == count
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"), [("nms_kind=diou", "must be default"), ("nms_kind=diounms\nbeta_nms=0", "positive")]
+)
+def test_a_bad_kind_of_nms_is_refused(kiln, keys, words):
+    weights = darknet_model(kiln.folder, f"[yolo]\nmask=0,1\n{keys}")[0]
+    assert words in kiln.error("build", "m.cfg", "--weights", weights, "--detect", "-o", "m.engine")
+
+
 SSD = """input: "data" input_shape { dim: [1, 3, 16, 16] }
 layer { name: "cells" type: "Pooling" bottom: "data" top: "cells"
         pooling_param { pool: AVE kernel_size: 8 stride: 8 } }

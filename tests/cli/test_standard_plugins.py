@@ -234,6 +234,17 @@ def test_batched_nms(check, op, box_classes, pixels):
     check(op, [boxes, scores], [count, kept, rows[..., 1], rows[..., 0]], **settings)
 
 
+@pytest.mark.parametrize(("caffe", "iou"), [(1, 6 / 12), (0, 2 / 16)])
+def test_batched_nms_adds_a_pixel_to_the_intersection_only_for_caffe(check, caffe, iou):
+    """Either way, each of these boxes has an area of 9."""
+    boxes, scores = np.float32([[[[0, 0, 2, 2]], [[1, 0, 3, 2]]]]), np.float32([[[0.9], [0.8]]])
+    settings = {"topK": 2, "keepTopK": 2, "isNormalized": 0, "clipBoxes": 0, "caffeSemantics": caffe}
+    both = [[[2]], boxes[:, :, 0], [[0.9, 0.8]], [[0, 0]]]
+    first = [[[1]], [[[0, 0, 2, 2], [0, 0, 0, 0]]], [[0.9, 0]], [[0, -1]]]
+    check("BatchedNMSDynamic_TRT", [boxes, scores], both, iouThreshold=iou + 0.01, **settings)
+    check("BatchedNMSDynamic_TRT", [boxes, scores], first, iouThreshold=iou - 0.01, **settings)
+
+
 ANCHORS = np.concatenate(grid_anchors(), 2)
 COUNT = ANCHORS.shape[2] // 4
 NMS = {"numClasses": 3, "topK": 20, "keepTopK": 15, "confidenceThreshold": 0.7, "nmsThreshold": 0.4}

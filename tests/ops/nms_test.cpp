@@ -20,6 +20,19 @@ TEST(NMS, LetsOnlyKeptBoxesSuppress) {
                     {1, 2, 2}, {2, -1, 1, -1}));
 }
 
+TEST(NMS, MeasuresOverlapsInOtherWays) {
+  const auto keeps_neighbour = [](OverlapMeasure measure, float threshold) {
+    return gives(ops::NMS{.limit = 2, .overlap_threshold = threshold, .measure = measure},
+                 {floats({1, 1, 3}, {0.9, 0.8, 0.7}), row_of_boxes()}, {1, 1, 2}, {0, 1});
+  };
+  // Each area is 3 * 2, so the overlap is 1 / 11.
+  EXPECT_TRUE(keeps_neighbour({.area_margin = 1}, 0.091));
+  EXPECT_FALSE(keeps_neighbour({.area_margin = 1}, 0.090));
+  // The overlap is 1 / 3 - (1 / 10)^0.6.
+  EXPECT_TRUE(keeps_neighbour({.distance_power = 0.6}, 0.0822));
+  EXPECT_FALSE(keeps_neighbour({.distance_power = 0.6}, 0.0821));
+}
+
 TEST(NMS, SelectsTheScoresAboveTheThreshold) {
   EXPECT_TRUE(gives(ops::NMS{.limit = 4, .score_threshold = 1}, {floats({1, 1, 5}, {2, NAN, 1, 3, 2})},
                     {1, 1, 4}, {3, 0, 4, -1}));

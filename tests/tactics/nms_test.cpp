@@ -28,6 +28,11 @@ TEST_P(Tactics, NMS) {
   check(suppress_case({.limit = 5, .candidates = 9, .overlap_threshold = 0}, {2, 3, 31}, 3));
 }
 
+TEST_P(Tactics, SuppressByOtherMeasures) {
+  for (const OverlapMeasure measure : {OverlapMeasure{.area_margin = 1}, {.distance_power = 0.6}})
+    check(suppress_case({.limit = 77, .overlap_threshold = 0.11, .measure = measure}, {2, 3, 77}, 1));
+}
+
 TEST_P(Tactics, SuppressReadsItsThreshold) {
   Case test("suppress with a threshold as an operand");
   check(test.node(ops::NMS{.limit = 40},

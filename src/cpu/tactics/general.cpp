@@ -165,7 +165,8 @@ Lowering lower(const ops::NMS& op, const Problem& problem) {
   return {"suppress",
           {number("candidates", op.candidates),
            {"score_threshold", {}, {op.score_threshold}},
-           {"overlap_threshold", {}, {op.overlap_threshold}}},
+           {"overlap_threshold", {}, {op.overlap_threshold}},
+           {"overlap_measure", {}, {op.measure.area_margin, op.measure.distance_power}}},
           2 * elements_of(problem.input_layout(0))};
 }
 

@@ -22,7 +22,9 @@ void emit_nms(const Gpu& gpu, Emitter& emitter) {
                     {"kReadsThreshold", reads_threshold},
                     {"kCandidates", op.candidates},
                     {"kScoreThresholdBits", std::bit_cast<int32_t>(op.score_threshold)},
-                    {"kOverlapThresholdBits", std::bit_cast<int32_t>(op.overlap_threshold)}});
+                    {"kOverlapThresholdBits", std::bit_cast<int32_t>(op.overlap_threshold)},
+                    {"kAreaMarginBits", std::bit_cast<int32_t>(op.measure.area_margin)},
+                    {"kDistancePowerBits", std::bit_cast<int32_t>(op.measure.distance_power)}});
   kernel.output("y", emitter.view(problem.output()));
   kernel.input("scores", emitter.view(problem.input(0)));
   kernel.input("boxes", emitter.view(problem.input(box_operand)));

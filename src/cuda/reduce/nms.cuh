@@ -70,6 +70,7 @@ KILN_KERNEL(nms) {
   const auto result = [&](int place) -> int& { return a.y.data[row.at[0] + place * a.y_step]; };
   const float threshold =
       kReadsThreshold ? float(widen(a.overlap.data[0])) : __uint_as_float(kOverlapThresholdBits);
+  const OverlapMeasure measure = {__uint_as_float(kAreaMarginBits), __uint_as_float(kDistancePowerBits)};
   const int limit = a.limit;
   const int thread = threadIdx.x;
   int kept = 0;
@@ -88,7 +89,7 @@ KILN_KERNEL(nms) {
     bool survives = thread < count;
     if (survives) boxes[thread] = box_at(a, row.at[2], position_of(keys[thread]));
     for (int place = 0; place < kept && survives; ++place)
-      survives = !boxes_overlap(box_at(a, row.at[2], result(place)), boxes[thread], threshold);
+      survives = !boxes_overlap(box_at(a, row.at[2], result(place)), boxes[thread], threshold, measure);
     is_alive[thread] = survives;
     __syncthreads();
     // A flag is cleared only by a live box before it, so all threads agree on which box is kept next.
@@ -96,7 +97,7 @@ KILN_KERNEL(nms) {
       if (!is_alive[best]) continue;
       if (thread == best) result(kept) = position_of(keys[best]);
       ++kept;
-      if (thread > best && is_alive[thread] && boxes_overlap(boxes[best], boxes[thread], threshold))
+      if (thread > best && is_alive[thread] && boxes_overlap(boxes[best], boxes[thread], threshold, measure))
         is_alive[thread] = false;
       __syncthreads();
     }

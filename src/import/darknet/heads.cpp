@@ -1,5 +1,7 @@
 #include "import/darknet/heads.h"
 
+#include <algorithm>
+
 #include "frontend/layers/elementwise.h"
 #include "frontend/layers/indexing.h"
 #include "frontend/layers/rearrange.h"
@@ -77,6 +79,28 @@ Candidates decode_head(const Section& section, Expr x, Expr network_input) {
                                 : probabilities(5, classes);
   return {flatten(box_around(move_axis(centres, 2, -1), move_axis(sizes, 2, -1)), 1, 4),
           flatten(move_axis(given_object * probabilities(4, 1), 2, 1), 2, 5)};
+}
+
+float distance_power_of(const Cfg& cfg) {
+  // Despite its name, Darknet's "greedynms" is DIoU-NMS too, with this power whatever `beta_nms` says.
+  constexpr float kUsualPower = 0.6f;
+  const auto head = std::find_if(cfg.sections.rbegin(), cfg.sections.rend(), [](const Section& section) {
+    return section.type == "yolo" || section.type == "region";
+  });
+  if (head == cfg.sections.rend() || head->type == "region") return 0;
+  const std::string kind = head->text("nms_kind", "default");
+  if (kind == "default" || kind == "cornersnms") return 0;
+  if (kind == "greedynms") return kUsualPower;
+  if (kind != "diounms") {
+    fail(ErrorKind::invalid_model,
+         "The [yolo] section on line {} has the nms_kind '{}', which must be default, greedynms or diounms.",
+         head->line, kind);
+  }
+  const auto power = static_cast<float>(head->real("beta_nms", kUsualPower));
+  if (!(power > 0))
+    fail(ErrorKind::invalid_model, "The [yolo] section on line {} needs a positive beta_nms, not {}.",
+         head->line, power);
+  return power;
 }
 
 }  // namespace kiln::darknet

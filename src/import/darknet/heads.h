@@ -13,4 +13,7 @@ struct Candidates {
 // Decodes `x` as a [yolo] or [region] section does.
 Candidates decode_head(const Section& section, frontend::Expr x, frontend::Expr network_input);
 
+// Returns the OverlapMeasure::distance_power that the cfg asks for. As in Darknet, the last head decides.
+float distance_power_of(const Cfg& cfg);
+
 }  // namespace kiln::darknet

@@ -56,17 +56,17 @@ constexpr SectionKeys kSectionKeys[] = {
     {"crop", "crop_height crop_width noadjust", "flip angle saturation exposure shift"},
     {"dropout", "", "probability dropblock dropblock_size_rel dropblock_size_abs"},
     {"cost", "", "type scale ratio noobj thresh"},
-    // A head's thresholds and kind of suppression belong to the caller.
+    // A head's thresholds belong to the caller.
     {"yolo gaussian_yolo region detection",
-     "classes num mask anchors scale_x_y new_coords softmax coords tree background classfix",
+     "classes num mask anchors scale_x_y new_coords softmax coords tree background classfix nms_kind "
+     "beta_nms",
      "max show_details max_delta counters_per_class label_smooth_eps objectness_smooth iou_normalizer "
      "obj_normalizer cls_normalizer delta_normalizer uc_normalizer iou_loss iou_thresh iou_thresh_kind "
      "jitter "
      "resize random focal_loss ignore_thresh truth_thresh map log sqrt rescore absolute bias_match "
      "coord_scale "
      "object_scale noobject_scale mask_scale class_scale side forced reorg yolo_point track_history_size "
-     "sim_thresh dets_for_track dets_for_show track_ciou_norm embedding_layer thresh nms_threshold nms_kind "
-     "beta_nms beta1"}};
+     "sim_thresh dets_for_track dets_for_show track_ciou_norm embedding_layer thresh nms_threshold beta1"}};
 
 SectionKeys keys_of(const Section& section) {
   for (const SectionKeys& keys : kSectionKeys) {

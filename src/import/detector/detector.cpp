@@ -125,7 +125,7 @@ int64_t build_detector(const Graph& model, ModelFormat format, const detector::M
 
   builder.set_layer("select_boxes");
   const auto [found, classes] =
-      detector::read_heads({format, metadata, outputs, input.height, input.width}, options);
+      detector::read_heads({format, metadata, outputs, input.height, input.width, frames}, options);
   builder.output("boxes", where(unsqueeze(less(found.classes, 0), {2}), 0, frames.to_image(found.boxes)));
   builder.output("scores", found.scores);
   builder.output("classes", found.classes);

@@ -53,4 +53,9 @@ Expr Frames::to_image(Expr boxes) const {
   return flatten(clip(in_frame * (size / per_corner(fitted_)), 0, size), 2, 4);
 }
 
+Expr Frames::image_fractions() const {
+  const Expr fractions = unsqueeze(frame_ / fitted_, {1});
+  return concat({fractions, fractions}, 2);
+}
+
 }  // namespace kiln::detector

@@ -18,6 +18,8 @@ class Frames {
 
   // Converts boxes [images, count, 4] from fractions of the frame to pixels within the image.
   frontend::Expr to_image(frontend::Expr boxes) const;
+  // Returns the frame's size in fractions of each image, for each coordinate of a box: [images, 1, 4].
+  frontend::Expr image_fractions() const;
 
  private:
   // Both axes are handled at once, x and then y, since each separate result would be a step of the engine.

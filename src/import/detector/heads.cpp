@@ -12,11 +12,23 @@ namespace {
 using namespace frontend;
 
 // Boxes are [images, count, 4], and scores [images, classes, count].
-Detections suppress(Expr boxes, Expr scores, const DetectorOptions& options) {
-  return select_boxes(
-      unsqueeze(boxes, {1}), scores,
-      {.per_class = {.score_threshold = options.min_score, .overlap_threshold = options.max_overlap},
-       .limit = options.max_boxes});
+Detections suppress(Expr boxes, Expr scores, const DetectorOptions& options, OverlapMeasure measure = {}) {
+  return select_boxes(unsqueeze(boxes, {1}), scores,
+                      {.per_class = {.score_threshold = options.min_score,
+                                     .overlap_threshold = options.max_overlap,
+                                     .measure = measure},
+                       .limit = options.max_boxes});
+}
+
+Detections read_darknet(const Model& model, const DetectorOptions& options) {
+  const Expr boxes = model.outputs[0], scores = model.outputs[1];
+  if (model.metadata.distance_power == 0) return suppress(boxes, scores, options);
+  // Unlike an IoU, a distance depends on the axes' units. Darknet's are the image's width and height.
+  const Expr fractions = model.frames.image_fractions();
+  Detections found =
+      suppress(boxes * fractions, scores, options, {.distance_power = model.metadata.distance_power});
+  found.boxes = found.boxes / fractions;
+  return found;
 }
 
 // The model's last layer has already applied NMS.
@@ -48,8 +60,7 @@ DecodedHead read_yolo(const Model& model, const DetectorOptions& options) {
 
 DecodedHead read_heads(const Model& model, const DetectorOptions& options) {
   const std::vector<Expr>& outputs = model.outputs;
-  if (model.format == ModelFormat::darknet)
-    return {suppress(outputs[0], outputs[1], options), outputs[1].dim(1).upper()};
+  if (model.format == ModelFormat::darknet) return {read_darknet(model, options), outputs[1].dim(1).upper()};
   if (model.format == ModelFormat::caffe) return {read_ssd(outputs, options), model.metadata.classes};
   return read_yolo(model, options);
 }

@@ -2,6 +2,7 @@
 
 #include "frontend/layers/vision/boxes.h"
 #include "import/detector/detector.h"
+#include "import/detector/frames.h"
 #include "import/detector/metadata.h"
 #include "import/formats.h"
 
@@ -13,6 +14,7 @@ struct Model {
   Metadata metadata;
   std::vector<frontend::Expr> outputs;
   int64_t height = 0, width = 0;  // These are the sizes of the model's input.
+  const Frames& frames;
 };
 
 struct DecodedHead {

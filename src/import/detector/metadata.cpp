@@ -3,6 +3,7 @@
 #include <map>
 
 #include "import/caffe/net.h"
+#include "import/darknet/heads.h"
 #include "import/wire.h"
 #include "support/text.h"
 
@@ -73,6 +74,8 @@ Metadata caffe_metadata(std::string_view prototxt) {
 
 Metadata read_metadata(ModelFormat format, std::string_view content) {
   if (format == ModelFormat::onnx) return onnx_metadata(content);
+  if (format == ModelFormat::darknet)
+    return {.distance_power = darknet::distance_power_of(darknet::parse_cfg(content))};
   return format == ModelFormat::caffe ? caffe_metadata(content) : Metadata();
 }
 

@@ -15,6 +15,7 @@ struct Metadata {
   std::string task;              // It is "detect", "segment", "pose", "obb", another task, or empty.
   int64_t keypoint_columns = 0;  // A pose head has this many after the classes.
   bool has_final_boxes = false;  // The model selects its boxes itself.
+  float distance_power = 0;      // It is positive if the model asks for DIoU-NMS.
 };
 
 Metadata read_metadata(ModelFormat format, std::string_view content);

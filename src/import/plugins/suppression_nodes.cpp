@@ -80,15 +80,18 @@ Outputs efficient_nms(Call& call) {
 
 Outputs batched_nms(Call& call) {
   call.ignore({"shareLocation", "numClasses", "scoreBits"});  // The shapes tell the first two.
-  const bool is_normalized = call.flag("isNormalized", true);
+  // TensorRT adds a pixel to the sides of boxes that are not normalized. Only with Caffe's semantics does it
+  // add one to those of their intersection too.
+  const bool has_pixels = !call.flag("isNormalized", true), is_caffe = call.flag("caffeSemantics", true);
   const Detections found =
       select_boxes(boxes_of(call), scores_of(call),
                    {.per_class = {.candidates = call.positive("topK"),
                                   .score_threshold = static_cast<float>(call.number("scoreThreshold", 0)),
-                                  .overlap_threshold = static_cast<float>(call.number("iouThreshold", 0))},
+                                  .overlap_threshold = static_cast<float>(call.number("iouThreshold", 0)),
+                                  .measure = {.area_margin = has_pixels && !is_caffe ? 1.0f : 0.0f}},
                     .limit = call.positive("keepTopK"),
                     .background = call.integer("backgroundLabelId", -1),
-                    .whole_pixels = call.flag("caffeSemantics", true) && !is_normalized,
+                    .whole_pixels = has_pixels && is_caffe,
                     .has_any_corners = true});
   return {found.counts(), call.flag("clipBoxes", true) ? clip(found.boxes, 0, 1) : found.boxes, found.scores,
           cast(found.classes, found.scores.dtype())};

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "core/scalar/box_math.h"
 #include "ops/operand_checks.h"
 
 namespace kiln::ops {
@@ -22,7 +21,7 @@ Ints kept_positions(const NMS& op, std::span<const float> scores, std::span<cons
   for (const int64_t i : ranked) {
     if (std::ssize(kept) == op.limit.constant()) break;
     const auto covers = [&](int64_t better) {
-      return boxes_overlap(box(better), box(i), op.overlap_threshold);
+      return boxes_overlap(box(better), box(i), op.overlap_threshold, op.measure);
     };
     if (boxes.empty() || std::ranges::none_of(kept, covers)) kept.push_back(i);
   }
@@ -80,8 +79,10 @@ void NMS::evaluate(const Evaluation& evaluation) const {
 }
 
 std::string NMS::attributes() const {
-  return fmt::format("limit={} candidates={} score>{} overlap>{}", to_string(limit), candidates,
-                     score_threshold, overlap_threshold);
+  return fmt::format(
+      "limit={} candidates={} score>{} overlap>{}{}{}", to_string(limit), candidates, score_threshold,
+      overlap_threshold, measure.area_margin == 0 ? "" : fmt::format(" area_margin={}", measure.area_margin),
+      measure.distance_power == 0 ? "" : fmt::format(" distance_power={}", measure.distance_power));
 }
 
 }  // namespace kiln::ops

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "core/scalar/box_math.h"
 #include "ir/op.h"
 
 namespace kiln::ops {
@@ -20,7 +21,8 @@ struct NMS {
   int64_t candidates = kMaxCount;  // Only this many of the best scores take part.
   // A score must exceed this threshold, which a NaN never does.
   float score_threshold = -std::numeric_limits<float>::infinity();
-  float overlap_threshold = 1;  // A box is suppressed if its IoU with a kept box exceeds this.
+  float overlap_threshold = 1;  // A box is suppressed if its overlap with a kept box exceeds this.
+  OverlapMeasure measure;
 
   OutputTypes infer(InputTypes inputs, Constraints& needs) const;
   void evaluate(const Evaluation& evaluation) const;

@@ -32,6 +32,10 @@ class NMS final : public PreparedKernel {
                 boxes_->shape == Ints{shape[0], shape[1], shape[2], 4},
             "a box for each score");
     require(!overlap_ || overlap_->rank() == 0, "one overlap threshold");
+    if (call.has_attribute("overlap_measure")) {
+      const std::vector<double>& measure = call.reals("overlap_measure", 2);
+      measure_ = {static_cast<float>(measure[0]), static_cast<float>(measure[1])};
+    }
     values_ = call.reserve<float>(shape[2]);
     waiting_ = call.reserve<int64_t>(shape[2]);
     kept_ = call.reserve<int64_t>(output_.shape[2]);
@@ -78,7 +82,9 @@ class NMS final : public PreparedKernel {
       std::pop_heap(heap, end--, is_worse);
       if (boxes_) {
         const Box box = boxes[count] = box_at(image, label, *end);
-        const auto covers = [&](const Box& better) { return boxes_overlap(better, box, threshold); };
+        const auto covers = [&](const Box& better) {
+          return boxes_overlap(better, box, threshold, measure_);
+        };
         if (!grid && count == kFewBoxes)
           grid.emplace(boxes, links_.of(worker), std::span(buckets_.of(worker), bucket_count_));
         for (; grid && indexed < count; ++indexed) grid->add(indexed);
@@ -105,6 +111,7 @@ class NMS final : public PreparedKernel {
   const Array &scores_, *boxes_, *overlap_, &output_;
   int64_t candidates_;
   float score_threshold_, overlap_threshold_;
+  OverlapMeasure measure_;
   Scratch<float> values_;
   Scratch<int64_t> waiting_, kept_;
   Scratch<Box> kept_boxes_;
