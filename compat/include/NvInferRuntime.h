@@ -190,6 +190,9 @@ class IRuntime : public kiln::tensorrt::Object {
   void setTemporaryDirectory(const char* path) noexcept { folder_ = kiln::tensorrt::text_of(path); }
   const char* getTemporaryDirectory() const noexcept { return folder_.empty() ? nullptr : folder_.c_str(); }
 
+  // This is the program's generation. One library serves several.
+  int32_t generation = 0;
+
  private:
   std::string folder_;
 };
@@ -228,7 +231,9 @@ KILN_TENSORRT_API nvinfer1::IRefitter* KILN_TENSORRT_ENTRY(create_refitter)(
 namespace nvinfer1 {
 
 inline IRuntime* createInferRuntime(ILogger& logger) noexcept {
-  return KILN_TENSORRT_ENTRY(create_runtime)(&logger);
+  IRuntime* runtime = KILN_TENSORRT_ENTRY(create_runtime)(&logger);
+  if (runtime) runtime->generation = KILN_TENSORRT_VERSION;
+  return runtime;
 }
 inline IRefitter* createInferRefitter(ICudaEngine& engine, ILogger& logger) noexcept {
   return KILN_TENSORRT_ENTRY(create_refitter)(&engine, &logger);

@@ -242,8 +242,9 @@ void bind_runtime(nb::module_& module) {
       .method("_set_gpu_allocator(allocator)", &IRuntime::setGpuAllocator)
       .method("load_runtime(path)", &IRuntime::loadRuntime)
       .method(
-          "deserialize_cuda_engine(serialized_engine)",
-          +[](IRuntime& runtime, const Buffer& content) {
+          "_deserialize(serialized_engine, generation)",
+          +[](IRuntime& runtime, const Buffer& content, int32_t generation) {
+            runtime.generation = generation;
             return runtime.deserializeCudaEngine(content.data, content.size);
           },
           Gil::released);

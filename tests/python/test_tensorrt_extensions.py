@@ -11,7 +11,7 @@ import onnx
 import pytest
 from cli_support import Model
 from python_support import image
-from tensorrt_support import Buffer, Net, Script, assert_close, infer, random
+from tensorrt_support import Buffer, Net, Recorder, Script, assert_close, infer, random
 
 
 @pytest.fixture
@@ -149,6 +149,13 @@ def test_efficient_nms_is_appended_to_a_parsed_model(tmp_path):
     }
     results = net.build(*map(layer.get_output, range(3))).run()
     assert_close(results, [[[2]], [[[0, 0, 2, 1.9], [5, 5, 6, 6], [0] * 4]], [[0.9, 0.4, 0]]])
+
+
+def test_generation_5_sees_an_explicit_batch_as_implicit(generation, model):
+    plan = Script(model, {"image": [(batch, 3, 9, 11) for batch in (1, 3, 5)]}).engine().serialize()
+    generation(5)
+    engine = trt.Runtime(Recorder()).deserialize_cuda_engine(plan)
+    assert (engine.max_batch_size, engine.get_binding_shape("image")) == (5, (3, 9, 11))
 
 
 def test_a_caffe_script_for_release_7_has_an_implicit_batch(generation, tmp_path):

@@ -105,6 +105,37 @@ TEST_P(Generations, AnotherBuildsImplicitBatchIsHiddenUntil10) {
   EXPECT_EQ(download(bindings[1], 4), (Floats{1, 0, 3, 0}));
 }
 
+TEST_P(Generations, Generation5SeesAnExplicitBatchAsImplicit) {
+  const auto load_relu = [&](const ShapeRange& shapes) {
+    Network model;
+    model.output("y", model.unary(KILN_RELU, model.input("x", KILN_F32, shapes)));
+    return load(model);
+  };
+  const auto single = load_relu(Shape{1, 3, 1, 2});
+  EXPECT_EQ(sizes_of(single->getBindingDimensions(0)),
+            (kGeneration == 5 ? Sizes{3, 1, 2} : Sizes{1, 3, 1, 2}));
+  EXPECT_EQ(run(*single, {counting(6, -2)})["y"], (Floats{0, 0, 0, 1, 2, 3}));
+  if (kGeneration != 5) return;
+  const auto ranged = load_relu({{1, 2}, {3, 2}, {3, 2}});
+  EXPECT_EQ(ranged->getMaxBatchSize(), 3);
+  EXPECT_EQ(run(*ranged, {{1, -2, 3, -4}}, 2)["y"], (Floats{1, 0, 3, 0}));
+  EXPECT_EQ(warnings.find("no explicit batch"), std::string::npos);
+  EXPECT_EQ(sizes_of(load_relu(Shape{4, 2})->getBindingDimensions(0)), (Sizes{4, 2}));
+  EXPECT_NE(warnings.find("no explicit batch"), std::string::npos);
+}
+
+TEST_P(Generations, TheGettersTellTheDefaultAxis) {
+  for (const auto& [dims, axis] : {std::pair<Dims, int>{Dims2(2, 3), 0}, {Dims4(1, 2, 3, 4), 1}}) {
+    ITensor* x = &input(dims, std::to_string(axis).c_str());
+    EXPECT_EQ(network->addConcatenation(&x, 1)->getAxis(), axis);
+    EXPECT_EQ(network->addScale(*x, ScaleMode::kUNIFORM, {}, {}, {})->getChannelAxis(), axis);
+    ISoftMaxLayer* softmax = network->addSoftMax(*x);
+    EXPECT_EQ(softmax->getAxes(), 1U << axis);
+    softmax->setAxes(2U >> axis);
+    EXPECT_EQ(softmax->getAxes(), 2U >> axis);
+  }
+}
+
 TEST_P(Generations, AnotherBuildsWideTypesAreThoseOfTheProgram) {
   Network model;
   for (const DType dtype : {KILN_I64, KILN_F64, KILN_U16}) {

@@ -91,6 +91,37 @@ TEST_P(DeviceMemory, ABadBlockIsRefusedAndTheContextStaysUsable) {
   EXPECT_TRUE(is_refused("setDeviceMemory"));
 }
 
+TEST_P(DeviceMemory, AProgramsOwnCudaContextGivesTheSameResults) {
+  add_perceptron();
+  const Floats wanted = expected(*build(), 3);
+  void* own = nullptr;
+  cudaStream_t stream = nullptr;
+  cuda("cuCtxCreate_v2", &own, 0U, 0);
+  cuda("cuStreamCreate", &stream, 1U);
+  {
+    CountingAllocator allocator;
+    const auto engine = build_with(&allocator);
+    const auto take = [&](uint64_t bytes) { return allocator.allocateAsync(bytes, 256, 0, stream); };
+    const uint64_t bytes = sizeof(float) * wanted.size();
+    void *x = take(bytes), *y = take(bytes), *block = take(engine->getDeviceMemorySizeV2());
+    for (const auto strategy : {kSTATIC, kUSER_MANAGED}) {
+      const ContextPointer context(engine->createExecutionContext(strategy));
+      if (strategy == kUSER_MANAGED) context->setDeviceMemory(block);
+      ASSERT_TRUE(context->setInputShape("x", Dims2(3, kWidth)) && context->setTensorAddress("x", x) &&
+                  context->setTensorAddress("y", y));
+      // From the second run on, the steps are one CUDA graph.
+      for (int run = 0; run < 3; ++run) {
+        poison(y, bytes);
+        upload(x, counting(wanted.size()), DataType::kFLOAT, stream);
+        EXPECT_TRUE(context->enqueueV3(stream));
+        EXPECT_TRUE(are_near(download(y, wanted.size(), DataType::kFLOAT, stream), wanted));
+      }
+    }
+    for (void* address : {x, y, block}) allocator.deallocateAsync(address, stream);
+  }
+  cuda("cuCtxDestroy_v2", own);
+}
+
 TEST_P(DeviceMemory, AnEngineThatNeedsNoneRunsWithoutABlock) {
   mark(network->addUnary(input({1, {2}}), UnaryOperation::kNEG));
   const auto engine = build();

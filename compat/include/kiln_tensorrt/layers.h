@@ -73,6 +73,16 @@ enum class GatherMode : int32_t { kDEFAULT, kELEMENT, kND };
 enum class ScatterMode : int32_t { kELEMENT, kND };
 enum class FillOperation : int32_t { kLINSPACE, kRANDOM_UNIFORM, kRANDOM_NORMAL };
 enum class CumulativeOperation : int32_t { kSUM };
+enum class CollectiveOperation : int32_t {
+  kALL_REDUCE,
+  kALL_GATHER,
+  kBROADCAST,
+  kREDUCE,
+  kREDUCE_SCATTER,
+  kALL_TO_ALL,
+  kGATHER,
+  kSCATTER
+};
 enum class BoundingBoxFormat : int32_t { kCORNER_PAIRS, kCENTER_SIZES };
 
 class IIdentityLayer : public ILayer {};
@@ -82,6 +92,7 @@ class IShapeLayer : public ILayer {};
 class IRaggedSoftMaxLayer : public ILayer {};
 class ISqueezeLayer : public ILayer {};
 class IUnsqueezeLayer : public ILayer {};
+class IDistCollectiveLayer : public ILayer {};
 
 class INonZeroLayer : public ILayer {
  public:
@@ -141,25 +152,23 @@ class IElementWiseLayer : public ILayer {
   KILN_SETTING(ElementWiseOperation, Operation, ElementWiseOperation::kSUM)
 };
 
-// Where an axis is -1, or a set of axes is empty, the layer takes the third axis from the end, or else the
-// first.
 class IScaleLayer : public ILayer {
  public:
   KILN_SETTING(ScaleMode, Mode, ScaleMode::kUNIFORM)
   KILN_SETTING(Weights, Shift, {})
   KILN_SETTING(Weights, Scale, {})
   KILN_SETTING(Weights, Power, {})
-  KILN_SETTING(int32_t, ChannelAxis, -1)
+  KILN_DERIVED_SETTING(int32_t, ChannelAxis, given_axis, -1, default_axis())
 };
 
 class ISoftMaxLayer : public ILayer {
  public:
-  KILN_SETTING(uint32_t, Axes, 0)
+  KILN_DERIVED_SETTING(uint32_t, Axes, given_axes, 0, 1U << default_axis())
 };
 
 class IConcatenationLayer : public ILayer {
  public:
-  KILN_SETTING(int32_t, Axis, -1)
+  KILN_DERIVED_SETTING(int32_t, Axis, given_axis, -1, default_axis())
 };
 
 class IFullyConnectedLayer : public ILayer {

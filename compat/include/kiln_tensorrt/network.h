@@ -7,6 +7,7 @@
 
 #undef KILN_SETTING
 #undef KILN_SETTING_OR_INPUT
+#undef KILN_DERIVED_SETTING
 #undef KILN_MOST_INPUTS
 
 namespace nvinfer1 {
@@ -284,6 +285,10 @@ class INetworkDefinition : public kiln::tensorrt::Graph {
                                         KVCacheMode mode) {
     return add(LayerType::kKVCACHE_UPDATE, {&cache, &update, &positions}, &IKVCacheUpdateLayer::setCacheMode,
                mode);
+  }
+  IDistCollectiveLayer* addDistCollective(ITensor&, CollectiveOperation, ReduceOperation, int64_t, int64_t*,
+                                          int64_t) noexcept {
+    return refuse("layers that span several GPUs"), nullptr;
   }
 
   ILoop* addLoop() { return add_region<ILoop>("Loop"); }

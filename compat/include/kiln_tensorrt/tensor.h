@@ -272,6 +272,11 @@ class ILayer {
     return true;
   }
 
+  // Unless it is given an axis, a layer takes the third from the end, or else the first.
+  int32_t default_axis() const {
+    return getInput(0) ? std::max(getInput(0)->getDimensions().nbDims - 3, 0) : 0;
+  }
+
   bool has_settings(const char* call) const {
     return !record.parsed ||
            record.graph->reporter().fail(std::string(call) + " is not available for the layer '" +
@@ -302,6 +307,20 @@ class ILayer {
  public:
 
 #define KILN_SETTING(Type, Name, ...) KILN_SETTING_OR_INPUT(-1, Type, Name, __VA_ARGS__)
+
+// This is a setting whose getter gives `derived` while the public `member` is `unset`. The library reads the
+// member, since the derived value needs the input's shape.
+#define KILN_DERIVED_SETTING(Type, Name, member, unset, derived)                \
+  bool set##Name(Type value) noexcept {                                         \
+    if (!has_settings("set" #Name)) return false;                               \
+    member = value;                                                             \
+    record.graph->changed(this);                                                \
+    return true;                                                                \
+  }                                                                             \
+  Type get##Name() const noexcept {                                             \
+    return has_settings("get" #Name) && member == (unset) ? (derived) : member; \
+  }                                                                             \
+  Type member = unset;
 
 #define KILN_MOST_INPUTS(count) \
   int32_t most_inputs() const override { return count; }

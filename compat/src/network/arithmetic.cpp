@@ -76,7 +76,7 @@ Tensor scale(const Call& call, const IScaleLayer& layer) {
   Shape shape;
   if (layer.getMode() != ScaleMode::kUNIFORM) {
     shape = call.op.shape(x);
-    shape.erase(shape.begin(), shape.begin() + call.axis_or_channels(layer.getChannelAxis()));
+    shape.erase(shape.begin(), shape.begin() + call.axis_or_channels(layer.given_axis));
     if (layer.getMode() == ScaleMode::kCHANNEL) std::fill(shape.begin() + 1, shape.end(), 1);
   }
   const auto apply = [&](const char* type, const Weights& weights, WeightsRole role) {
@@ -136,7 +136,7 @@ Tensor sum_products(const Call& call, const IEinsumLayer& layer) {
 }
 
 Tensor softmax(const Call& call, const ISoftMaxLayer& layer) {
-  const int64_t axis = layer.getAxes() == 0 ? call.axis_or_channels(-1) : call.only_axis(layer.getAxes());
+  const int64_t axis = layer.given_axes == 0 ? call.axis_or_channels(-1) : call.only_axis(layer.given_axes);
   return call.op("Softmax", {call[0]}, {{"axis", axis}});
 }
 

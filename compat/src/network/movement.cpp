@@ -58,7 +58,7 @@ Tensor concatenate(const Call& call, const IConcatenationLayer& layer) {
   if (std::ranges::any_of(parts, has_batch)) {
     for (Tensor& part : parts) part = call.with_whole_batch(part);
   }
-  return call.op("Concat", parts, {{"axis", call.axis_or_channels(layer.getAxis())}});
+  return call.op("Concat", parts, {{"axis", call.axis_or_channels(layer.given_axis)}});
 }
 
 // Takes x's elements at these positions along an axis, with those outside it treated as the mode says.

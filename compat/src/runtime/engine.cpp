@@ -201,6 +201,12 @@ class Runtime final : public IRuntime {
           kiln::adapt(kiln::Engine::load_memory(data, bytes), {.device = device, .log = log_to(reporter())}),
           device, "Unnamed Network 0", allocator_);
       if (device == kCpu) reporter().warn(cpu_notice());
+      if (generation == 5 && !loaded_of(*engine)->use_implicit_batch()) {
+        reporter().warn(
+            "Generation 5 has no explicit batch, but this engine's first axis is no batch that starts at 1. "
+            "Its "
+            "bindings' dimensions therefore include every axis. Build it for a batch of 1, or of 1 to N.");
+      }
       return engine;
     });
   }
@@ -210,7 +216,11 @@ class Runtime final : public IRuntime {
   ICudaEngine* deserializeCudaEngine(IStreamReaderV2& reader) noexcept override {
     return from_stream([&](void* to, int64_t bytes) { return reader.read(to, bytes, nullptr); });
   }
-  IRuntime* loadRuntime(const char*) noexcept override { return created<Runtime>(reporter(), getLogger()); }
+  IRuntime* loadRuntime(const char*) noexcept override {
+    IRuntime* runtime = created<Runtime>(reporter(), getLogger());
+    if (runtime) runtime->generation = generation;
+    return runtime;
+  }
   void setGpuAllocator(IGpuAllocator* allocator) noexcept override { allocator_ = allocator; }
 
  private:
@@ -252,12 +262,18 @@ Loaded::Loaded(kiln::Engine built, std::string device_name)
       io_tensors.push_back({info, is_input, index++, narrowed(info.dtype, KILN_TENSORRT_VERSION), &format});
     }
   }
-  takes_batch_size = engine.info().implicit_batch && has_batch_on_first_axis(io_tensors);
-  hides_batch = takes_batch_size && KILN_TENSORRT_VERSION < 10;
+  if (engine.info().implicit_batch) use_implicit_batch();
   for (int profile = 0; profile < engine.profile_count(); ++profile) {
     for (const IOTensor& io : io_tensors)
       binding_names.push_back(io.info.name + (profile == 0 ? "" : fmt::format(" [profile {}]", profile)));
   }
+}
+
+bool Loaded::use_implicit_batch() {
+  takes_batch_size =
+      (engine.info().implicit_batch || engine.profile_count() == 1) && has_batch_on_first_axis(io_tensors);
+  hides_batch = takes_batch_size && KILN_TENSORRT_VERSION < 10;
+  return takes_batch_size;
 }
 
 void Loaded::add_carrier(const BoundCarrier& carrier, bool is_input) {

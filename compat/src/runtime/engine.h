@@ -37,6 +37,8 @@ struct Loaded {
   const IOTensor& io_tensor(const char* name) const { return io_tensors[position(name)]; }
   const char* binding_name(int32_t binding) const;  // Throws for an unknown binding.
   Dims visible(const Shape& shape) const;           // Returns the shape without an implicit batch.
+  // Treats the first axis as an implicit batch. Returns false, and changes nothing, if it cannot be one.
+  bool use_implicit_batch();
   void refit_with(const RefitOptions& options);
 
   std::optional<ProgramAllocator> allocator;  // It comes first, since the engine returns its weights to it.

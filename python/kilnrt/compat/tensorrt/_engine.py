@@ -29,6 +29,9 @@ def by_binding(method: str) -> Callable[[Any, int | str], Any]:
 class Runtime:
     gpu_allocator = property(None, _binding.Runtime._set_gpu_allocator)
 
+    def deserialize_cuda_engine(self: Any, serialized_engine: Any) -> Any:
+        return self._deserialize(serialized_engine, _generations.chosen() or 10)
+
 
 @extends(_binding.ICudaEngine)
 class ICudaEngine:
