@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 
 #include "builder/memory/stream_assignment.h"
 #include "cuda_driver/on_stand_in.h"
@@ -102,6 +103,33 @@ TEST_F(Streams, BranchesAreJoinedInTheirGraph) {
   const int64_t before = stand_in::usage(0).launches;
   for (int run = 0; run < 3; ++run) context->enqueue(stream.get());
   EXPECT_EQ(stand_in::usage(0).launches - before, 3 * serial.steps.size());
+}
+
+TEST_F(Streams, RunsThatDifferInFewStepsShareOneUpdatedGraph) {
+  const Dim length = add_symbol({"length", 0, 8, 64});
+  output(apply(ScalarOp::exp, {input({length})}));
+  add_small_network();
+  const auto engine = engine_of(*this);
+  const auto context = filled_context(engine);
+  const DeviceMemory results = device->allocate(1 << 16);
+  const auto run = [&](int64_t size) {
+    // Each run writes elsewhere, and a pointwise kernel's first argument is its result.
+    std::byte* result = static_cast<std::byte*>(results.get()) + 256 * size;
+    const std::vector<float> values(size);
+    context->set_input_shape(0, {size});
+    context->write_input(0, values.data(), 4 * size);
+    context->bind_output(0, result, 256);
+    stand_in::take_first_arguments(0);
+    context->enqueue(stream.get());
+    return std::ranges::count(stand_in::take_first_arguments(0), std::bit_cast<uintptr_t>(result));
+  };
+  for (const int64_t size : {1, 2, 3}) EXPECT_EQ(run(size), 1);
+  const stand_in::Usage before = stand_in::usage(0);
+  for (int64_t size = 4; size < 44; ++size) EXPECT_EQ(run(size), 1);
+  EXPECT_EQ(stand_in::usage(0).graph_launches - before.graph_launches, 40);
+  EXPECT_EQ(stand_in::usage(0).objects, before.objects);
+  EXPECT_EQ(run(0), 0);
+  EXPECT_EQ(run(50), 1);
 }
 
 // Its first step is a pause, which reads the count from an input.

@@ -68,13 +68,17 @@ void Gpu::launch(void* handle, const Launches& launches) {
   if (std::ranges::count(busy, queue.progress) == 0) busy.push_back(queue.progress);
 }
 
-void Gpu::launch(const cuda::LaunchConfig& config, void* function, void** arguments) {
+uintptr_t Gpu::accept(const cuda::LaunchConfig& config, void* function, void** arguments) {
   constexpr int kOutOfResources = 701;
   check_launch(capability, config, get<Module>(function).allowed_shared_bytes);
   if (config.block[0] > most_threads) throw Fault{"too many resources requested for launch", kOutOfResources};
   uintptr_t first = 0;
   if (arguments) std::memcpy(&first, arguments[0], sizeof(first));
-  launch(config.stream, {first});
+  return first;
+}
+
+void Gpu::launch(const cuda::LaunchConfig& config, void* function, void** arguments) {
+  launch(config.stream, {accept(config, function, arguments)});
 }
 
 int64_t Gpu::unfinished() {

@@ -24,6 +24,7 @@ using Launches = std::vector<uintptr_t>;  // Each is known by the first word of 
 struct Capture {
   int mode = kGlobalCapture;
   Launches launches;
+  void* last_node = nullptr;  // A node's handle is its place among the launches, counted from 1.
   std::vector<void*> forks;  // The other streams that have joined it.
 };
 
@@ -81,6 +82,8 @@ struct Gpu {
   bool has_memory(const void* address, size_t bytes) const;
   void require_memory(const void* address, size_t bytes) const;
   void launch(void* stream, const Launches& launches);
+  // Returns the first word of the arguments, if the launch is legal.
+  uintptr_t accept(const cuda::LaunchConfig& config, void* function, void** arguments);
   void launch(const cuda::LaunchConfig& config, void* function, void** arguments);
   int64_t unfinished();
 
@@ -113,7 +116,7 @@ void require_no_global_capture();
 int call(const std::function<void()>& work);
 
 // Declared and exported from the product's list, so that a definition with other parameters does not compile.
-using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::LaunchConfig, cuda::PointerAttribute;
+using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::KernelNodeParameters, cuda::LaunchConfig, cuda::PointerAttribute;
 #pragma GCC visibility push(default)
 #define KILN_DECLARE(member, symbol, parameters) extern "C" int symbol parameters;
 KILN_DRIVER_FUNCTIONS(KILN_DECLARE)

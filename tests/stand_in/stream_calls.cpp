@@ -1,5 +1,6 @@
 // The driver's functions for streams, events and graphs.
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "stand_in/machine.h"
@@ -68,6 +69,29 @@ int cuStreamEndCapture(void* handle, void** graph) {
   });
 }
 
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, uint64_t*, void**, void* const** nodes, size_t* count) {
+  return call([&] {
+    const std::shared_ptr<Capture>& capture = current().stream(stream).capture;
+    *status = capture != nullptr;
+    if (!capture) return;
+    capture->last_node = std::bit_cast<void*>(capture->launches.size());
+    *nodes = &capture->last_node;
+    *count = capture->launches.empty() ? 0 : 1;
+  });
+}
+
+int cuGraphExecKernelNodeSetParams(void* instance, void* node, const KernelNodeParameters* parameters) {
+  return call([&] {
+    Launches& launches = current().get<Graph>(instance).launches;
+    const size_t index = std::bit_cast<size_t>(node) - 1;
+    require(index < launches.size(), "A node must be of the graph");
+    LaunchConfig config{.shared_bytes = parameters->shared_bytes};
+    std::ranges::copy(parameters->grid, config.grid);
+    std::ranges::copy(parameters->block, config.block);
+    launches[index] = current().accept(config, parameters->function, parameters->arguments);
+  });
+}
+
 int cuGraphInstantiateWithFlags(void** instance, void* graph, unsigned long long) {
   return call([&] { *instance = current().add(current().get<Graph>(graph)); });
 }
@@ -79,7 +103,10 @@ int cuGraphDestroy(void* graph) {
 int cuGraphExecDestroy(void* instance) { return cuGraphDestroy(instance); }
 
 int cuGraphLaunch(void* instance, void* stream) {
-  return call([&] { current().launch(stream, current().get<Graph>(instance).launches); });
+  return call([&] {
+    current().launch(stream, current().get<Graph>(instance).launches);
+    ++current().usage.graph_launches;
+  });
 }
 
 int cuEventCreate(void** event, unsigned flags) {

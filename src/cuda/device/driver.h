@@ -23,6 +23,12 @@ struct LaunchConfig {
   unsigned attribute_count;
 };
 
+struct KernelNodeParameters {
+  void* function;
+  unsigned grid[3], block[3], shared_bytes;
+  void **arguments, **extra;
+};
+
 enum class DeviceAttribute : int {
   multiprocessors = 16,
   major = 75,
@@ -70,6 +76,8 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, (int*))                                \
   X(capture_begin, cuStreamBeginCapture_v2, (void*, int))                                            \
   X(capture_end, cuStreamEndCapture, (void*, void**))                                                \
+  X(capture_info, cuStreamGetCaptureInfo_v2, (void*, int*, uint64_t*, void**, void* const**, size_t*)) \
+  X(graph_set_kernel, cuGraphExecKernelNodeSetParams, (void*, void*, const KernelNodeParameters*))   \
   X(graph_instantiate, cuGraphInstantiateWithFlags, (void**, void*, unsigned long long))             \
   X(graph_destroy, cuGraphDestroy, (void*))                                                          \
   X(graph_launch, cuGraphLaunch, (void*, void*))                                                     \

@@ -8,6 +8,7 @@
 #include "cuda/device/host_steps.h"
 #include "cuda/device/loaded_kernels.h"
 #include "cuda/device/stream_capture.h"
+#include "cuda/device/updatable_graph.h"
 #include "runtime/medians.h"
 #include "runtime/nvtx.h"
 #include "support/cancellation.h"
@@ -15,7 +16,7 @@
 namespace kiln::cuda {
 namespace {
 
-constexpr size_t kRememberedBindings = 16, kQueuedRuns = 8;
+constexpr size_t kRememberedBindings = 16, kBindingsBeforeUpdates = 2, kQueuedRuns = 8;
 constexpr size_t kPrefixesAtOnce = 64;  // This bounds the memory that their graphs take.
 
 class CudaExecutable final : public Executable {
@@ -118,21 +119,52 @@ class CudaRunner final : public Runner {
 
   void launch_step(size_t step, const Binding& binding, void* stream) {
     const StepRange range(executable_.plan().steps[step]);
-    host_steps_.has(step) ? host_steps_.run(step, binding, stream)
-                          : executable_.kernels().launch_step(step, binding, stream);
+    if (host_steps_.has(step)) return host_steps_.run(step, binding, stream);
+    executable_.kernels().launch_step(step, binding, stream);
   }
 
   void launch_steps(const Binding& binding, void* stream) {
     for (size_t step = 0; step < executable_.step_count(); ++step) launch_step(step, binding, stream);
   }
 
-  // A binding is captured when it is seen a second time, so addresses that always change cost no capture.
+  // A binding gets a graph of its own when it is seen a second time.
   void launch_or_replay(const Binding& binding, void* stream) {
     // A graph launch would show the profiler no NVTX ranges for its steps.
-    if (profiler_is_attached() || !remember(binding)) return launch_steps(binding, stream);
+    if (profiler_is_attached()) return launch_steps(binding, stream);
+    if (!remember(binding)) return launch_unseen(binding, stream);
     Recording& recording = recent_.front().recording;
     if (recording.empty()) recording = record(binding, 1);
     replay(recording, binding, stream);
+  }
+
+  // Once a few bindings have been new, more will be, and they share one graph. Updating a node is cheaper than
+  // launching it, but no kernel starts until all are updated, so it pays only if most stay as they are.
+  void launch_unseen(const Binding& binding, void* stream) {
+    if (recent_.size() <= kBindingsBeforeUpdates || !host_steps_.is_empty())
+      return launch_steps(binding, stream);
+    if (!dependencies_) dependencies_.emplace(executable_.plan());
+    const size_t changed = dependencies_->changed_steps(std::next(recent_.begin())->binding, binding).size();
+    if (2 * changed > executable_.step_count()) return launch_steps(binding, stream);
+    // An update that fails halfway leaves a graph of no one binding, which must not be kept.
+    std::optional<UpdatableGraph> graph = std::exchange(updatable_, std::nullopt);
+    if (!graph || !graph->update(executable_.kernels(), *dependencies_, binding))
+      graph = capture_updatable(binding);
+    check(driver().graph_launch(graph->instance.get(), stream), "Launching the engine");
+    updatable_ = std::move(graph);
+  }
+
+  UpdatableGraph capture_updatable(const Binding& binding) {
+    UpdatableGraph graph{.binding = binding, .nodes = std::vector<void*>(executable_.step_count())};
+    const auto launch = [&](size_t step, void* stream) {
+      if (executable_.kernels().launch_step(step, binding, stream))
+        graph.nodes[step] = last_captured_node(stream);
+    };
+    graph.definition = define([&] {
+      if (stream_capture_) return stream_capture_->record(own_stream(), graph.nodes.size(), launch);
+      for (size_t step = 0; step < graph.nodes.size(); ++step) launch(step, own_stream());
+    });
+    graph.instance = instantiate(graph.definition);
+    return graph;
   }
 
   // The caller may destroy its stream before anything waits for the run, so `synchronize` waits for an event
@@ -235,7 +267,9 @@ class CudaRunner final : public Runner {
     });
   }
 
-  Handle capture(const std::function<void()>& launch) {
+  Handle capture(const std::function<void()>& launch) { return instantiate(define(launch)); }
+
+  Handle define(const std::function<void()>& launch) {
     // The capture is relaxed, because other threads may allocate and synchronize meanwhile.
     check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
     void* graph = nullptr;
@@ -246,9 +280,12 @@ class CudaRunner final : public Runner {
       throw;
     }
     check(driver().capture_end(own_stream(), &graph), "Capturing a graph");
-    const Handle definition = own(context_, graph, driver().graph_destroy);
+    return own(context_, graph, driver().graph_destroy);
+  }
+
+  Handle instantiate(const Handle& definition) const {
     void* instance = nullptr;
-    check(driver().graph_instantiate(&instance, graph, 0), "Instantiating a graph");
+    check(driver().graph_instantiate(&instance, definition.get(), 0), "Instantiating a graph");
     return own(context_, instance, driver().graph_executable_destroy);
   }
 
@@ -258,6 +295,8 @@ class CudaRunner final : public Runner {
   Handle stream_, end_;
   std::optional<StreamCapture> stream_capture_;
   std::list<Recent> recent_;
+  std::optional<LaunchDependencies> dependencies_;
+  std::optional<UpdatableGraph> updatable_;
 };
 
 std::unique_ptr<Runner> CudaExecutable::make_runner() const { return std::make_unique<CudaRunner>(*this); }

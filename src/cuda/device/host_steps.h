@@ -13,6 +13,7 @@ class HostSteps {
   HostSteps(const HostSteps&) = delete;
   ~HostSteps();
 
+  bool is_empty() const { return runners_.empty() && libraries_.empty(); }
   bool has(size_t step) const { return runners_.contains(step) || libraries_.has(step); }
   // The first run of such a step may do what a graph cannot capture, such as loading kernels.
   bool need_first_run() const { return !has_run_ && !is_empty(); }
@@ -25,8 +26,6 @@ class HostSteps {
   void run(size_t step, const Binding& binding, void* stream);
 
  private:
-  bool is_empty() const { return runners_.empty() && libraries_.empty(); }
-
   void* context_;
   PluginRunners runners_;
   LibraryCalls libraries_;

@@ -30,11 +30,29 @@ LoadedKernels::LoadedKernels(void* context, const Plan& plan) {
   }
 }
 
-void LoadedKernels::launch_step(size_t step, const Binding& binding, void* stream) const {
+bool LoadedKernels::launch_step(size_t step, const Binding& binding, void* stream) const {
   // A dependent launch needs a kernel before it, and what a plugin leaves on the stream need not be one. In
   // consecutive runs, the last step precedes the first.
   const bool follows_kernel = kernels_[(step == 0 ? kernels_.size() : step) - 1].has_value();
-  if (const std::optional<Kernel>& kernel = kernels_[step]) launch(*kernel, binding, stream, follows_kernel);
+  const std::optional<Kernel>& kernel = kernels_[step];
+  return kernel && launch(*kernel, binding, stream, follows_kernel);
+}
+
+bool LoadedKernels::update_node(size_t step, const Binding& binding, void* instance, void* node) const {
+  const std::optional<Kernel>& kernel = kernels_[step];
+  const std::optional<LaunchConfig> config = kernel ? configure(*kernel, binding) : std::nullopt;
+  if (!kernel || !config || !node) return !config && !node;
+  ArgumentBlock block;
+  pack_arguments(kernel->step, kernel->launch, binding, block);
+  void* arguments[] = {&block};
+  const KernelNodeParameters parameters{.function = kernel->function,
+                                        .grid = {config->grid[0], config->grid[1], config->grid[2]},
+                                        .block = {config->block[0], 1, 1},
+                                        .shared_bytes = config->shared_bytes,
+                                        .arguments = arguments};
+  if (const int status = driver().graph_set_kernel(instance, node, &parameters))
+    check_launch_status(status, "Launching " + kernel->step.report.tactic);
+  return true;
 }
 
 LoadedKernels::Kernel LoadedKernels::find_kernel(const Step& step, const GpuKernel& action) const {
@@ -53,23 +71,31 @@ LoadedKernels::Kernel LoadedKernels::find_kernel(const Step& step, const GpuKern
   return kernel;
 }
 
-void LoadedKernels::launch(const Kernel& kernel, const Binding& binding, void* stream, bool may_overlap) {
-  constexpr int kDependentLaunchInGraphsSince = 12030;
+std::optional<LaunchConfig> LoadedKernels::configure(const Kernel& kernel, const Binding& binding) {
   const Launch& launch = kernel.launch;
-  LaunchAttribute attributes[2] = {};
   LaunchConfig config{.block = {static_cast<unsigned>(launch.threads), 1, 1},
-                      .shared_bytes = static_cast<unsigned>(launch.shared_bytes),
-                      .stream = stream,
-                      .attributes = attributes};
+                      .shared_bytes = static_cast<unsigned>(launch.shared_bytes)};
   for (int axis = 0; axis < 3; ++axis) {
     const int64_t blocks = launch.grid[axis].evaluate(binding.symbols);
-    if (blocks <= 0) return;
+    if (blocks <= 0) return std::nullopt;
     if (blocks > INT32_MAX) {
       fail(ErrorKind::unsupported, "{} would need {} blocks, and a GPU launches fewer than 2^31.",
            kernel.step.report.tactic, blocks);
     }
     config.grid[axis] = static_cast<unsigned>(blocks);
   }
+  return config;
+}
+
+bool LoadedKernels::launch(const Kernel& kernel, const Binding& binding, void* stream, bool may_overlap) {
+  constexpr int kDependentLaunchInGraphsSince = 12030;
+  const Launch& launch = kernel.launch;
+  const std::optional<LaunchConfig> sized = configure(kernel, binding);
+  if (!sized) return false;
+  LaunchAttribute attributes[2] = {};
+  LaunchConfig config = *sized;
+  config.stream = stream;
+  config.attributes = attributes;
   if (launch.cluster > 1) {
     attributes[config.attribute_count++] = {LaunchAttribute::cluster_size,
                                             {static_cast<unsigned>(launch.cluster), 1, 1}};
@@ -83,6 +109,7 @@ void LoadedKernels::launch(const Kernel& kernel, const Binding& binding, void* s
   if (const int status = start_kernel(config, kernel.function, arguments)) {
     check_launch_status(status, "Launching " + kernel.step.report.tactic);
   }
+  return true;
 }
 
 }  // namespace kiln::cuda
