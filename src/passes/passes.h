@@ -30,6 +30,8 @@ void join_slices(Graph& graph);
 // Replaces slices that only undo a nested Concat with its operands, and moves a unary Pointwise above a
 // Concat of contractions.
 void split_concatenations(Graph& graph);
+// Moves a Pointwise above a Concat that swaps two slices of one tensor, as rotary embedding does.
+void split_swapped_slices(Graph& graph);
 
 // Merges a chain of Views into one with the fewest steps, and drops the Views that change nothing.
 void merge_views(Graph& graph);

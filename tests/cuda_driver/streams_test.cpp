@@ -8,6 +8,7 @@
 #include "frontend/layers/elementwise.h"
 #include "ir/control.h"
 #include "ops/movement/concat.h"
+#include "plan/control.h"
 #include "runtime/state_store.h"
 
 namespace kiln::test {
@@ -106,30 +107,45 @@ TEST_F(Streams, BranchesAreJoinedInTheirGraph) {
 }
 
 TEST_F(Streams, RunsThatDifferInFewStepsShareOneUpdatedGraph) {
-  const Dim length = add_symbol({"length", 0, 8, 64});
-  output(apply(ScalarOp::exp, {input({length})}));
-  add_small_network();
-  const auto engine = engine_of(*this);
-  const auto context = filled_context(engine);
+  const Dim length = add_symbol({"length", 0, 2, 5});
+  const ValueId rows = input({length, 1});
+  output(apply(ScalarOp::exp, {input({8})}));
+  output(dense(rows, 4));
+  output(dense(dense(dense(input({4, 16}), 16), 16), 16));
+  const auto context = filled_context(engine_of(*this));
   const DeviceMemory results = device->allocate(1 << 16);
+  int64_t runs = 0;
   const auto run = [&](int64_t size) {
     // Each run writes elsewhere, and a pointwise kernel's first argument is its result.
-    std::byte* result = static_cast<std::byte*>(results.get()) + 256 * size;
+    std::byte* result = static_cast<std::byte*>(results.get()) + 256 * runs++;
     const std::vector<float> values(size);
-    context->set_input_shape(0, {size});
+    context->set_input_shape(0, {size, 1});
     context->write_input(0, values.data(), 4 * size);
     context->bind_output(0, result, 256);
     stand_in::take_first_arguments(0);
     context->enqueue(stream.get());
-    return std::ranges::count(stand_in::take_first_arguments(0), std::bit_cast<uintptr_t>(result));
+    const std::vector<uintptr_t> launched = stand_in::take_first_arguments(0);
+    EXPECT_EQ(std::ranges::count(launched, std::bit_cast<uintptr_t>(result)), 1) << size;
+    return launched.size();
   };
-  for (const int64_t size : {1, 2, 3}) EXPECT_EQ(run(size), 1);
+  const size_t kernels = run(1);
+  for (const int64_t size : {2, 3}) EXPECT_EQ(run(size), kernels);
   const stand_in::Usage before = stand_in::usage(0);
-  for (int64_t size = 4; size < 44; ++size) EXPECT_EQ(run(size), 1);
+  for (int64_t i = 0; i < 40; ++i) EXPECT_EQ(run(1 + i % 5), kernels);
   EXPECT_EQ(stand_in::usage(0).graph_launches - before.graph_launches, 40);
   EXPECT_EQ(stand_in::usage(0).objects, before.objects);
-  EXPECT_EQ(run(0), 0);
-  EXPECT_EQ(run(50), 1);
+  EXPECT_EQ(run(0), kernels - 1);
+  EXPECT_EQ(run(5), kernels);
+}
+
+TEST_F(Streams, SmallElementwiseNodesShareALaunchUnlessOneReadsTheOther) {
+  const ValueId x = input({add_symbol({"rows", 1, 2, 9}), 8}), first = apply(ScalarOp::exp, {x});
+  output(first);
+  output(apply(ScalarOp::tanh, {input({5})}));
+  output(apply(ScalarOp::neg, {x}));
+  EXPECT_EQ(split_plan(engine_of(*this)->plan())[0].segments[0].plan.steps.size(), 1);
+  output(apply(ScalarOp::sqrt, {first}));
+  EXPECT_EQ(split_plan(engine_of(*this)->plan())[0].segments[0].plan.steps.size(), 2);
 }
 
 // Its first step is a pause, which reads the count from an input.

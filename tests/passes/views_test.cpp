@@ -62,6 +62,19 @@ TEST_F(DecodingHead, OneSliceAcrossBranchesKeepsTheWholeConcatenation) {
   EXPECT_EQ(optimized(), "conv conv concat view conv conv concat view concat view view");
 }
 
+TEST_F(Views, RotaryEmbeddingReadsTheHalvesWhereTheyAre) {
+  const Dim tokens = add_symbol({"tokens", 1, 2, 3});
+  const ValueId x = input({tokens, 3, 16}), cosines = input({tokens, 1, 16}), sines = input({tokens, 1, 1});
+  const auto half = [&](int64_t start) { return view(x, Slice{{0, 0, start}, {tokens, 3, 8}, {1, 1, 1}}); };
+  const ValueId turned = add_node(ops::Concat{2}, {apply(neg, {half(8)}), half(0)});
+  output(apply(add, {apply(mul, {x, cosines}), apply(mul, {turned, sines})}));
+  optimized();
+  EXPECT_EQ(std::ranges::count(result.nodes, "pointwise", [](const Node& node) { return node.op.name(); }),
+            2);
+  EXPECT_EQ(std::ranges::count(result.nodes, "concat", [](const Node& node) { return node.op.name(); }), 1);
+  EXPECT_EQ(result.nodes.back().op.name(), "concat");
+}
+
 TEST_F(Views, LikeStepsCompose) {
   output(to_nhwc(to_nhwc(input({2, 3, 4, 5}))));
   output(view(view(input({20}), Slice{{18}, {9}, {-2}}), Slice{{1}, {3}, {3}}));

@@ -114,6 +114,8 @@ std::string operation_name(const Problem& problem) {
   if (const auto* pointwise = problem.only<ops::Pointwise>(); pointwise && pointwise->program.is_identity()) {
     return "reformat";
   }
+  const auto is_pointwise = [](const Node& node) { return node.op.as<ops::Pointwise>() != nullptr; };
+  if (std::ranges::all_of(problem.graph.nodes, is_pointwise)) return std::string(ops::Pointwise::name);
   std::string name;
   for (const Node& node : problem.graph.nodes)
     name += fmt::format("{}{}", name.empty() ? "" : "+", node.op.name());

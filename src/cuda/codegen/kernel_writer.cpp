@@ -173,6 +173,25 @@ void KernelWriter::value_check() {
                   stored.has_range ? "value < a.bound(0) || value > a.bound(1)" : "value == 0"));
 }
 
+void KernelWriter::in_namespace(std::string_view name, const std::function<void()>& write) {
+  const std::string constants = std::exchange(constants_, {}), members = std::exchange(members_, {}),
+                    definitions = std::exchange(definitions_, {});
+  std::vector<Dim> dynamic_sizes = std::exchange(dynamic_sizes_, {});
+  // Arguments are packed without regard to structs, so this one must start and end on its alignment.
+  const auto align = [&](std::string_view member) {
+    members_ += fmt::format("  long long {};\n", member);
+    arguments_.emplace_back(IntegerArgument{0, 8});
+  };
+  align("start");
+  write();
+  align("end");
+  constants_ = fmt::format("{}namespace {} {{\n{}struct Args {{\n{}}};\n{}}}\n", constants, name, constants_,
+                           members_, definitions_);
+  members_ = fmt::format("{0}  ::{1}::Args {1};\n", members, name);
+  definitions_ = definitions;
+  dynamic_sizes_ = std::move(dynamic_sizes);
+}
+
 void KernelWriter::launch(const LaunchGrid& grid) {
   if (grid.blocks == 0) return;
   const auto renumber = [&](int& view) {

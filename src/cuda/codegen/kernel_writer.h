@@ -71,6 +71,10 @@ class KernelWriter {
   // Returns C++ source for the value, for generated code in which `a` is in scope.
   std::string expression(const Dim& value);
 
+  // Runs `write`, and puts what it declares into the namespace NAME, whose own Args are the member a.NAME.
+  // They may hold no tensor map.
+  void in_namespace(std::string_view name, const std::function<void()>& write);
+
   // Finishes the source and adds the step to the plan, unless the grid is empty.
   void launch(const LaunchGrid& grid);
 

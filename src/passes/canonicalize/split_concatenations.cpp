@@ -3,6 +3,10 @@
 // epilogue:
 //   concat(concat(a, b, axis=1), concat(c, d, axis=1), axis=2)[:, :size of a]  ->  concat(a, c, axis=2)
 //   sigmoid(concat(conv(x), conv(y)))  ->  concat(sigmoid(conv(x)), sigmoid(conv(y)))
+// Elementwise work also moves above a Concat that only reorders a tensor's last axis, as in rotary embedding,
+// so that it reads the slices where they are:
+//   x * c + concat(-x[h:], x[:h]) * s  ->  concat(x[:h] * c[:h] - x[h:] * s[:h], x[h:] * c[h:] + x[:h] *
+//   s[h:])
 
 #include <algorithm>
 
@@ -126,6 +130,59 @@ Replacement distribute_pointwise(Rewriter& rewriter, const Node& node) {
   return applied_to_sources(rewriter, node, node, node.inputs[0]);
 }
 
+// Returns the tensor that the value is a View of, perhaps through a unary Pointwise that only `reader` reads.
+std::optional<ValueId> viewed_tensor(const Rewriter& rewriter, const Node& reader, ValueId value) {
+  const Node* node = rewriter.producer(value);
+  if (node && node->op.as<ops::Pointwise>() && node->inputs.size() == 1 &&
+      rewriter.only_read_by(reader, value))
+    value = node->inputs[0];
+  return rewriter.producer_as<ops::View>(value) ? std::optional(ViewChain(rewriter, value).source)
+                                                : std::nullopt;
+}
+
+// Returns true for a Concat of two slices of one tensor along the last axis, if both keep vectors aligned.
+bool swaps_slices(const Rewriter& rewriter, const Node& node) {
+  constexpr int kAlignedElements = 8;
+  const auto* concat = node.op.as<ops::Concat>();
+  if (!concat || node.inputs.size() != 2 || concat->axis + 1 != std::ssize(rewriter.shape(node.outputs[0])))
+    return false;
+  const std::optional<ValueId> source = viewed_tensor(rewriter, node, node.inputs[0]);
+  return source && source == viewed_tensor(rewriter, node, node.inputs[1]) &&
+         std::ranges::all_of(node.inputs, [&](ValueId part) {
+           return rewriter.shape(part).back().is_multiple_of(kAlignedElements);
+         });
+}
+
+Replacement apply_to_slices(Rewriter& rewriter, const Node& node) {
+  if (!node.op.as<ops::Pointwise>()) return std::nullopt;
+  const Shape shape = rewriter.shape(node.outputs[0]);
+  const auto swapped = std::ranges::find_if(node.inputs, [&](ValueId operand) {
+    const Node* producer = rewriter.producer(operand);
+    return producer && rewriter.shape(operand) == shape && rewriter.only_read_by(node, operand) &&
+           swaps_slices(rewriter, *producer);
+  });
+  if (swapped == node.inputs.end()) return std::nullopt;
+  const Node concat = *rewriter.producer(*swapped);
+  std::vector<ValueId> parts;
+  Dim start = 0;
+  for (const ValueId part : concat.inputs) {
+    const Dim size = rewriter.shape(part).back();
+    std::vector<ValueId> operands;
+    for (const ValueId operand : node.inputs) {
+      ViewChain chain(rewriter, operand);
+      ops::Slice slice{Shape(shape.size()), rewriter.shape(operand), Ints(shape.size(), 1)};
+      const bool is_broadcast = slice.sizes.back() == 1;
+      slice.starts.back() = start;
+      slice.sizes.back() = size;
+      if (!is_broadcast) chain.append(slice);
+      operands.push_back(operand == *swapped ? part : is_broadcast ? operand : chain.add_to(rewriter));
+    }
+    parts.push_back(rewriter.add(node.op, operands, node.layers));
+    start = start + size;
+  }
+  return rewriter.add(concat.op, parts, concat.layers);
+}
+
 }  // namespace
 
 void split_concatenations(Graph& graph) {
@@ -134,5 +191,7 @@ void split_concatenations(Graph& graph) {
   rewrite(graph, {[&](Rewriter& rewriter, const Node& node) { return take_operands(rewriter, node, cuts); }});
   rewrite(graph, {distribute_pointwise});
 }
+
+void split_swapped_slices(Graph& graph) { rewrite(graph, {apply_to_slices}); }
 
 }  // namespace kiln::passes

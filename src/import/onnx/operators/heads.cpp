@@ -33,11 +33,15 @@ Expr scaled_scores(NodeContext& call, Expr query, Expr key) {
 
 Expr rotate_pairs(Expr x, Expr cosine, Expr sine, bool is_interleaved) {
   const Dim half = cosine.dim(-1), rotated = 2 * half;
-  const int pair_axis = is_interleaved ? 4 : 3;
-  const Expr pairs = split_axis(slice(x, 3, 0, rotated), 3, is_interleaved ? Shape{half, 2} : Shape{2, half});
-  const Expr first = pick(pairs, pair_axis, 0), second = pick(pairs, pair_axis, 1);
-  const Expr turned = stack({cosine * first - sine * second, sine * first + cosine * second}, pair_axis);
-  return concat({flatten(turned, 3, 5), slice(x, 3, rotated, x.dim(3) - rotated)}, 3);
+  const auto member = [&](int which) {
+    return is_interleaved ? pick(split_axis(slice(x, 3, 0, rotated), 3, {half, 2}), 4, which)
+                          : slice(x, 3, which * half, half);
+  };
+  const Expr first = member(0), second = member(1);
+  const std::vector turned = {cosine * first - sine * second, sine * first + cosine * second};
+  return concat({is_interleaved ? flatten(stack(turned, 4), 3, 5) : concat(turned, 3),
+                 slice(x, 3, rotated, x.dim(3) - rotated)},
+                3);
 }
 
 }  // namespace kiln::onnx
