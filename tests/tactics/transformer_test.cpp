@@ -111,6 +111,24 @@ TEST_P(Tactics, AttentionWithMargins) {
       {growing_mask(140, 300), Tensor::of_ints({1, 1, 140, 3}, of_queries).converted(DType::i32)}));
 }
 
+TEST_P(Tactics, AttentionOfFewQueries) {
+  check(attention_case({.scale = 0.25}, {2, 1, 9, 64}, {2, 1100, 3, 64}));
+  check(attention_case({.scale = 0.25}, {1, 3, 7, 80}, {1, 333, 1, 136}));
+  check(attention_case({.scale = 0.1}, {1, 1, 10, 256}, {1, 150, 1, 256}));
+  check(attention_case({.first_diagonal = 101, .last_diagonal = 290}, {1, 5, 4, 128}, {1, 295, 2, 128}));
+  // The last sequence sees no key.
+  const Tensor margins =
+      Tensor::of_ints({3, 1, 1, 3}, {0, 501, 0, 450, 3, 41, 0, 900, 0}).converted(DType::i32);
+  check(attention_case({.scores = biased_scores(), .blank = Blank::empty, .has_margins = true}, {3, 2, 4, 32},
+                       {3, 601, 2, 32}, {random_tensor({3, 4, 2, 601}, 1, 4), margins}));
+
+  Case test;
+  const Dim batch = test.graph.add_symbol({"batch", 1, 2, 3}),
+            keys = test.graph.add_symbol({"keys", 1, 500, 2100});
+  test.runs = {{1, 1}, {3, 17}, {2, 2100}};
+  check(attention_case({}, {batch, 1, 4, 16}, {batch, keys, 1, 16}, {}, test));
+}
+
 TEST_P(Tactics, AttentionOfLargeHeads) {
   check(attention_case({.scale = 0.25}, {1, 130, 2, 256}, {1, 177, 1, 256}));
   check(attention_case({.scale = 0.25, .last_diagonal = 0}, {1, 200, 1, 160}, {1, 200, 1, 160}));

@@ -6,22 +6,7 @@
 #pragma once
 
 #include "cuda/attention/key_spans.cuh"
-
-// These reduce across each group of kLanes consecutive lanes.
-template <int kLanes, class T>
-inline T largest_across(T value) {
-#pragma unroll
-  for (int distance = 1; distance < kLanes; distance *= 2)
-    value = max(value, __shfl_xor_sync(~0u, value, distance));
-  return value;
-}
-
-template <int kLanes>
-inline float sum_across(float value) {
-#pragma unroll
-  for (int distance = 1; distance < kLanes; distance *= 2) value += __shfl_xor_sync(~0u, value, distance);
-  return value;
-}
+#include "cuda/attention/row_statistics.cuh"
 
 // A head of V that is too wide for a block's registers is divided into slices of kColumns. Each is a work
 // item of its own, which computes the scores again.
@@ -98,7 +83,3 @@ struct Head {
     return {first, greater(end, first + 1)};
   }
 };
-
-// Returns the value that is subtracted from the scores before exp. While all scores are -inf, it is 0, so
-// that their weights become 0 and not NaN.
-inline float reference_score(float largest) { return largest == -infinity() ? 0 : largest; }

@@ -20,7 +20,7 @@ std::vector<Tactic> tactics_for(const Gpu& gpu) {
   add({pointwise_tactic, dim_values_tactic, gather_tactic, nms_tactic, sort_tactic, scan_tactic,
        scatter_tactic, pad_tactic, resize_tactic, pool_tactic, reduce_tactic, softmax_tactic,
        normalize_tactic, attention_tactic, key_margins_tactic});
-  if (gpu.has_mma()) add({mma_attention_tactic});
+  if (gpu.has_mma()) add({mma_attention_tactic, decoding_attention_tactic});
   add({gemm_simt_tactic, depthwise_tactic, fma_tactic});
   if (gpu.has_fast_half2()) add({half2_tactic});
   if (gpu.has_dp4a()) add({dp4a_tactic});

@@ -44,6 +44,7 @@ Tactic stem_rows_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);
 Tactic mma_attention_tactic(const Gpu& gpu);
+Tactic decoding_attention_tactic(const Gpu& gpu);
 Tactic wgmma_attention_tactic(const Gpu& gpu);
 
 void emit_poison_steps(const Gpu& gpu, Emitter& emitter);  // This implements Backend::emit_poison.

@@ -22,6 +22,8 @@
 // the kept axes, and `reduced`, over the vectors of a group.
 #pragma once
 
+#include "cuda/codegen/cluster.cuh"
+
 enum { kSum, kMean, kMax, kMin, kVariance, kUniform };
 
 // A tile has kGroups groups. Each has kSlots sets in one row of threads, and kEntries in the whole block.
@@ -195,28 +197,12 @@ inline void merge_across_block(const Thread& thread, Partial<kPass> (&partials)[
   }
 }
 
-inline void cluster_arrive() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("barrier.cluster.arrive.aligned;" ::: "memory");
-#endif
-}
-
-inline void cluster_wait() {
-#if __CUDA_ARCH__ >= 900
-  asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
-#endif
-}
-
 // Returns where the block `rank` of the thread's tile leaves its totals of a pass, as [kFloats][kGroups].
 template <class Arguments>
 inline float* totals_of_block(const Arguments& a, const Thread& thread, int pass, int rank) {
   if constexpr (kClustered) {
     __shared__ float totals[kPasses][kFloats * kGroups];
-    float* address = totals[pass];
-#if __CUDA_ARCH__ >= 900
-    asm("mapa.u64 %0, %0, %1;" : "+l"(address) : "r"(rank));
-#endif
-    return address;
+    return in_block(totals[pass], rank);
   } else {
     return a.totals.data + ((pass * a.tiles + thread.tile) * kSplit + rank) * (kFloats * kGroups);
   }

@@ -35,7 +35,9 @@ inline void reduce_vector(const Args& a, Partial first, FromElement from_element
   Partial partials[kWidth];
 #pragma unroll
   for (Partial& partial : partials) partial = first;
-#pragma unroll 4
+  // A block of 1,024 threads has few others beside it, so each thread keeps more loads in flight.
+  constexpr int kUnroll = kReductionGroup == 1024 && kWidth == 1 ? 16 : 4;
+#pragma unroll kUnroll
   for (Index index = group_member(); index < a.length; index += kReductionGroup) {
     Value values[kWidth];
     load(a.x, place.at[1] + reduced(a, index).at[0], a.x_step, place.count, values);
