@@ -83,10 +83,12 @@ Plan tune_plan(const Graph& graph, const Backend& backend, const TuningOptions& 
         list_implementations(graph, io_tensors, backend, tuner);
     const LayoutAssignment assignment = tune(graph, io_tensors, implementations, tuner);
     if (reporter.on_log) log_tasks(implementations, assignment, reporter);
-    BufferizedGraph bufferized(graph, io_tensors, assignment, backend, modules);
+    BufferizedGraph bufferized(graph, io_tensors, assignment, backend, modules, options.packed_weights);
     const std::vector<TuningTask*> copies = bufferized.create_copy_tasks(tuner);
     while (advance(tuner, copies)) continue;
     plan = tune_end_to_end(bufferized, tuner, reporter);
+    bufferized.forget_weights_but_of(plan);
+    if (options.packed_weights) options.packed_weights->add(bufferized.packed_weights());
     tuner.conclude(assignment.tasks);
     tuner.conclude(copies);
   } catch (const Error&) {

@@ -10,6 +10,8 @@
 
 namespace kiln {
 
+class DerivedConstants;
+
 // The build options that decide which candidates the tuner may choose.
 struct TuningConfig {
   int64_t workspace_limit = int64_t{1} << 30;  // The most scratch memory that one step may use, in bytes.
@@ -34,6 +36,8 @@ struct TuningOptions {
   // then have no device.
   std::optional<TuningRecord> repeats;
   TuningRecord* record = nullptr;  // If this is set, it receives this build's decisions.
+  // If this is set, it holds the packed weights of earlier plans of the graph, and receives this plan's.
+  DerivedConstants* packed_weights = nullptr;
 };
 
 // Chooses a kernel and a layout for each node of a lowered graph, at its typical shapes, and returns a

@@ -3,6 +3,7 @@
 #include "core/scalar/convert.h"
 #include "core/shape/checked.h"
 #include "support/os/paging.h"
+#include "support/parallel.h"
 
 namespace kiln {
 namespace {
@@ -46,7 +47,15 @@ Tensor Tensor::reshaped(Ints shape) const { return {dtype_, std::move(shape), da
 Tensor Tensor::converted(DType dtype) const {
   if (dtype == dtype_) return *this;
   Tensor result(dtype, shape_);
-  convert(data_.data(), dtype_, result.mutable_data(), dtype, size());
+  // Only a large model's weights have more than one piece.
+  constexpr int64_t kPiece = 1 << 20;
+  std::byte* to = result.mutable_data();
+  const auto convert_piece = [&](int64_t piece) {
+    const int64_t first = piece * kPiece;
+    convert(data_.data() + first * size_of(dtype_), dtype_, to + first * size_of(dtype), dtype,
+            std::min(kPiece, size() - first));
+  };
+  size() <= kPiece ? convert_piece(0) : parallel_for_each(ceil_div(size(), kPiece), convert_piece);
   return result;
 }
 

@@ -54,6 +54,16 @@ TEST_F(Specializations, PointsKeepTheCommonFactorOfTheUsersSizes) {
   EXPECT_EQ(buckets(), "32:32:64 65:128:286 287:640:640");
 }
 
+TEST_F(Specializations, ASizeThatNoContractionHasMakesNoBuckets) {
+  const Dim batch = add_symbol({"batch", 1, 8, 128}), past = add_symbol({"past", 0, 1000, 8000});
+  output(input({batch, past, 64}));
+  output(dense(input({1, 10}), 4));
+  EXPECT_EQ(buckets(), "1:8:128");
+  output(dense(input({batch, 10}), 4));
+  EXPECT_EQ(buckets(), "1:1:2 3:8:16 17:32:64 65:128:128");
+  for (const ShapeBucket& bucket : shape_buckets(*this)) EXPECT_EQ(bucket.symbols[1].typical, 1000);
+}
+
 TEST_F(Specializations, APointThatBreaksAConstraintIsLeftOut) {
   const Dim batch = add_symbol({"batch", 1, 8, 16});
   constraints.require_at_least(batch, 2, "the batch");

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "builder/memory/launch_merging.h"
 #include "builder/tactic/step_checks.h"
 #include "builder/tactic/step_report.h"
 #include "ops/movement/gather.h"
@@ -10,13 +11,14 @@ namespace kiln {
 
 BufferizedGraph::BufferizedGraph(const Graph& graph, const IOStorages& io_tensors,
                                  const LayoutAssignment& assignment, const Backend& backend,
-                                 ModuleStore& modules)
+                                 ModuleStore& modules, const DerivedConstants* packed_weights)
     : graph_(graph),
       backend_(backend),
       modules_(modules),
+      derived_(packed_weights),
       buffers_only_(backend.target, graph.symbols, derived_),
       slot_graph_(insert_reformats(graph, io_tensors, assignment, buffers_only_)),
-      nodes_(bufferize(slot_graph_, graph.symbols, buffers_only_)),
+      nodes_(merge_small_launches(bufferize(slot_graph_, graph.symbols, buffers_only_), graph, backend)),
       candidates_(nodes_.size()) {
   std::map<const TunedCandidate*, TuningTask*> won;
   for (TuningTask* task : assignment.tasks) won[task->winner()] = task;
@@ -46,7 +48,7 @@ void BufferizedGraph::prepare(
     const Problem& problem = nodes_[i].problem;
     const std::string key = problem_key(problem);
     if (key == tasks_[i]->key || !seen.insert(key).second) continue;
-    DerivedConstants derived;
+    DerivedConstants derived(&derived_);
     for (auto [entry, end] = tuned_candidates.equal_range(tasks_[i]); entry != end; ++entry) {
       if (const std::optional<Candidate> candidate = find_again(*entry->second, problem))
         drafts.push_back({.sources = draft_of(problem, *candidate, backend_, derived).sources});

@@ -11,9 +11,11 @@ namespace kiln {
 class BufferizedGraph {
  public:
   BufferizedGraph(const Graph& graph, const IOStorages& io_tensors, const LayoutAssignment& assignment,
-                  const Backend& backend, ModuleStore& modules);
+                  const Backend& backend, ModuleStore& modules,
+                  const DerivedConstants* packed_weights = nullptr);
 
-  // Creates tuning tasks for the copies that bufferization added. They must be tuned before a plan is made.
+  // Creates tuning tasks for the copies that bufferization added, and for merged launches. They must be tuned
+  // before a plan is made.
   std::vector<TuningTask*> create_copy_tasks(Tuner& tuner);
 
   // Returns the task of each bufferized node, in execution order.
@@ -27,6 +29,7 @@ class BufferizedGraph {
 
   Plan plan();  // The plan uses the tasks' current winners.
   void forget_weights_but_of(const Plan& plan) { derived_.keep_only(constants_of(plan)); }
+  const DerivedConstants& packed_weights() const { return derived_; }
 
  private:
   const Graph& graph_;

@@ -28,17 +28,47 @@ namespace {
 constexpr double kLeastRatio = 3, kGreatestRatio = 8;
 constexpr int kMostPointsEachWay = 3;
 
-// Returns the number of elements in the inputs whose shapes vary. It never decreases as a symbol grows.
-Dim load_of(const Graph& graph) {
+// Returns the number of elements in the inputs whose shapes vary, leaving out those that have an `ignored`
+// symbol. It never decreases as a symbol grows.
+Dim input_elements(const Graph& graph, const std::vector<bool>& ignored) {
   Dim load;
   for (const GraphIO& input : graph.inputs) {
+    const Shape& shape = graph.type(input.value).shape;
     Dim elements = 1;
-    for (const Dim& size : graph.type(input.value).shape) {
+    for (const Dim& size : shape) {
       if (size.is_constant() || size.symbol_index() >= 0) elements = elements * size;
     }
-    if (!elements.is_constant()) load = load + elements;
+    const auto is_ignored = [&](const Dim& size) { return mentions(size, ignored); };
+    if (!elements.is_constant() && std::ranges::none_of(shape, is_ignored)) load = load + elements;
   }
   return load;
+}
+
+bool mentions_symbol(const Dim& size, size_t symbol, size_t symbol_count) {
+  std::vector<bool> symbols(symbol_count);
+  symbols[symbol] = true;
+  return mentions(size, symbols);
+}
+
+// Buckets exist for the tiles of contractions. A size that none of them has, such as the length of a cache
+// that only attention reads, would multiply the build time for no gain, and outweigh the sizes that matter.
+Dim load_of(const Graph& graph) {
+  const size_t count = graph.symbols.size();
+  std::vector<bool> ignored(count, true);
+  bool has_contraction = false;
+  for (const Node& node : graph.nodes) {
+    if (node.op.traits().pattern != Pattern::contraction) continue;
+    has_contraction = true;
+    for (const ValueId value : {node.inputs[0], node.outputs[0]}) {
+      for (const Dim& size : graph.type(value).shape) {
+        for (size_t i = 0; i < count && !size.is_constant(); ++i)
+          ignored[i] = ignored[i] && !mentions_symbol(size, i, count);
+      }
+    }
+  }
+  if (has_contraction && std::ranges::count(ignored, false) == 0) return 0;
+  const Dim load = input_elements(graph, ignored);
+  return load.is_constant() ? input_elements(graph, std::vector<bool>(count)) : load;
 }
 
 // Networks often need sizes that are multiples of some number. The user's three sizes then share that
@@ -85,7 +115,13 @@ std::map<int64_t, Ints> tuning_points(const Graph& graph, const Dim& load) {
         std::min(static_cast<int>(std::ceil(distance / std::log(kGreatestRatio) - kRoundingSlack)),
                  kMostPointsEachWay);
     for (int i = 1; i <= count; ++i) {
-      const Ints point = point_towards(graph.symbols, end, static_cast<double>(i) / count);
+      const Ints moved = point_towards(graph.symbols, end, static_cast<double>(i) / count);
+      // The sizes that the load ignores stay typical, if the graph allows that.
+      Ints point = typical_values(graph.symbols);
+      for (size_t symbol = 0; symbol < point.size(); ++symbol) {
+        if (mentions_symbol(load, symbol, point.size())) point[symbol] = moved[symbol];
+      }
+      if (!can_run_at(graph, point)) point = moved;
       if (can_run_at(graph, point)) points.emplace(load.evaluate(point), point);
     }
   }

@@ -6,6 +6,7 @@
 
 #include "builder/reporter.h"
 #include "builder/shapes/shape_buckets.h"
+#include "builder/tactic/plan_builder.h"
 #include "ir/control.h"
 #include "plan/control.h"
 #include "plan/profiles.h"
@@ -73,14 +74,24 @@ class Joiner {
     return io_tensors;
   }
 
+  // Most constants are the very bytes that an earlier part had, and those need not be hashed again.
+  int adopt_constant(const Buffer& buffer) {
+    const std::pair<const void*, size_t> place(buffer.data.data(), buffer.data.size());
+    if (const auto found = constants_by_place_.find(place); found != constants_by_place_.end())
+      return found->second;
+    const int index = shared(constants_, buffer.data, plan_.buffers, buffer);
+    // Only the plan's own bytes stay where they are.
+    if (plan_.buffers[index].data.data() == buffer.data.data()) constants_by_place_[place] = index;
+    return index;
+  }
+
   // Adds the part's buffers to the joined plan, and returns the new index of each.
   std::vector<int> adopt_buffers(const Plan& part) {
     std::vector<int> places(part.buffers.size());
     for (size_t i = 0; i < places.size(); ++i) {
       const Buffer& buffer = part.buffers[i];
       if (buffer.kind == Buffer::Kind::arena) places[i] = append(plan_.buffers, buffer);
-      if (buffer.kind == Buffer::Kind::constant)
-        places[i] = shared(constants_, buffer.data, plan_.buffers, buffer);
+      if (buffer.kind == Buffer::Kind::constant) places[i] = adopt_constant(buffer);
     }
     for (const auto io_tensors : {&Plan::inputs, &Plan::outputs}) {
       for (size_t i = 0; i < (part.*io_tensors).size(); ++i) {
@@ -96,6 +107,7 @@ class Joiner {
 
   Plan plan_;
   ByContent constants_, modules_;
+  std::map<std::pair<const void*, size_t>, int> constants_by_place_;
 };
 
 using Tune = std::function<Plan(const Graph&)>;
@@ -131,7 +143,9 @@ Plan tune_specializations(const Graph& graph, const Tune& tune) {
   return std::move(joiner).finish();
 }
 
-Plan tune_across_ranges(const Graph& graph, const Backend& backend, const TuningOptions& options) {
+Plan tune_across_ranges(const Graph& graph, const Backend& backend, TuningOptions options) {
+  DerivedConstants packed_weights;
+  options.packed_weights = &packed_weights;
   const auto tune = [&](const Graph& part) {
     for (const Symbol& symbol : part.symbols) {
       options.reporter.log(Severity::verbose, "Tuning at {} = {}, for {} to {}.", symbol.name, symbol.typical,

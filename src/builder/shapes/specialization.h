@@ -12,6 +12,6 @@ Plan tune_specializations(const Graph& graph, const std::function<Plan(const Gra
 
 // Runs tune_plan for each profile and, on a GPU, for each of its shape buckets. CPU kernels divide their work
 // at run time, so they need no specializations.
-Plan tune_across_ranges(const Graph& graph, const Backend& backend, const TuningOptions& options);
+Plan tune_across_ranges(const Graph& graph, const Backend& backend, TuningOptions options);
 
 }  // namespace kiln

@@ -11,6 +11,9 @@ namespace kiln {
 const Tensor& DerivedConstants::get(const Tensor& source, const std::string& packing,
                                     const std::function<Tensor()>& make) {
   auto key = std::make_tuple(static_cast<const void*>(source.bytes().data()), source.shape(), packing);
+  for (const DerivedConstants* other = earlier_; other; other = other->earlier_) {
+    if (other->entries_.contains(key)) return other->entries_.at(key).derived;
+  }
   auto found = entries_.find(key);
   if (found == entries_.end()) {
     found = entries_.emplace(std::move(key), Entry{source, make()}).first;

@@ -13,14 +13,19 @@ namespace kiln {
 // Caches the constants that tactics derive, such as packed weights, so that each is computed once.
 class DerivedConstants {
  public:
+  // A constant that `earlier` has is taken from there. It must outlive this.
+  explicit DerivedConstants(const DerivedConstants* earlier = nullptr) : earlier_(earlier) {}
+
   const Tensor& get(const Tensor& source, const std::string& packing, const std::function<Tensor()>& make);
   void keep_only(const std::set<const void*>& addresses);
+  void add(const DerivedConstants& other) { entries_.insert(other.entries_.begin(), other.entries_.end()); }
 
  private:
   struct Entry {
     Tensor source;  // The source is kept alive so that its address, which is in the key, is not reused.
     Tensor derived;
   };
+  const DerivedConstants* earlier_;
   std::map<std::tuple<const void*, Ints, std::string>, Entry> entries_;
 };
 

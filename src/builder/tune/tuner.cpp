@@ -43,6 +43,18 @@ double tolerance(const Problem& problem, const Candidate& candidate) {
   return narrow ? 2e-2 : 1e-3;
 }
 
+// On a GPU, an elementwise node or a copy of so few bytes takes the time of its launch, whichever candidate
+// runs it. Compiling and timing those would be most of the build of a decoder.
+bool is_bound_by_launch(const Backend& backend, const Problem& problem) {
+  constexpr double kMostBytes = 64 << 10;
+  const auto is_simple = [](const Node& node) {
+    const Pattern pattern = node.op.traits().pattern;
+    return pattern == Pattern::elementwise || pattern == Pattern::injective;
+  };
+  return backend.target.kind != DeviceKind::cpu && std::ranges::all_of(problem.graph.nodes, is_simple) &&
+         problem.traffic_bytes() <= kMostBytes;
+}
+
 std::vector<TuningTask*> distinct(std::span<TuningTask* const> tasks) {
   std::set<TuningTask*> seen;
   std::vector<TuningTask*> result;
@@ -95,7 +107,8 @@ TuningTask& Tuner::task_for(Problem problem) {
 
 void Tuner::update_stage(TuningTask& task) const {
   // The time of NMS depends on its data, and random boxes would take far longer than real ones.
-  const bool can_be_timed = backend_.device && !task.problem.only<ops::NMS>();
+  const bool can_be_timed =
+      backend_.device && !task.problem.only<ops::NMS>() && !is_bound_by_launch(backend_, task.problem);
   const auto has_reached = [&](Stage goal) {
     const auto is_timed = [](const TunedCandidate* tuned) { return tuned->timing.has_value(); };
     return !can_be_timed || std::ranges::all_of(task.shortlist(goal), is_timed);
@@ -122,7 +135,7 @@ bool Tuner::time(std::span<TuningTask* const> tasks) {
   std::vector<std::vector<Entry>> entries(open.size());
   std::vector<const Draft*> drafts;
   for (size_t i = 0; i < open.size(); ++i) {
-    DerivedConstants derived;
+    DerivedConstants derived(options_.packed_weights);
     for (TunedCandidate* tuned : open[i]->shortlist(goal)) {
       if (tuned->timing) continue;
       entries[i].push_back({tuned, draft_of(open[i]->problem, tuned->candidate, backend_, derived)});
@@ -176,7 +189,7 @@ bool Tuner::reject_wrong_winners(std::span<TuningTask* const> tasks) {
     const TunedCandidate& winner = *task->winner();
     if (winner.tactic->general || !winner.timing || winner.timing->verdict != Timing::Verdict::unchecked)
       continue;
-    DerivedConstants derived;
+    DerivedConstants derived(options_.packed_weights);
     if (std::optional<Draft> general = general_draft(task->problem, backend_, derived)) {
       checks.push_back(
           {task, draft_of(task->problem, winner.candidate, backend_, derived), std::move(*general)});
@@ -214,8 +227,10 @@ bool Tuner::reject_spilling_winners(std::span<TuningTask* const> tasks) {
   for (TuningTask* task : distinct(tasks)) {
     const auto is_left = [](const TunedCandidate& tuned) { return tuned.failure.empty(); };
     TunedCandidate* winner = task->winner();
-    if (winner->timing || std::ranges::count_if(task->tuned_candidates, is_left) == 1) continue;
-    DerivedConstants derived;
+    if (winner->timing || std::ranges::count_if(task->tuned_candidates, is_left) == 1 ||
+        is_bound_by_launch(backend_, task->problem))
+      continue;
+    DerivedConstants derived(options_.packed_weights);
     entries.push_back({winner, draft_of(task->problem, winner->candidate, backend_, derived)});
   }
   std::vector<const Draft*> drafts;

@@ -137,8 +137,8 @@ class CudaRunner final : public Runner {
     replay(recording, binding, stream);
   }
 
-  // Once a few bindings have been new, more will be, and they share one graph. Updating a node is cheaper than
-  // launching it, but no kernel starts until all are updated, so it pays only if most stay as they are.
+  // Once a few bindings have been new, more will be, and they share one graph. Updating a node is cheaper
+  // than launching it, but no kernel starts until all are updated, so it pays only if most stay as they are.
   void launch_unseen(const Binding& binding, void* stream) {
     if (recent_.size() <= kBindingsBeforeUpdates || !host_steps_.is_empty())
       return launch_steps(binding, stream);

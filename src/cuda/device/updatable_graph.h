@@ -19,8 +19,8 @@ class LaunchDependencies {
   std::vector<std::vector<size_t>> steps_of_buffer_, steps_of_symbol_;
 };
 
-// An UpdatableGraph is a CUDA graph of kernels that takes other sizes and addresses by changing the parameters
-// of the nodes that depend on them. A cache that grows with each run thus stays one graph launch.
+// An UpdatableGraph is a CUDA graph of kernels that takes other sizes and addresses by changing the
+// parameters of the nodes that depend on them. A cache that grows with each run thus stays one graph launch.
 struct UpdatableGraph {
   Binding binding;
   Handle definition, instance;  // The nodes belong to the definition.

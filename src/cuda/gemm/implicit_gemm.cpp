@@ -5,6 +5,7 @@
 #include "cuda/gemm/gemm_index_maps.h"
 #include "ops/contraction/conv.h"
 #include "ops/contraction/matmul.h"
+#include "support/parallel.h"
 
 namespace kiln::cuda {
 namespace {
@@ -37,7 +38,7 @@ Tensor pack(const Tensor& rounded, const ImplicitGemm& gemm, const WeightPacking
   Tensor packed(rounded.dtype(), {packing.steps(gemm) * pitch + 256, step_channels});
   const T* from = rounded.values<T>().data();
   T* to = packed.mutable_values<T>().data();
-  for (int64_t column = 0; column < gemm.all_columns(); ++column) {
+  const auto pack_channels = [&](int64_t column, int64_t first_channel, int64_t end) {
     const int64_t first = column / gemm.columns % packing.merge * gemm.channels;
     // The column moves to the row of B whose accumulator the right lane will hold (see WeightPacking::band).
     // That row's 16-byte pieces are then swizzled as TMA would do it.
@@ -45,7 +46,7 @@ Tensor pack(const Tensor& rounded, const ImplicitGemm& gemm, const WeightPacking
                   within_vector = column % vector_size;
     const int64_t row = column - column % packing.band + within_vector / 2 * 8 + lane * 2 + within_vector % 2;
     const int64_t swizzle = row * packing.row_bytes / 128 % (packing.row_bytes / 16) * kPerPiece;
-    for (int64_t channel = 0; channel < gemm.channels; ++channel) {
+    for (int64_t channel = first_channel; channel < end; ++channel) {
       const int64_t k = packing.follows_registers ? in_register_order<T>(channel) : first + channel;
       const int64_t block = k / step_channels, within = k % step_channels;
       for (int64_t tap = 0; tap < taps; ++tap) {
@@ -53,7 +54,18 @@ Tensor pack(const Tensor& rounded, const ImplicitGemm& gemm, const WeightPacking
             from[column * strides.column + channel * strides.channel + tap];
       }
     }
-  }
+  };
+  // A tile keeps both sides in the cache, whichever axis of the weights is contiguous.
+  constexpr int64_t kTile = 64, kElementsPerJob = 1 << 20;
+  const int64_t job_columns =
+      round_up(ceil_div(kElementsPerJob, std::max<int64_t>(gemm.channels * taps, 1)), kTile);
+  parallel_for_each(ceil_div(gemm.all_columns(), job_columns), [&](int64_t job) {
+    const int64_t end = std::min((job + 1) * job_columns, gemm.all_columns());
+    for (int64_t channel = 0; channel < gemm.channels; channel += kTile) {
+      for (int64_t column = job * job_columns; column < end; ++column)
+        pack_channels(column, channel, std::min(channel + kTile, gemm.channels));
+    }
+  });
   return packed;
 }
 

@@ -13,6 +13,7 @@
 #include "passes/analysis/queries.h"
 #include "passes/analysis/range_analysis.h"
 #include "support/os/paging.h"
+#include "support/parallel.h"
 
 namespace kiln::passes {
 namespace {
@@ -22,13 +23,19 @@ namespace {
 constexpr int64_t kShortSum = 16;
 
 double largest_finite(const Tensor& tensor) {
+  constexpr int64_t kPiece = 1 << 20;
   const Tensor floats = tensor.converted(DType::f32);
-  float largest = 0;
-  for (const float value : floats.values<float>()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
+  std::vector<float> of_pieces(ceil_div(floats.size(), kPiece) + 1);
+  parallel_for_each(std::ssize(of_pieces) - 1, [&](int64_t piece) {
+    float largest = 0;
+    for (const float value :
+         floats.values<float>().subspan(piece * kPiece, std::min(kPiece, floats.size() - piece * kPiece))) {
+      if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+    }
+    of_pieces[piece] = largest;
+  });
   release_mapped_pages();
-  return largest;
+  return std::ranges::max(of_pieces);
 }
 
 bool only_moves_elements(const Op& op) { return op.traits().pattern == Pattern::injective; }
