@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "ops/movement/concat.h"
+#include "ops/pointwise.h"
+#include "passes/passes.h"
 #include "plan/state.h"
 
 namespace kiln::driver {
@@ -75,6 +78,25 @@ const ops::Concat* appending_concat(const Graph& graph, const Uses& uses, ValueI
   return appends ? node.op.as<ops::Concat>() : nullptr;
 }
 
+// A model of 16-bit floats rounds each output. If this one is a concatenation that appends to `input`, it is
+// stored rounded instead, so that the old entries need not be rewritten.
+void round_in_concat(Graph& graph, const Uses& uses, ValueId input, GraphIO& output) {
+  const int producer = uses.producer[output.value];
+  const DType held = graph.type(output.value).dtype;
+  if (producer < 0 || graph.type(input).dtype != held || !uses.readers[output.value].empty()) return;
+  Program rounding = Program::identity(compute_type(held));
+  rounding.cast(rounding.result(), held);
+  const Node& node = graph.nodes[producer];
+  const auto* pointwise = node.op.as<ops::Pointwise>();
+  if (!pointwise || pointwise->program != rounding || uses.is_output[node.inputs[0]]) return;
+  const ValueId rounded = std::exchange(output.value, node.inputs[0]);
+  if (appending_concat(graph, uses, input, output.value)) {
+    graph.values[output.value].type.dtype = held;
+  } else {
+    output.value = rounded;
+  }
+}
+
 void move_to_end(std::vector<IOTensor>& io_tensors, const std::vector<StatePair>& pairs,
                  int StatePair::*side) {
   std::vector<IOTensor> ordered;
@@ -111,12 +133,14 @@ void round_appended_states(Graph& graph, const std::vector<StatePair>& pairs,
                            const precision::IOChoices& choices) {
   const Uses uses(graph);
   for (const StatePair& pair : pairs) {
+    round_in_concat(graph, uses, graph.inputs[pair.input].value, graph.outputs[pair.output]);
     const ValueId input = graph.inputs[pair.input].value, output = graph.outputs[pair.output].value;
     DType& dtype = graph.values[output].type.dtype;
     const DType held = choices.outputs[pair.output].dtype.value_or(dtype);
     if (compute_type(held) == compute_type(dtype) && appending_concat(graph, uses, input, output))
       dtype = held;
   }
+  if (!pairs.empty()) passes::remove_dead_code(graph);
 }
 
 void encode_states(const Graph& graph, const std::vector<StatePair>& pairs, TuningOptions& options) {

@@ -18,6 +18,7 @@ from decoder_support import (
     save_merged,
     session_of,
 )
+from kilnrt.generation._staging import Staging
 from python_support import needs_gpu
 
 PROMPTS = random_prompts(7, 1, 12, 7, 2)
@@ -83,16 +84,30 @@ def test_unequal_and_long_prompts(tmp_path, reference, device, save, together):
     assert generator.generate(long, 3) == [reference.greedy(prompt, 3) for prompt in long]
 
 
-def test_one_sequence_appends_to_a_group_query_cache_in_place(tmp_path, reference, device):
-    generator = kilnrt.Generator(
-        Decoder("group_query").save(tmp_path / "model.onnx"), device=device, max_length=600
-    )
+def test_a_group_query_cache_is_appended_to_in_place(tmp_path, reference, device):
+    path = Decoder("group_query").save(tmp_path / "model.onnx")
+    generator = kilnrt.Generator(path, device=device, max_length=600, max_batch=3)
     prompts = [*PROMPTS, *random_prompts(590)]
-    assert generator.generate(prompts, 6) == [reference.greedy(prompt, 6) for prompt in prompts]
+    assert runs_of(generator, prompts, 6) == ([reference.greedy(prompt, 6) for prompt in prompts], 3)
     assert all(state["in_place"] for state in generator.engine.inspect()["states"])
-    padded = {"input_ids": [[3, 4]], "position_ids": [[0, 1]], "attention_mask": [[1, 0]]}
-    with pytest.raises(kilnrt.Error, match="seqlens_k"):
-        kilnrt.Context(generator.engine).run(padded)
+
+
+def test_an_engine_that_keeps_each_row_at_its_own_length_is_padded_on_the_right(tmp_path, reference, device):
+    dims = {"batch_size": (1, 4, 4), "sequence_length": (1, 1, 5), "past_sequence_length": (0, 9, 39)}
+    shapes = {"attention_mask": kilnrt.ShapeRange((1, 1), (4, 10), (4, 40))}
+    path = Decoder("group_query").save(tmp_path / "model.onnx")
+    generator = kilnrt.Generator(kilnrt.build(path, dims=dims, shapes=shapes, state="auto", device=device))
+    assert runs_of(generator, PROMPTS, 6) == ([reference.greedy(prompt, 6) for prompt in PROMPTS], 4)
+
+
+def test_running_ahead_of_the_host_as_on_a_gpu_changes_no_token(folder, reference):
+    generator = kilnrt.Generator(folder, device="cpu", max_length=20, max_batch=4)
+    generator._staging = Staging(generator.engine, 4, 20, {"device": "cpu"})
+    expected = [reference.greedy(prompt, 20 - len(prompt)) for prompt in PROMPTS]
+    stop = expected[0][2]
+    assert generator.generate(PROMPTS[0], stop_tokens=[stop]) == expected[0][: expected[0].index(stop) + 1]
+    assert generator.generate(PROMPTS) == expected
+    assert generator.generate(PROMPTS, 8) == [tokens[:8] for tokens in expected]
 
 
 def test_calibration_brings_four_bit_logits_closer(tmp_path, folder, device):

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <functional>
 #include <map>
 #include <memory>
@@ -25,7 +26,7 @@ struct Capture {
   int mode = kGlobalCapture;
   Launches launches;
   void* last_node = nullptr;  // A node's handle is its place among the launches, counted from 1.
-  std::vector<void*> forks;  // The other streams that have joined it.
+  std::vector<void*> forks;   // The other streams that have joined it.
 };
 
 struct Stream {
@@ -78,7 +79,10 @@ struct Gpu {
     objects.erase(handle);
   }
 
-  Stream& stream(void* handle) { return handle ? get<Stream>(handle) : default_stream; }
+  // Both null and CU_STREAM_LEGACY, which is 1, name the default stream.
+  Stream& stream(void* handle) {
+    return std::bit_cast<uintptr_t>(handle) > 1 ? get<Stream>(handle) : default_stream;
+  }
   bool has_memory(const void* address, size_t bytes) const;
   void require_memory(const void* address, size_t bytes) const;
   void launch(void* stream, const Launches& launches);
@@ -116,7 +120,8 @@ void require_no_global_capture();
 int call(const std::function<void()>& work);
 
 // Declared and exported from the product's list, so that a definition with other parameters does not compile.
-using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::KernelNodeParameters, cuda::LaunchConfig, cuda::PointerAttribute;
+using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::KernelNodeParameters, cuda::LaunchConfig,
+    cuda::PointerAttribute;
 #pragma GCC visibility push(default)
 #define KILN_DECLARE(member, symbol, parameters) extern "C" int symbol parameters;
 KILN_DRIVER_FUNCTIONS(KILN_DECLARE)

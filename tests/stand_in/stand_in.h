@@ -15,7 +15,7 @@ inline constexpr int kCapabilities[] = {90, 90, 75, 80, 86, 100, 120, 60, 61, 70
 
 struct Usage {
   int64_t bytes = 0;
-  int64_t objects = 0;  // Allocations, modules, streams, events and graphs.
+  int64_t objects = 0;   // Allocations, modules, streams, events and graphs.
   int64_t launches = 0;  // This counts kernels, those in graphs included.
   int64_t graph_launches = 0;
   int64_t unfinished = 0;   // Launches that the host has not waited for.

@@ -69,7 +69,8 @@ int cuStreamEndCapture(void* handle, void** graph) {
   });
 }
 
-int cuStreamGetCaptureInfo_v2(void* stream, int* status, uint64_t*, void**, void* const** nodes, size_t* count) {
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, uint64_t*, void**, void* const** nodes,
+                              size_t* count) {
   return call([&] {
     const std::shared_ptr<Capture>& capture = current().stream(stream).capture;
     *status = capture != nullptr;

@@ -16,8 +16,10 @@ from ._calibration import decoder_samples
 from ._graphs import Graph
 from ._sources import Source
 
-_CHUNK = 256  # A run takes this many tokens of a prompt. Attention's scores may grow with it.
-_TYPICAL_LENGTH = 512
+# A run takes a chunk of a prompt. A GPU needs long ones to be busy, but a mask or the scores of each head may
+# have an element for every token of the chunk and every token of the cache.
+_SHORTEST_CHUNK, _LONGEST_CHUNK, _MOST_SCORES = 256, 2048, 2**23
+_TYPICAL_LENGTH = 2048
 
 Axes = Sequence[int | str]  # Each is a size, or the name of a range of sizes.
 Ranges = Mapping[str, tuple[int, int, int]]
@@ -42,7 +44,7 @@ def build_engines(
 class _Builder:
     def __init__(self, source: Source, max_length: int, max_batch: int, options: Mapping[str, Any]) -> None:
         self._source, self._max_length, self._options = source, max_length, options
-        self._whole = (1, min(_TYPICAL_LENGTH, max_length) // 4 or 1, max_length)
+        self._whole = (1, min(_TYPICAL_LENGTH // 4, max_length) // 4 or 1, max_length)
         self._ranges = {"batch": (1, max_batch, max_batch), "source": self._whole}
         self._provided: dict[str, Axes] = {}  # These are the inputs that earlier engines compute.
 
@@ -57,24 +59,33 @@ class _Builder:
         first = self._build_first(source.first) if source.first else None
         decoder.keep_outputs(lambda name: _is_needed(name) and not _names.is_cross_attention(name))
         decoder.keep_last_logits()
-        if self._ranges["batch"][-1] == 1:
-            decoder.forbid_padding()
+        has_one_row = self._ranges["batch"][-1] == 1
+        if has_one_row or not first:
+            decoder.pad_on_the_left(has_one_row)
         profiles = [self._decoding(1, 1)]
         # Where a graph of its own takes the prompt, the decoder may have been traced for single tokens.
         if not first and not encoder and self._max_length > 2:
-            profiles.append(self._decoding(2, min(_CHUNK, self._max_length)))
+            profiles.append(self._decoding(2, min(self._chunk(), self._max_length)))
         axes = {name: self._decoder_axes(name, declared) for name, declared in decoder.inputs.items()}
         more = self._cache_formats(decoder)
         if calibration:
             more["calibration"] = decoder_samples(calibration, axes, profiles[-1]["tokens"][-1])
         return Engines(self._build(decoder, axes, profiles, state="auto", **more), first, encoder)
 
+    def _is_for_gpu(self) -> bool:
+        options = self._options
+        return bool(options.get("target") or (options["device"] != "cpu" and _driver.gpu_name(0)))
+
+    def _chunk(self) -> int:
+        if not self._is_for_gpu():
+            return _SHORTEST_CHUNK
+        fitting = _MOST_SCORES // (self._ranges["batch"][-1] * self._max_length)
+        return min(max(fitting // _SHORTEST_CHUNK, 1) * _SHORTEST_CHUNK, _LONGEST_CHUNK)
+
     def _cache_formats(self, decoder: Graph) -> dict[str, Any]:
         """A GPU that computes in 16 bits keeps its cache in them too, which halves what each token reads."""
-        options = self._options
-        dtype = {"fp16": "float16", "bf16": "bfloat16"}.get(options["precision"])
-        is_for_gpu = options.get("target") or (options["device"] != "cpu" and _driver.gpu_name(0))
-        if not dtype or not is_for_gpu:
+        dtype = {"fp16": "float16", "bf16": "bfloat16"}.get(self._options["precision"])
+        if not dtype or not self._is_for_gpu():
             return {}
         presents = [x.name for x in decoder.model.graph.output if x.name.startswith(_names.PRESENT)]
         return {

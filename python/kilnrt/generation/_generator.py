@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import math
 import numbers
 import tempfile
@@ -52,6 +51,7 @@ class Generator:
         from ._limits import Limits
         from ._sampler import Samplers
         from ._sources import open_source
+        from ._staging import Staging
 
         for name, count in {"max_length": max_length, "max_batch": max_batch}.items():
             if count is not None:
@@ -87,8 +87,10 @@ class Generator:
         }
         most_tokens = max(info.shapes.max[1] for info in logits)
         self._samplers = Samplers(logits[0], self._limits.max_batch, most_tokens, sampling)
+        staging = Staging(self.engine, self._limits.max_batch, self.max_length, sampling)
+        self._staging = None if place == "cpu" else staging
         self._idle: list[Session] = []
-        self._is_right_padded: bool | None = None
+        self._reads_only_lengths: bool | None = None
 
     @property
     def tokenizer(self) -> Tokenizer:
@@ -209,11 +211,12 @@ class Generator:
                 spare = self._limits.min_batch - len(group)
                 rows = [prompts[index] for index in group + group[:1] * spare]
                 draws = [randoms[index] for index in group] + [np.random.default_rng(0)] * spare
-                is_right_padded = bool(self._is_right_padded) and len({*map(len, rows)}) > 1
+                is_right_padded = self._pads_on_the_right and len({*map(len, rows)}) > 1
                 running = dict(enumerate(group))
-                steps = session.generate(Batch(rows, start, sampling, draws, is_right_padded))
-                for count in itertools.count(1):
-                    tokens = next(steps).tolist()
+                most = max(budgets[index] for index in group)
+                steps = session.generate(Batch(rows, start, sampling, draws, is_right_padded, most))
+                for count, step in enumerate(steps, 1):
+                    tokens = step.tolist()
                     for row, index in [*running.items()]:
                         if tokens[row] in stops or count == budgets[index]:
                             del running[row]
@@ -249,9 +252,14 @@ class Generator:
             return any(info.name in _names.MASKS for info in encoder.inputs)
         if not self._limits.has_mask or padded_length > self.max_length:
             return False
-        if self._is_right_padded is None:
-            self._is_right_padded = session.reads_only_lengths()
-        return self._is_right_padded or self._limits.has_positions
+        if self._reads_only_lengths is None:
+            self._reads_only_lengths = session.reads_only_lengths()
+        return self._reads_only_lengths or self._limits.has_positions
+
+    @property
+    def _pads_on_the_right(self) -> bool:
+        """A cache that is appended to has every row's token in one column, so it is padded on the left."""
+        return bool(self._reads_only_lengths) and not self._limits.appends_in_place
 
     def _pieces(
         self, events: Iterator[tuple[int, int, bool]], count: int, stops: set[int]
@@ -268,7 +276,7 @@ class Generator:
         try:
             session = self._idle.pop()
         except IndexError:
-            session = Session(self._engines, self._limits, self._samplers, self._settings)
+            session = Session(self._engines, self._limits, self._samplers, self._settings, self._staging)
         try:
             yield session
         finally:

@@ -16,6 +16,7 @@ from . import _names
 
 # With constants for their other operands, these compute each token from that token alone.
 _TOKENWISE = ("Add", "Cast", "Div", "Identity", "MatMul", "MatMulNBits", "Mul", "Tanh")
+_BIAS = 10  # This input of GroupQueryAttention is its attention bias.
 
 
 @dataclass
@@ -77,11 +78,20 @@ class Graph:
         for tensors in (graph.initializer, graph.input):
             _keep(tensors, lambda tensor: tensor.name in needed)
 
-    def forbid_padding(self) -> None:
-        """Lets GroupQueryAttention append to its cache in place. A run with padding is then an error."""
-        for node in self.model.graph.node:
-            if node.op_type == "GroupQueryAttention":
-                node.attribute.append(onnx.helper.make_attribute("kiln_full_cache", 1))
+    def pad_on_the_left(self, has_one_row: bool) -> None:
+        """Lets GroupQueryAttention append to its cache in place, with every sequence ending in one column.
+
+        An attention bias has a column for each position and a windowed cache evicts by position, so neither
+        allows padding there.
+        """
+        nodes = [node for node in self.model.graph.node if node.op_type == "GroupQueryAttention"]
+        needs_positions = any(
+            any(node.input[_BIAS : _BIAS + 1])
+            or any(attribute.name == "sliding_window_cache" and attribute.i for attribute in node.attribute)
+            for node in nodes
+        )
+        for node in nodes if has_one_row or not needs_positions else ():
+            node.attribute.append(onnx.helper.make_attribute("kiln_padded_left", 1))
 
     def keep_last_logits(self) -> None:
         """Selects the last token ahead of the product with the vocabulary, which is much of the work."""

@@ -21,12 +21,14 @@ class Limits:
         self._tokens, self._mask = _first(_names.TOKENS, names), _first(_names.MASKS, names)
         self._cache = next(info for info in decoder.states if info.length_axis is not None)
         self.has_mask, self.has_positions = bool(self._mask), _names.POSITIONS in names
+        described = decoder.inspect()
+        self.appends_in_place = all(state["in_place"] for state in described["states"])
         self._profiles = [
             {
                 tensor["name"]: ShapeRange(tensor["min"], tensor["typical"], tensor["max"])
                 for tensor in profile
             }
-            for profile in decoder.inspect()["profiles"]
+            for profile in described["profiles"]
         ]
         single = [profile for profile in self._profiles if profile[self._tokens].min[1] <= 1]
         if not single:

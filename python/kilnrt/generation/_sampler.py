@@ -16,6 +16,7 @@ from .._types import TensorInfo
 
 INVALID = -1  # This stands for the token of a row whose logits are not finite.
 
+# Kiln's ArgMax takes a NaN for the greatest value, so `best` shows whether a row has one.
 _FRAME = """
 <ir_version: 8, opset_import: ["" : 18]>
 sampler (float[batch, tokens, {vocabulary}] logits, float[{vocabulary}] bias {inputs}) => (int64[batch] token)
@@ -24,19 +25,17 @@ sampler (float[batch, tokens, {vocabulary}] logits, float[{vocabulary}] bias {in
   given = Gather <axis = 1> (logits, last)
   floats = Cast <to = 1> (given)
   scores = Add (floats, bias)
-  best = ReduceMax (scores, axes)
+  likeliest = ArgMax <axis = 1> (scores)
+  best = GatherElements <axis = 1> (scores, likeliest)
   {choice}
-  is_nan = IsNaN (scores)
+  is_nan = IsNaN (best)
   is_infinite = IsInf (best)
-  is_bad = Or (is_nan, is_infinite)
-  bad = Cast <to = 1> (is_bad)
-  any_bad = ReduceMax (bad, axes)
-  is_invalid = Greater (any_bad, zero)
+  is_invalid = Or (is_nan, is_infinite)
   column = Where (is_invalid, invalid, chosen)
   token = Squeeze (column, axes)
 }}"""
 
-_GREEDY = "chosen = ArgMax <axis = 1> (scores)"
+_GREEDY = "chosen = Identity (likeliest)"
 
 # This inverts the cumulative distribution of the `candidates` at a `draw` from (0, 1].
 _DRAW = """

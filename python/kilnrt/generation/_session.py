@@ -19,6 +19,7 @@ from ._limits import Limits
 from ._sampler import INVALID, Samplers, Sampling
 from ._settings import Settings
 from ._stage import Stage
+from ._staging import CHOSEN, Staging
 
 
 @dataclass
@@ -28,10 +29,20 @@ class Batch:
     sampling: Sampling
     randoms: Sequence[np.random.Generator]
     is_right_padded: bool
+    most_tokens: int  # No row gets more new tokens than this.
 
 
 class Session:
-    def __init__(self, engines: Engines, limits: Limits, samplers: Samplers, settings: Settings) -> None:
+    def __init__(
+        self,
+        engines: Engines,
+        limits: Limits,
+        samplers: Samplers,
+        settings: Settings,
+        staging: Staging | None,
+    ) -> None:
+        """With `staging`, each token's run is enqueued before the host has seen the token before it."""
+        self._staging = Stage(staging.engine) if staging else None
         self._limits, self._samplers, self._settings = limits, samplers, settings
         self._decoder = Stage(engines.decoder)
         self._first = Stage(engines.first) if engines.first else None
@@ -51,7 +62,7 @@ class Session:
         return logits[0] == logits[1]
 
     def generate(self, batch: Batch) -> Iterator[Array]:
-        """Yields the next token of every row, for as long as the caller asks."""
+        """Yields the next token of every row. The caller may stop at any time."""
         prompts, open_choices = batch.prompts, batch.decoder_start
         if self._encoder:
             self._encode(self._encoder, prompts)
@@ -64,21 +75,26 @@ class Session:
         self._prefill(layout, len(prompts))
         for choices in open_choices:
             sampler = self._sampler(Sampling(), self._bias(allowed=choices))
-            self._run(self._decoder, layout.step(self._sample(sampler)))
+            self._start_sampling(sampler)
+            self._run(self._decoder, layout.step(self._chosen_tokens(sampler)))
 
         settings = self._settings
         allowed = () if settings.forced_first is None else [settings.forced_first]
         bias = self._bias(allowed, () if allowed else [*settings.suppressed, *settings.suppressed_at_first])
         sampler = self._sampler(batch.sampling, bias)
         later = {"bias": self._bias(suppressed=settings.suppressed)}
-        while True:
+        for left in reversed(range(batch.most_tokens)):
             if not batch.sampling.is_greedy:
                 sampler.write({"draw": [[1 - random.random(dtype=np.float32)] for random in batch.randoms]})
-            tokens = self._sample(sampler)
+            self._start_sampling(sampler)
+            if left and self._staging:
+                self._run_ahead(self._staging, layout.step(np.zeros(len(prompts), np.int64)), sampler)
+            tokens = self._chosen_tokens(sampler)
             yield tokens
             sampler.write(later)
             later = {}
-            self._run(self._decoder, layout.step(tokens))
+            if left and not self._staging:
+                self._run(self._decoder, layout.step(tokens))
 
     def _encode(self, encoder: Stage, prompts: Sequence[Any]) -> None:
         mask = None
@@ -118,16 +134,15 @@ class Session:
             self._run(self._decoder, feed)
 
     def _run(self, stage: Stage, feed: Feed) -> None:
-        total = feed.mask.shape[1]
-        stage.run(
-            dict.fromkeys(_names.TOKENS, feed.tokens)
-            | dict.fromkeys(_names.MASKS, feed.mask.astype(np.int64))
-            | {
-                _names.POSITIONS: feed.positions,
-                _names.CACHE_POSITIONS: np.arange(total - feed.tokens.shape[1], total),
-            }
-        )
+        stage.run(_inputs_of(feed))
         self._latest = stage
+
+    def _run_ahead(self, staging: Stage, feed: Feed, sampler: Stage) -> None:
+        """Runs the decoder on the tokens that the sampler is yet to choose, in place of the feed's."""
+        staging.run(_inputs_of(feed) | {CHOSEN: sampler.on_device("token")})
+        names = (info.name for info in staging.engine.outputs)
+        self._decoder.run({name.removeprefix(Staging.prefix): staging.on_device(name) for name in names})
+        self._latest = self._decoder
 
     def _bias(self, allowed: Sequence[int] = (), suppressed: Sequence[int] = ()) -> Array:
         """A configuration may name tokens beyond the vocabulary, which cannot be chosen anyway."""
@@ -143,12 +158,28 @@ class Session:
         stage.write(sampling.inputs() | {"bias": bias})
         return stage
 
-    def _sample(self, sampler: Stage) -> Array:
+    def _start_sampling(self, sampler: Stage) -> None:
         sampler.run({"logits": self._latest.on_device(_names.LOGITS)})
+
+    def _chosen_tokens(self, sampler: Stage) -> Array:
         tokens = sampler.read("token")
-        self._latest.context.synchronize()  # This reports a check that failed on a GPU.
         if INVALID in tokens:
+            # On a GPU, a check that fails turns the logits into NaN, and waiting reports it.
+            for stage in filter(None, (self._first, self._decoder)):
+                stage.context.synchronize()
             raise ModelError(
                 "The decoder's logits are not finite. If its values overflow fp16, use bf16 or fp32."
             )
         return tokens
+
+
+def _inputs_of(feed: Feed) -> dict[str, Any]:
+    total = feed.mask.shape[1]
+    return (
+        dict.fromkeys(_names.TOKENS, feed.tokens)
+        | dict.fromkeys(_names.MASKS, feed.mask.astype(np.int64))
+        | {
+            _names.POSITIONS: feed.positions,
+            _names.CACHE_POSITIONS: np.arange(total - feed.tokens.shape[1], total),
+        }
+    )

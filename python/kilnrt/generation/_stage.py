@@ -13,6 +13,10 @@ from .._context import Context
 from .._engine import Engine
 from .._types import Array, Shape
 
+# This is CUDA's handle for the default stream. Waiting for a run on a named stream, unlike on the null one,
+# does not wait for the work that was enqueued after it.
+_LEGACY_STREAM = 1
+
 
 class DeviceTensor(NamedTuple):
     """Points to a stage's output, until that stage runs again."""
@@ -46,7 +50,7 @@ class Stage:
 
     def run(self, values: Mapping[str, Any]) -> None:
         self.write(values)
-        self._native.enqueue(0)
+        self._native.enqueue(_LEGACY_STREAM)
 
     def on_device(self, name: str) -> DeviceTensor:
         index = self._outputs[name]

@@ -1,7 +1,7 @@
 // GroupQueryAttention keeps each sequence of a batch at its own length in the cache. The cache may be full,
 // and grow by the new tokens, or have room for them, so one gather builds it from the old rows and the new
-// ones. With Kiln's own attribute `kiln_full_cache`, a run in which a sequence does not fill the cache fails.
-// The cache is then a concatenation, which a state appends to in place.
+// ones. With Kiln's own attribute `kiln_padded_left`, every sequence ends where the cache does instead, and a
+// shorter one starts later. The cache is then a concatenation, which a state appends to in place.
 #include "frontend/checks.h"
 #include "frontend/data_sizes.h"
 #include "frontend/layers/block_quantization.h"
@@ -56,7 +56,7 @@ class GroupQueryAttention {
       : call_(call),
         window_(call.integer("local_window_size", -1)),
         evicts_(call.flag("sliding_window_cache")),
-        is_full_(call.flag("kiln_full_cache") && call.optional(3) && !evicts_),
+        is_padded_left_(call.flag("kiln_padded_left") && call.optional(3) && !evicts_),
         capacity_(call.optional(3) ? call[3].dim(2) : 0) {
     if (evicts_ && (window_ < 1 || call.optional(10) || call.wants(3))) {
       fail(ErrorKind::unsupported,
@@ -107,15 +107,15 @@ class GroupQueryAttention {
 
   void read_lengths() {
     Dim most = capacity_ + key_.dim(2);
-    if (call_.optional(10) && !is_full_) most = min(most, call_[10].dim(3));
+    if (call_.optional(10) && !is_padded_left_) most = min(most, call_[10].dim(3));
     // Exporters compute the total from a mask's shape, and then no run has to wait for it.
     const auto total = call_[6].known_values();
-    key_count_ = evicts_ || is_full_           ? most
+    key_count_ = evicts_ || is_padded_left_    ? most
                  : total && total->size() == 1 ? total->front()
                                                : read_count(call_[6], most, "total_sequence_length");
     const auto per_sequence = [&](Expr x) { return reshape(cast(x, DType::i64), {query_.dim(0), 1, 1, 1}); };
     totals_ =
-        per_sequence(check_range(call_[5], is_full_ ? key_count_ - 1 : 0,
+        per_sequence(check_range(call_[5], is_padded_left_ && call_.optional(10) ? key_count_ - 1 : 0,
                                  evicts_ ? Dim(INT32_MAX - 1) : key_count_ - 1, "A length in 'seqlens_k'")) +
         1;
     const Expr queries =
@@ -167,7 +167,7 @@ class GroupQueryAttention {
   // Returns `length` rows from the position `first` on, taken from the past in that input and the added rows.
   // The rows after those are zeros.
   Expr cache_rows(size_t input, Expr added, Expr first, const Dim& length) const {
-    if (is_full_) return concat({call_[input], added}, 2);
+    if (is_padded_left_) return concat({call_[input], added}, 2);
     const Expr blank =
         expand(call_.builder().scalar(0, added.dtype()), {added.dim(0), added.dim(1), 1, added.dim(3)});
     const Expr all =
@@ -181,14 +181,23 @@ class GroupQueryAttention {
 
   // Returns the mask of the keys that each query sees. Padding sees what the last real query does.
   Expr keys_in_view(Expr scores) const {
+    const bool is_causal = call_.flag("causal", true);
+    if (!is_causal && window_ >= 0)
+      fail(ErrorKind::invalid_model, "A 'local_window_size' needs causal attention.");
+    if (is_padded_left_) return keys_after_padding(scores, is_causal);
     const Expr key = first_resident(cached_) + positions(scores, 3);
-    if (!call_.flag("causal", true)) {
-      if (window_ >= 0) fail(ErrorKind::invalid_model, "A 'local_window_size' needs causal attention.");
-      return less(key, totals_);
-    }
+    if (!is_causal) return less(key, totals_);
     const Expr query = minimum(first_query_ + positions(scores, 2), totals_ - 1),
                is_past = less_equal(key, query);
     return window_ < 0 ? is_past : is_past & less(query - key, static_cast<double>(window_));
+  }
+
+  // The positions here are columns of the cache.
+  Expr keys_after_padding(Expr scores, bool is_causal) const {
+    const Expr key = positions(scores, 3), query = positions(scores, 2) + number(capacity_);
+    Expr visible = less_equal(number(key_count_) - totals_, key);
+    if (is_causal) visible = visible & less_equal(key, query);
+    return window_ < 0 ? visible : visible & less(query - key, static_cast<double>(window_));
   }
 
   // Returns the result with its heads merged, and the scores that the node asks for.
@@ -213,7 +222,7 @@ class GroupQueryAttention {
 
   NodeContext& call_;
   int64_t window_;
-  bool evicts_, is_full_;
+  bool evicts_, is_padded_left_;
   Dim capacity_;   // The past has this many rows.
   Dim key_count_;  // The scores have this many columns.
   Expr query_, key_, value_;
@@ -228,7 +237,7 @@ Family group_query_operators() {
   return {"ONNX Runtime's decoder attention",
           {{"com.microsoft.GroupQueryAttention",
             [](NodeContext& call) { return GroupQueryAttention(call).outputs(); },
-            "Each run copies the cache, except in a [generator](generation.md#cost) of one sequence. No "
+            "Each run copies the cache, except in a [generator](generation.md#cost). No "
             "cache of 8-bit floats. With `sliding_window_cache`, no "
             "`attention_bias` or `output_qk`."}}};
 }
