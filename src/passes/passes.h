@@ -51,6 +51,10 @@ void group_reductions(Graph& graph);
 // Replaces two MatMuls around a softmax, with their scales, masks and repeated heads, with an Attention.
 void recognize_attention(Graph& graph);
 
+// Brings products with matrices that are gathered from a constant table into the form of an
+// ops::GroupedMatMul.
+void canonicalize_grouped_matmuls(Graph& graph);
+
 // Turns a Conv that cuts an image of few channels into large patches into a View and a MatMul.
 void patch_conv_to_matmul(Graph& graph);
 

@@ -22,6 +22,7 @@ std::vector<Pass> simplifying_passes(const std::function<void(Graph&)>& pack_wei
       {"merge_views", passes::merge_views},
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"simplify_checks", passes::simplify_checks},
+      {"canonicalize_grouped_matmuls", passes::canonicalize_grouped_matmuls},
       {"recognize_attention", passes::recognize_attention},
       {"group_reductions", passes::group_reductions},
       {"patch_conv_to_matmul", passes::patch_conv_to_matmul},

@@ -49,7 +49,7 @@ class PreparedKernel {
   X(winograd_conv, "winograd_conv") X(sort, "sort") X(scan, "cumulate") X(scatter, "scatter")       \
   X(check, "check") X(wide_conv, "wide_conv") X(wide_matmul, "wide_matmul")                        \
   X(fused_reduce, "fused_reduce") X(dequantize, "dequantize")                                       \
-  X(dequantizing_matmul, "dequantizing_matmul")
+  X(dequantizing_matmul, "dequantizing_matmul") X(grouped_matmul, "grouped_matmul")
 // clang-format on
 
 // These require that the call's output is not empty.

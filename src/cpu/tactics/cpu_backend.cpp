@@ -4,6 +4,7 @@
 #include "cpu/kernels/vector/routines.h"
 #include "cpu/tactics/families.h"
 #include "ops/contraction/dequantize.h"
+#include "ops/contraction/grouped_matmul.h"
 #include "passes/fuse/reduction_group.h"
 
 namespace kiln::cpu {
@@ -29,6 +30,8 @@ Backend make_backend(int threads) {
   add("winograd", winograd_candidates, false);
   add("dequantize", dequantize_candidates, true);
   backend.tactics.back().fusable = ops::dequantize_then_matmul;
+  add("grouped", grouped_candidates, false);
+  backend.tactics.back().fusable = ops::GroupedMatMul::length;
   add("normalize", fused_reduce_candidates, true);
   backend.tactics.back().fusable = passes::reduction_group_length;
   backend.timing_identity =

@@ -9,23 +9,19 @@
 namespace kiln::cpu {
 namespace {
 
-std::vector<Attribute> format_attributes(const Problem& problem) {
-  const WeightFormat& format = problem.node().op.as<ops::Dequantize>()->format;
-  return {{"code", {static_cast<int64_t>(format.code)}},
-          {"sizes", {format.columns, format.k, format.block_size}},
-          {"half_scales", {int64_t{format.has_half_scales}}},
-          {"zero_point", {format.zero_point}}};
+const WeightFormat& format_of(const Problem& problem) {
+  return problem.node().op.as<ops::Dequantize>()->format;
 }
 
 void emit_dequantize(Emitter& emitter) {
-  emitter.add(step_of(emitter, {"dequantize", format_attributes(emitter.problem())}));
+  emitter.add(step_of(emitter, {"dequantize", format_attributes(format_of(emitter.problem()))}));
 }
 
 void emit_dequantizing_matmul(Emitter& emitter) {
   const Problem& problem = emitter.problem();
   const Node& matmul = problem.graph.nodes[1];
-  Step step{
-      CpuKernel{"dequantizing_matmul", format_attributes(problem), matmul.op.as<ops::MatMul>()->epilogue}};
+  Step step{CpuKernel{"dequantizing_matmul", format_attributes(format_of(problem)),
+                      matmul.op.as<ops::MatMul>()->epilogue}};
   for (size_t i = 0; i < matmul.inputs.size(); ++i)
     step.reads.push_back(emitter.view(i == 1 ? problem.input(0) : matmul.inputs[i]));
   step.writes.push_back(emitter.view(problem.output()));
@@ -33,6 +29,13 @@ void emit_dequantizing_matmul(Emitter& emitter) {
 }
 
 }  // namespace
+
+std::vector<Attribute> format_attributes(const WeightFormat& format) {
+  return {{"code", {static_cast<int64_t>(format.code)}},
+          {"sizes", {format.columns, format.k, format.block_size}},
+          {"half_scales", {int64_t{format.has_half_scales}}},
+          {"zero_point", {format.zero_point}}};
+}
 
 std::vector<Candidate> dequantize_candidates(const Problem& problem, int threads) {
   const Graph& graph = problem.graph;

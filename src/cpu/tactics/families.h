@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "builder/tactic/tactic.h"
+#include "core/packed_weights.h"
 #include "cpu/kernels/call.h"
 #include "ops/contraction/conv.h"
 #include "ops/contraction/window.h"
@@ -14,9 +15,12 @@ namespace kiln::cpu {
 std::vector<Candidate> general_candidates(const Problem& problem, int threads);
 std::vector<Candidate> packed_candidates(const Problem& problem, int threads);
 std::vector<Candidate> dequantize_candidates(const Problem& problem, int threads);
+std::vector<Candidate> grouped_candidates(const Problem& problem, int threads);
 std::vector<Candidate> depthwise_candidates(const Problem& problem, int threads);
 std::vector<Candidate> fused_reduce_candidates(const Problem& problem, int threads);
 std::vector<Candidate> winograd_candidates(const Problem& problem, int threads);
+
+std::vector<Attribute> format_attributes(const WeightFormat& format);
 
 // Returns the second operand of a Conv or MatMul, or null if it is not constant.
 const Tensor* constant_weights(const Problem& problem);

@@ -119,4 +119,10 @@ Traits View::traits() const {
           .selects = true};
 }
 
+bool is_reshape(const Op& op) {
+  const auto* view = op.as<View>();
+  return view && std::ranges::all_of(
+                     view->steps, [](const ViewStep& step) { return std::holds_alternative<Reshape>(step); });
+}
+
 }  // namespace kiln::ops

@@ -37,6 +37,9 @@ struct View {
   Traits traits() const;
 };
 
+// Returns true for a View that keeps its elements in their order.
+bool is_reshape(const Op& op);
+
 Shape shape_after(const ViewStep& step, const Shape& shape);
 
 // Expresses the step's result as strides over the operand's memory. Only a reshape can fail, and never on a

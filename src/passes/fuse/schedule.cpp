@@ -5,6 +5,9 @@
 
 #include "ir/control.h"
 #include "ops/contraction/dequantize.h"
+#include "ops/contraction/matmul.h"
+#include "ops/movement/gather.h"
+#include "ops/movement/view.h"
 #include "ops/reduction/fused_reduce.h"
 #include "passes/passes.h"
 
@@ -12,14 +15,21 @@ namespace kiln::passes {
 namespace {
 
 // Returns the producers of the node's operands in the order to run them. Those whose results only this node
-// reads come last, and packed weights last of all.
+// reads come last. Among them a MatMul's A is later than the others, and weights that have to be expanded or
+// gathered are last of all.
 std::vector<int> producers_in_order(const Graph& graph, const Node& node, const Uses& uses) {
+  const bool is_matmul = node.op.as<ops::MatMul>() != nullptr;
+  const auto rank_of = [&](ValueId value, const Op& producer) {
+    if (producer.as<ops::Dequantize>()) return 3;
+    if (!uses.has_one_reader(value)) return 0;
+    if (is_matmul && value == node.inputs[1] && producer.as<ops::Gather>()) return 3;
+    const bool is_table = producer.as<ops::View>() && node.op.as<ops::Gather>() && value == node.inputs[0];
+    return is_table || (is_matmul && value == node.inputs[0]) ? 2 : 1;
+  };
   std::vector<std::pair<int, int>> ranked;
   for (const ValueId value : node.inputs) {
     const int producer = uses.producer[value];
-    if (producer < 0) continue;
-    ranked.emplace_back(graph.nodes[producer].op.as<ops::Dequantize>() ? 2 : uses.has_one_reader(value),
-                        producer);
+    if (producer >= 0) ranked.emplace_back(rank_of(value, graph.nodes[producer].op), producer);
   }
   std::ranges::sort(ranked);
   std::vector<int> producers;

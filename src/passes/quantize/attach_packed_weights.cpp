@@ -1,5 +1,6 @@
 // This pass removes whatever lies between packed weights and the MatMul that reads them:
 //   matmul(x, cast(transpose(dequantize(w))))  ->  matmul(x, dequantize(w)) with a transposed B
+// It also keeps a table of packed matrices from which a MatMul's B is gathered (see ops::GroupedMatMul).
 
 #include <algorithm>
 #include <map>
@@ -8,7 +9,9 @@
 
 #include "ir/evaluate.h"
 #include "ops/contraction/dequantize.h"
+#include "ops/contraction/grouped_matmul.h"
 #include "ops/contraction/matmul.h"
+#include "ops/movement/gather.h"
 #include "ops/movement/view.h"
 #include "ops/pointwise.h"
 #include "passes/passes.h"
@@ -45,6 +48,11 @@ struct WeightView {
     };
     return layout.offset == 0 && element_count(layout.shape) == op.format.columns * op.format.k &&
            spans(k_axis, op.format.k, 1) && spans(column_axis, op.format.columns, op.format.k);
+  }
+
+  bool is_table() const {
+    return ops::is_packed_table(op.format, layout.shape) &&
+           layout == dense_layout(layout.dtype, layout.shape, Format::linear);
   }
 };
 using WeightViews = std::map<ValueId, WeightView>;
@@ -86,6 +94,7 @@ void expand_except(Graph& graph, const std::set<ValueId>& kept) {
 
 void attach_packed_weights(Graph& graph) {
   WeightViews views;
+  std::map<ValueId, Node> picks;  // These Gathers pick matrices from a packed table.
   std::set<ValueId> attached;
   for (Node& node : std::exchange(graph.nodes, {})) {
     if (auto view = weight_view(graph, node, views)) views.emplace(node.outputs[0], std::move(*view));
@@ -99,6 +108,17 @@ void attach_packed_weights(Graph& graph) {
       ops::MatMul transposed = *matmul;
       transposed.transpose_b = true;
       node.op = transposed;
+    }
+    const auto* gather = node.op.as<ops::Gather>();
+    if (gather && gather->axis == 0 && views.contains(node.inputs[0]) && views.at(node.inputs[0]).is_table())
+      picks.emplace(node.outputs[0], node);
+    if (matmul && b == views.end() && matmul->transpose_b && picks.contains(node.inputs[1])) {
+      const Node& pick = picks.at(node.inputs[1]);
+      const WeightView& source = views.at(pick.inputs[0]);
+      const ValueId table =
+          ops::add_packed_table(graph, source.op, source.packed, source.layout.shape, source.layers);
+      attached.insert(graph.nodes.back().inputs[0]);
+      node.inputs[1] = graph.add_node(pick.op, {table, pick.inputs[1]}, pick.layers);
     }
     graph.nodes.push_back(std::move(node));
   }

@@ -4,27 +4,13 @@
 
 #include "cpu/kernels/gemm/epilogue.h"
 #include "cpu/kernels/gemm/tiling.h"
+#include "cpu/kernels/gemm/weight_format.h"
 #include "cpu/kernels/kernel.h"
 #include "cpu/kernels/vector/packed_weights.h"
 #include "cpu/kernels/vector/routines.h"
 
 namespace kiln::cpu {
 namespace {
-
-WeightFormat weight_format_of(const KernelCall& call, const Array& packed) {
-  const Ints sizes = call.integers("sizes", 3, 1, INT32_MAX);
-  const WeightFormat format{
-      static_cast<WeightCode>(call.integer("code", 0, static_cast<int>(WeightCode::fp8))),
-      sizes[0],
-      sizes[1],
-      sizes[2],
-      call.integer("half_scales", 0, 1) != 0,
-      call.integer("zero_point", WeightFormat::kPerBlock, UINT8_MAX)};
-  require(format.is_valid() && packed.dtype == DType::u8 && packed.shape == Ints{format.bytes()} &&
-              packed.strides == Ints{1},
-          "packed weights of the size that their format gives");
-  return format;
-}
 
 class Dequantize final : public PreparedKernel {
  public:
