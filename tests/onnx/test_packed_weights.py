@@ -96,6 +96,17 @@ def test_a_weight_precision_rounds_each_product(kiln, device, precision, error, 
     assert packed_products(kiln) == 2
 
 
+def test_the_last_product_keeps_eight_bits(kiln):
+    """Its input has a huge channel, as GPT-2's has, which would magnify the errors of four bits."""
+    g = Graph(domain="")
+    hidden = g.inner("MatMul", g.normal(3, 64), g.weights(64, 64, scale=0.01))
+    g.node("MatMul", g.inner("Add", hidden, g.constant(np.eye(64)[0] * 100, np.float32)), g.weights(64, 500))
+    path = g.save(kiln.folder / "model.onnx")
+    kiln("build", path, "-o", "model.engine", "--device", "cpu", "--weight-precision", "int4")
+    assert packed_products(kiln) == 2
+    assert relative_error(kiln, path, g.feeds["x0"]) < 0.015
+
+
 def test_a_named_layer_keeps_its_weights(kiln):
     flags = ["--device", "cpu", "--weight-precision", "int4", "--layer-precision", "MatMul*=fp32"]
     kiln("build", two_layers(kiln)[0], "-o", "model.engine", *flags)

@@ -5,6 +5,7 @@
 #include "precision/packing/block_rounding.h"
 
 #include <atomic>
+#include <bit>
 #include <cmath>
 #include <limits>
 
@@ -15,21 +16,50 @@
 namespace kiln::precision {
 namespace {
 
-struct BlockGrid {
-  float scale = 0, zero_point = 0;
+static_assert(kLanes == WeightFormat::kPanel);
+
+// This holds one block's grid for each column of a panel.
+struct BlockGrids {
+  Lanes scales = {}, zero_points = {};
 };
 
+// Unlike std::rint and std::clamp, this vectorizes on every processor. Floats near 2^23 are whole numbers.
+float nearest_code(float x, float most) {
+  const float low = x > 0 ? x : 0, clamped = low < most ? low : most;
+  return clamped + 0x1p23f - 0x1p23f;
+}
+
+void widen_part(const Tensor& tensor, int64_t first, int64_t count, float* floats) {
+  convert(tensor.bytes().data() + first * size_of(tensor.dtype()), tensor.dtype(), floats, DType::f32, count);
+}
+
+// Returns nothing if a weight is not finite.
+std::optional<float> largest_weight(const Tensor& matrix) {
+  constexpr int64_t kPart = 1 << 16;
+  // The bits of a magnitude are ordered as its values are, and those of infinity and NaN come last.
+  std::vector<uint32_t> largest(ceil_div(matrix.size(), kPart));
+  parallel_for_each(std::ssize(largest), [&](int64_t part) {
+    std::vector<float> floats(std::min(kPart, matrix.size() - part * kPart));
+    widen_part(matrix, part * kPart, std::ssize(floats), floats.data());
+    uint32_t most = 0;
+    for (const float x : floats) most = std::max(most, std::bit_cast<uint32_t>(std::abs(x)));
+    largest[part] = most;
+  });
+  const auto result = std::bit_cast<float>(std::ranges::max(largest));
+  return std::isfinite(result) ? std::optional(result) : std::nullopt;
+}
+
+// The columns of a panel are the lanes of every loop.
 class MatrixQuantizer {
  public:
-  MatrixQuantizer(const Tensor& matrix, bool is_transposed, const WeightFormat& format,
+  MatrixQuantizer(Tensor matrix, bool is_transposed, const WeightFormat& format,
                   std::span<const TermSpan> spans)
-      : matrix_(matrix.converted(DType::f32)),
+      : matrix_(std::move(matrix)),
         is_transposed_(is_transposed),
         format_(format),
         spans_(spans),
         importance_(format.k, 1),
-        grids_(format.columns * format.blocks()),
-        codes_(format.columns * format.k) {
+        panels_(format.panels()) {
     for (const TermSpan& span : spans) {
       for (int64_t i = 0; i < std::ssize(span.terms); ++i)
         importance_[span.terms[i]] = span.feedback.importance(i);
@@ -39,110 +69,147 @@ class MatrixQuantizer {
   // Returns nothing if a scale does not suit the format's type.
   std::optional<Tensor> run() {
     std::atomic<bool> has_failed = false;
-    parallel_for_each(ceil_div(format_.columns, kLanes), [&](int64_t panel) {
-      if (!has_failed && !quantize_panel(panel * kLanes)) has_failed = true;
+    parallel_for_each(format_.panels(), [&](int64_t panel) {
+      if (!has_failed && !quantize(read_panel(panel * kLanes), panels_[panel])) has_failed = true;
     });
     if (has_failed) return {};
     return pack_weights(format_, [&](int64_t column, const WeightColumn& to) {
-      std::copy_n(&codes_[column * format_.k], format_.k, to.codes.begin());
-      for (int64_t block = 0; block < format_.blocks(); ++block) {
-        const BlockGrid& grid = grids_[column * format_.blocks() + block];
-        to.scales[block] = grid.scale;
-        to.zero_points[block] = static_cast<uint8_t>(grid.zero_point);
+      const auto& [grids, codes] = panels_[column / kLanes];
+      const int64_t lane = column % kLanes;
+      std::ranges::transform(codes, to.codes.begin(), [=](const Codes& of_term) { return of_term[lane]; });
+      for (size_t block = 0; block < grids.size(); ++block) {
+        to.scales[block] = grids[block].scales[lane];
+        to.zero_points[block] = static_cast<uint8_t>(grids[block].zero_points[lane]);
       }
     });
   }
 
  private:
-  bool quantize_panel(int64_t first_column) {
+  using Codes = std::array<uint8_t, kLanes>;
+  struct QuantizedPanel {
+    std::vector<BlockGrids> grids;
+    std::vector<Codes> codes;
+  };
+
+  // Columns beyond the matrix are zeros.
+  std::vector<Lanes> read_panel(int64_t first_column) const {
     const int64_t k = format_.k, lanes = std::min(kLanes, format_.columns - first_column);
-    const std::span<const float> all = matrix_.values<float>();
-    std::vector<float> weights(lanes * k);
-    for (int64_t i = 0; i < k; ++i) {
-      for (int64_t lane = 0, column = first_column; lane < lanes; ++lane, ++column)
-        weights[lane * k + i] = all[is_transposed_ ? column * k + i : i * format_.columns + column];
+    std::vector<Lanes> weights(k);
+    if (!is_transposed_) {
+      for (int64_t i = 0; i < k; ++i)
+        widen_part(matrix_, i * format_.columns + first_column, lanes, weights[i].data());
+      return weights;
     }
-    BlockGrid* const grids = &grids_[first_column * format_.blocks()];
-    for (int64_t i = 0; i < lanes * format_.blocks(); ++i) {
-      const int64_t lane = i / format_.blocks(), first = i % format_.blocks() * format_.block_size;
-      const std::optional<BlockGrid> grid =
-          grid_for(std::span(weights).subspan(lane * k + first, std::min(format_.block_size, k - first)),
-                   &importance_[first]);
-      if (!grid) return false;
-      grids[i] = *grid;
+    std::vector<float> column(k);
+    for (int64_t lane = 0; lane < lanes; ++lane) {
+      widen_part(matrix_, (first_column + lane) * k, k, column.data());
+      for (int64_t i = 0; i < k; ++i) weights[i][lane] = column[i];
     }
+    return weights;
+  }
+
+  bool quantize(const std::vector<Lanes>& weights, QuantizedPanel& panel) const {
+    for (int64_t first = 0; first < format_.k; first += format_.block_size) {
+      const std::optional<BlockGrids> grids =
+          grids_for(std::span(weights).subspan(first, std::min(format_.block_size, format_.k - first)),
+                    &importance_[first]);
+      if (!grids) return false;
+      panel.grids.push_back(*grids);
+    }
+    panel.codes.resize(format_.k);
     const auto round_term = [&](int64_t term, const Lanes& feedback) {
-      const int64_t block = term / format_.block_size, blocks = format_.blocks();
-      Lanes errors = {};
-      for (int64_t lane = 0; lane < lanes; ++lane) {
-        const BlockGrid& grid = grids[lane * blocks + block];
-        const float weight = weights[lane * k + term];
-        const uint8_t code = encode(weight + feedback[lane], grid);
-        codes_[(first_column + lane) * k + term] = code;
-        errors[lane] = weight - decode(code, grid);
-      }
-      return errors;
+      return round(weights[term], feedback, panel.grids[term / format_.block_size], panel.codes[term]);
     };
-    for (int64_t term = 0; spans_.empty() && term < k; ++term) round_term(term, {});
+    for (int64_t term = 0; spans_.empty() && term < format_.k; ++term) round_term(term, {});
     for (const TermSpan& span : spans_)
       span.feedback.round(
           [&](int64_t i, const Lanes& feedback) { return round_term(span.terms[i], feedback); });
     return true;
   }
 
-  uint8_t encode(float x, const BlockGrid& grid) const {
-    if (format_.code == WeightCode::fp8) return float_to_fp8(std::clamp(x / grid.scale, -kFp8Max, kFp8Max));
+  // Returns by how much the weights exceed the rounded ones.
+  Lanes round(const Lanes& weights, const Lanes& feedback, const BlockGrids& grids, Codes& codes) const {
     const auto most = static_cast<float>((1 << format_.bits()) - 1);
-    return static_cast<uint8_t>(std::rint(std::clamp(x / grid.scale + grid.zero_point, 0.f, most)));
-  }
-
-  float decode(uint8_t code, const BlockGrid& grid) const {
-    return (format_.code == WeightCode::fp8 ? fp8_to_float(code)
-                                            : static_cast<float>(code) - grid.zero_point) *
-           grid.scale;
-  }
-
-  std::optional<BlockGrid> grid_for(std::span<const float> block, const float* importance) const {
-    constexpr float kLeastScale = std::numeric_limits<float>::min(), kLeastHalfScale = 0x1p-17f;
-    const float least = std::min(std::ranges::min(block), 0.f), most = std::max(std::ranges::max(block), 0.f);
-    // Such a small scale keeps a block of zeros at zero, whatever the feedback.
-    if (least == most)
-      return BlockGrid{kLeastScale, static_cast<float>(std::max<int64_t>(format_.zero_point, 0))};
-    if (format_.code != WeightCode::uint4) {
-      const float scale = std::max(-least, most) / (format_.code == WeightCode::fp8 ? kFp8Max : 127.f);
-      return BlockGrid{std::max(scale, kLeastScale), static_cast<float>(format_.zero_point)};
+    Lanes steps, errors;
+    for (int64_t i = 0; i < kLanes; ++i)
+      steps[i] = (weights[i] + feedback[i]) / grids.scales[i] + grids.zero_points[i];
+    if (format_.code == WeightCode::fp8) {
+      std::ranges::transform(steps, codes.begin(), float_to_fp8);
+      std::ranges::transform(codes, steps.begin(), fp8_to_float);
+    } else {
+      for (float& step : steps) step = nearest_code(step, most);
+      for (int64_t i = 0; i < kLanes; ++i) codes[i] = static_cast<uint8_t>(steps[i]);
     }
-    const float whole = most / 15 - least / 15;
-    if (format_.has_half_scales && (whole < kLeastHalfScale || whole > kHalfMax)) return {};
-    BlockGrid best;
-    float least_error = std::numeric_limits<float>::infinity();
-    for (const float share : {1.f, 0.95f, 0.9f}) {
-      BlockGrid grid{std::max(whole * share, kLeastScale)};
-      if (format_.has_half_scales) grid.scale = half_to_float(float_to_half(grid.scale));
-      grid.zero_point = std::clamp(std::rint(-least * share / grid.scale), 0.f, 15.f);
-      // The error is counted in steps of the unclipped grid, where its square can neither overflow nor
-      // vanish.
-      float error = 0;
-      for (size_t i = 0; i < block.size(); ++i) {
-        const float steps = (decode(encode(block[i], grid), grid) - block[i]) / std::max(whole, kLeastScale);
-        error += importance[i] * steps * steps;
+    for (int64_t i = 0; i < kLanes; ++i)
+      errors[i] = weights[i] - (steps[i] - grids.zero_points[i]) * grids.scales[i];
+    return errors;
+  }
+
+  std::optional<BlockGrids> grids_for(std::span<const Lanes> block, const float* importance) const {
+    Lanes least = {}, most = {};
+    for (const Lanes& weights : block) {
+      for (int64_t i = 0; i < kLanes; ++i) {
+        least[i] = weights[i] < least[i] ? weights[i] : least[i];
+        most[i] = weights[i] > most[i] ? weights[i] : most[i];
       }
-      if (share == 1 || error < least_error) {
-        least_error = error;
-        best = grid;
+    }
+    if (format_.code == WeightCode::uint4) return clipped_grids(block, importance, least, most);
+    BlockGrids grids;
+    grids.zero_points.fill(static_cast<float>(format_.zero_point));
+    const float steps = format_.code == WeightCode::fp8 ? kFp8Max : 127.f;
+    for (int64_t i = 0; i < kLanes; ++i)
+      grids.scales[i] = std::max(std::max(-least[i], most[i]) / steps, kLeastScale);
+    return grids;
+  }
+
+  std::optional<BlockGrids> clipped_grids(std::span<const Lanes> block, const float* importance,
+                                          const Lanes& least, const Lanes& most) const {
+    constexpr float kLeastHalfScale = 0x1p-17f;
+    Lanes whole, least_errors = {};
+    for (int64_t i = 0; i < kLanes; ++i) {
+      whole[i] = std::max(most[i] / 15 - least[i] / 15, kLeastScale);
+      if (format_.has_half_scales && least[i] != most[i] &&
+          (whole[i] < kLeastHalfScale || whole[i] > kHalfMax))
+        return {};
+    }
+    BlockGrids best;
+    for (const float share : {1.f, 0.95f, 0.9f}) {
+      BlockGrids grids;
+      for (int64_t i = 0; i < kLanes; ++i) {
+        const float scale = whole[i] * share;
+        grids.scales[i] =
+            std::max(format_.has_half_scales ? half_to_float(float_to_half(scale)) : scale, kLeastScale);
+        grids.zero_points[i] = nearest_code(-least[i] * share / grids.scales[i], 15);
+      }
+      // The error is counted in steps of the grid, where its square can neither overflow nor vanish.
+      Lanes errors = {};
+      for (size_t term = 0; term < block.size(); ++term) {
+        for (int64_t i = 0; i < kLanes; ++i) {
+          const float steps = block[term][i] / grids.scales[i] + grids.zero_points[i];
+          const float error = nearest_code(steps, 15) - steps;
+          errors[i] += importance[term] * error * error;
+        }
+      }
+      for (int64_t i = 0; i < kLanes; ++i) {
+        const float unit = grids.scales[i] / whole[i], error = errors[i] * unit * unit;
+        if (share < 1 && error >= least_errors[i]) continue;
+        least_errors[i] = error;
+        best.scales[i] = grids.scales[i];
+        best.zero_points[i] = grids.zero_points[i];
       }
     }
     return best;
   }
+
+  // Such a small scale keeps a block of zeros at zero, whatever the feedback.
+  static constexpr float kLeastScale = std::numeric_limits<float>::min();
 
   Tensor matrix_;
   bool is_transposed_;
   WeightFormat format_;
   std::span<const TermSpan> spans_;
   std::vector<float> importance_;
-  // These two are [columns, blocks] and [columns, k].
-  std::vector<BlockGrid> grids_;
-  std::vector<uint8_t> codes_;
+  std::vector<QuantizedPanel> panels_;
 };
 
 }  // namespace
@@ -155,11 +222,9 @@ std::optional<ops::Dequantize> packing_of(const Tensor& matrix, bool is_transpos
   format.zero_point = code == WeightCode::uint4   ? WeightFormat::kPerBlock
                       : code == WeightCode::uint8 ? 128
                                                   : 0;
-  const Tensor floats = matrix.converted(DType::f32);
-  const std::span<const float> all = floats.values<float>();
-  if (!format.is_valid() || !std::ranges::all_of(all, [](float x) { return std::isfinite(x); })) return {};
-  const auto [least, most] = std::ranges::minmax(all);
-  return ops::Dequantize{format, matrix.rank(), std::max(-least, most)};
+  const std::optional<float> largest = format.is_valid() ? largest_weight(matrix) : std::nullopt;
+  if (!largest) return {};
+  return ops::Dequantize{format, matrix.rank(), *largest};
 }
 
 PackedMatrix round_to_blocks(const Tensor& matrix, bool is_transposed, ops::Dequantize op,

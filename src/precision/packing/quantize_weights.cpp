@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "ops/contraction/grouped_matmul.h"
 #include "ops/contraction/matmul.h"
 #include "passes/passes.h"
 #include "precision/packing/block_rounding.h"
@@ -30,20 +31,59 @@ bool is_large_matrix(const Tensor& tensor) {
   return is_float(tensor.dtype()) && std::min(rows, columns) >= kLeastSide && tensor.size() == rows * columns;
 }
 
+// Returns the large constant matrix that a MatMul takes as its B. If B is gathered from a table, it returns
+// all of those matrices as one.
+std::optional<Tensor> large_matrix_of(const Graph& graph, const Uses& uses, const Node& node) {
+  const auto* matmul = node.op.as<ops::MatMul>();
+  if (!matmul) return {};
+  if (const Tensor* b = graph.constant(node.inputs[1]))
+    return is_large_matrix(*b) ? std::optional(*b) : std::nullopt;
+  const int producer = uses.producer[node.inputs[1]];
+  if (producer < 0 || ops::GroupedMatMul::length(std::vector{graph.nodes[producer], node}) == 0) return {};
+  const Tensor* table = graph.constant(graph.nodes[producer].inputs[0]);
+  if (!table || table->rank() != 3 || table->shape()[1] % WeightFormat::kPanel != 0) return {};
+  const Tensor joined = table->reshaped({table->shape()[0] * table->shape()[1], table->shape()[2]});
+  return is_large_matrix(joined) ? std::optional(joined) : std::nullopt;
+}
+
+// Returns, for each node, whether it is a "head": a large product that follows others, and that no other
+// follows. No later layer averages a head's errors out, and its input often has a few huge channels.
+std::vector<bool> heads(const Graph& graph, const std::vector<std::optional<Tensor>>& large) {
+  std::vector<bool> follows(graph.values.size()), precedes(graph.values.size()), result(graph.nodes.size());
+  for (size_t i = 0; i < graph.nodes.size(); ++i) {
+    const Node& node = graph.nodes[i];
+    result[i] = std::ranges::any_of(node.inputs, [&](ValueId value) -> bool { return follows[value]; });
+    for (const ValueId value : node.outputs) follows[value] = result[i] || large[i];
+  }
+  for (size_t i = graph.nodes.size(); i-- > 0;) {
+    const Node& node = graph.nodes[i];
+    const bool is_followed =
+        std::ranges::any_of(node.outputs, [&](ValueId value) -> bool { return precedes[value]; });
+    for (const ValueId value : node.inputs) precedes[value] = precedes[value] || is_followed || large[i];
+    result[i] = result[i] && large[i] && !is_followed;
+  }
+  return result;
+}
+
 std::vector<WeightMatrix> packable_matrices(const Graph& graph, WeightCode code,
                                             const PrecisionConfig& config) {
   std::vector<WeightMatrix> matrices;
   // The same weights may be reshaped for each of their readers, so they are known by their memory.
   std::map<std::tuple<const std::byte*, int64_t, int64_t, bool>, size_t> places;
+  const Uses uses(graph);
+  std::vector<std::optional<Tensor>> large;
+  for (const Node& node : graph.nodes) large.push_back(large_matrix_of(graph, uses, node));
+  const std::vector<bool> is_head = heads(graph, large);
   for (size_t i = 0; i < graph.nodes.size(); ++i) {
     const Node& node = graph.nodes[i];
-    const auto* matmul = node.op.as<ops::MatMul>();
-    const Tensor* b = matmul ? graph.constant(node.inputs[1]) : nullptr;
     const auto names_node = [&](const LayerPrecision& layer) { return layer.matches(node); };
-    if (!b || !is_large_matrix(*b) || std::ranges::any_of(config.layers, names_node)) continue;
+    const std::optional<Tensor>& b = large[i];
+    if (!b || std::ranges::any_of(config.layers, names_node)) continue;
+    const auto* matmul = node.op.as<ops::MatMul>();
     const std::tuple memory(b->bytes().data(), b->size(), b->shape().back(), matmul->transpose_b);
     if (!places.contains(memory)) {
-      const std::optional<ops::Dequantize> op = packing_of(*b, matmul->transpose_b, code);
+      const WeightCode own = code == WeightCode::uint4 && is_head[i] ? WeightCode::uint8 : code;
+      const std::optional<ops::Dequantize> op = packing_of(*b, matmul->transpose_b, own);
       if (!op) continue;
       places[memory] = matrices.size();
       matrices.push_back({*b, matmul->transpose_b, *op});
@@ -85,12 +125,20 @@ void replace_matrices(Graph& graph, const std::vector<WeightMatrix>& matrices) {
     const ValueId data = graph.add_constant(packed.data);
     for (const size_t reader : matrix.readers) of_node[reader] = {packed.op, data};
   }
-  size_t index = 0;
-  for (Node& node : std::exchange(graph.nodes, {})) {
+  const Uses uses(graph);
+  const std::vector<Node> nodes = std::exchange(graph.nodes, {});
+  for (size_t index = 0; Node node : nodes) {
     if (const auto found = of_node.find(index++); found != of_node.end()) {
       auto [weights, data] = found->second;
-      weights.rank = graph.type(node.inputs[1]).rank();
-      node.inputs[1] = graph.add_node(weights, {data}, node.layers);
+      if (const int producer = uses.producer[node.inputs[1]]; producer >= 0) {
+        const Node& gather = nodes[producer];
+        const Shape shape = graph.type(gather.inputs[0]).shape;
+        const ValueId table = ops::add_packed_table(graph, weights, data, shape, node.layers);
+        node.inputs[1] = graph.add_node(gather.op, {table, gather.inputs[1]}, gather.layers);
+      } else {
+        weights.rank = graph.type(node.inputs[1]).rank();
+        node.inputs[1] = graph.add_node(weights, {data}, node.layers);
+      }
       ops::MatMul transposed = *node.op.as<ops::MatMul>();
       transposed.transpose_b = true;
       node.op = transposed;
