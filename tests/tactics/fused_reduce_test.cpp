@@ -6,26 +6,10 @@
 #include "ops/pointwise.h"
 #include "ops/reduction/softmax.h"
 #include "tactics/harness.h"
+#include "tactics/normalizations.h"
 
 namespace kiln::test {
 namespace {
-
-enum class Norm { rms, layer, layer_silu };
-
-// The operands are x, a scale and a shift.
-ops::FusedReduce normalization(Norm norm, const Ints& extents, double epsilon = 1e-5) {
-  using enum ScalarOp;
-  ReductionProgram program{3};
-  Program& code = program.code;
-  int x = code.input(0, DType::f32);
-  if (norm != Norm::rms) x = code.apply(sub, {x, program.add_statistic(Statistic::Kind::mean, x)});
-  const int variance = program.add_statistic(Statistic::Kind::mean, code.apply(mul, {x, x}));
-  const int deviation = code.apply(sqrt, {code.apply(add, {variance, code.constant(epsilon, DType::f32)})});
-  const int scaled = code.apply(mul, {code.apply(div, {x, deviation}), code.input(1, DType::f32)});
-  const int y = code.apply(add, {scaled, code.input(2, DType::f32)});
-  program.results = {norm == Norm::layer_silu ? code.apply(mul, {y, code.apply(sigmoid, {y})}) : y};
-  return {extents, program};
-}
 
 Case& normalize(Case& test, ValueId x, const ops::FusedReduce& op, int channel_axis) {
   const Shape shape = test.graph.type(x).shape;
@@ -37,12 +21,6 @@ Case& normalize(Case& test, ValueId x, const ops::FusedReduce& op, int channel_a
 
 Case norm_case(Norm norm, const Shape& shape, const Ints& extents, int channel_axis, Case test = {}) {
   return normalize(test, test.input(shape), normalization(norm, extents), channel_axis);
-}
-
-ops::Pointwise binary(ScalarOp op) {
-  Program program;
-  program.apply(op, {program.input(0, DType::f32), program.input(1, DType::f32)});
-  return {program};
 }
 
 TEST_P(Tactics, LayerNorm) {

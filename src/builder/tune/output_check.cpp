@@ -11,6 +11,8 @@ namespace kiln {
 namespace {
 
 constexpr double kLongestCheckMicroseconds = 3e5;
+// A fused kernel may avoid a result that would not fit in memory, such as a matrix for each row.
+constexpr int64_t kLargestCheckResult = int64_t{1} << 29;  // This counts elements.
 constexpr int64_t kWindows = 8, kWindowElements = 16384;
 
 std::optional<Candidate> general_candidate(const Problem& problem, const Backend& backend) {
@@ -128,6 +130,10 @@ double distance(const std::vector<double>& got, const std::vector<double>& want,
 
 std::optional<Draft> general_draft(const Problem& problem, const Backend& backend,
                                    DerivedConstants& derived) {
+  for (const Node& node : std::span(problem.graph.nodes).first(problem.graph.nodes.size() - 1)) {
+    if (element_count(problem.graph.type(node.outputs[0]).shape).typical() > kLargestCheckResult)
+      return std::nullopt;
+  }
   GeneralDrafter drafter(problem, backend, derived);
   for (const GraphIO& input : problem.graph.inputs) drafter.reblock(input.value, true);
   for (int node = 0; node < problem.graph.nodes.size(); ++node) drafter.compute(node);

@@ -24,7 +24,9 @@ std::vector<Tactic> tactics_for(const Gpu& gpu) {
   add({gemm_simt_tactic, depthwise_tactic, fma_tactic});
   if (gpu.has_fast_half2()) add({half2_tactic});
   if (gpu.has_dp4a()) add({dp4a_tactic});
-  add({winograd_tactic, check_tactic, normalize_columns_tactic, dequantize_tactic, dequantizing_gemv_tactic});
+  add({winograd_tactic, check_tactic, normalize_columns_tactic, dequantize_tactic});
+  add({gemv_tactic, dequantizing_gemv_tactic, gated_gemv_tactic});
+  if (gpu.has_wgmma()) add({dequantizing_wgmma_tactic});
   if (gpu.has_mma()) add({mma_tactic, stem_tactic, stem_gather_tactic, expand_depthwise_tactic});
   if (gpu.has_async_copies()) add({depthwise_mma_tactic});
   if (gpu.has_wgmma()) add({wgmma_tactic, chain_tactic, stem_rows_tactic, wgmma_attention_tactic});

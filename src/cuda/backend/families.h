@@ -34,7 +34,11 @@ Tactic winograd_tactic(const Gpu& gpu);
 
 // These tactics have specialized kernels of their own.
 Tactic normalize_columns_tactic(const Gpu& gpu);
+Tactic gemv_tactic(const Gpu& gpu);
 Tactic dequantizing_gemv_tactic(const Gpu& gpu);
+Tactic gated_gemv_tactic(const Gpu& gpu);
+Tactic grouped_gemv_tactic(const Gpu& gpu);
+Tactic dequantizing_wgmma_tactic(const Gpu& gpu);
 Tactic depthwise_tactic(const Gpu& gpu);
 Tactic depthwise_mma_tactic(const Gpu& gpu);
 Tactic expand_depthwise_tactic(const Gpu& gpu);

@@ -8,6 +8,7 @@
 #include "cuda/codegen/epilogue.h"
 #include "cuda/conv/direct_conv.h"
 #include "cuda/gemm/multistage.h"
+#include "cuda/gemv/weights.h"
 #include "ops/contraction/conv.h"
 #include "ops/contraction/matmul.h"
 
@@ -76,6 +77,11 @@ BufferView weights_view(Emitter& emitter, const Arithmetic& arithmetic, int64_t 
   const Tensor* source = constant_weights(problem);
   if (!source) return emitter.view(problem.input(1));
   const Layout layout = packed_layout(problem, arithmetic, merge);
+  if (has_float_matrix(problem.graph, problem.node()))
+    return {k_major_weights(emitter, problem.input(1), problem.only<ops::MatMul>()->transpose_b,
+                            arithmetic.precision)
+                .buffer,
+            layout};
   const std::string name = fmt::format("pieces {} {} {} {}", to_string(arithmetic.precision),
                                        to_string(layout), groups_of(problem), weights_k_axis(problem));
   BufferView view = emitter.derived(problem.input(1), name, [&] {

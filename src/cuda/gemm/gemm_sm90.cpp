@@ -5,6 +5,7 @@
 #include "cuda/codegen/wgmma_code.h"
 #include "cuda/conv/conv_pool.h"
 #include "cuda/gemm/gemm_sm90_config.h"
+#include "cuda/gemv/weights.h"
 #include "ops/contraction/matmul.h"
 
 namespace kiln::cuda {
@@ -86,6 +87,28 @@ void write_constants(KernelWriter& kernel, const ImplicitGemm& gemm, const Wgmma
                 {"pad_left", window.pads_before[gemm.across()]}});
 }
 
+// An engine with dynamic sizes has several specializations, whose tiles would each want the weights packed in
+// another way. There TMA permutes and swizzles them as it loads them from the layout that all can share.
+void write_weights(KernelWriter& kernel, const ImplicitGemm& gemm, const WgmmaConfig& config) {
+  const Problem& problem = kernel.problem();
+  const int64_t band = config.packing.band;
+  const bool is_shared = !problem.graph.symbols.empty() && has_float_matrix(problem.graph, problem.node()) &&
+                         gemm.columns % band == 0;
+  const BufferView weights = is_shared
+                                 ? k_major_weights(kernel.emitter(), problem.input(1),
+                                                   problem.only<ops::MatMul>()->transpose_b, gemm.precision)
+                                 : packed_weights(kernel.emitter(), gemm, config.packing);
+  kernel.prefetch_hint(weights);
+  if (!is_shared) return kernel.input("weights", weights);
+  const Dim pitch = weights.layout.shape[1] * size_of(gemm.element);
+  kernel.input_map("weights", weights,
+                   {.sizes = {weights.layout.shape[1], 2, 4, band / 8, gemm.columns / band},
+                    .byte_strides = {pitch, pitch * (band / 4), pitch * 2, pitch * band},
+                    .box = {config.packing.step_channels(gemm), 2, 4, band / 8, config.columns / band},
+                    .element_strides = Ints(5, 1),
+                    .swizzle_bytes = config.packing.row_bytes});
+}
+
 void write_store(KernelWriter& kernel, const WgmmaProblem& wgmma, const WgmmaConfig& config,
                  const WgmmaGeometry& geometry) {
   const Problem& problem = kernel.problem();
@@ -120,11 +143,9 @@ void emit_wgmma(Emitter& whole, const Gpu& gpu, const WgmmaConfig& config) {
   KILN_ASSERT(wgmma.has_value());
   const ImplicitGemm& gemm = wgmma->gemm;
   const WgmmaGeometry geometry(gpu, *wgmma, config);
-  const BufferView weights = packed_weights(emitter, gemm, config.packing);
   KernelWriter kernel(emitter, gpu, "gemm_sm90");
   kernel.direction_hint();
-  kernel.prefetch_hint(weights);
-  kernel.input("weights", weights);
+  write_weights(kernel, gemm, config);
   kernel.input_map("x_map", emitter.view(emitter.problem().input(0)), input_map(gemm, config, geometry));
   write_constants(kernel, gemm, config, geometry);
   kernel.alias("Element", type_name(gemm.element));

@@ -167,16 +167,25 @@ inline void produce_input(const Args& a, const Block& block) {
   }
 }
 
-// The weights do not depend on the previous kernel, so this producer starts while that one still runs. They
-// are packed step by step as they will lie in shared memory, so a plain bulk copy loads them.
+// Packed weights lie step by step as they will in shared memory, so a plain bulk copy loads them.
+template <class T>
+inline void load_weight_step(Tensor<T, 1> weights, const Block& block, int step, int slot, Barrier done) {
+  const char* tile = (const char*)weights.data + u64(block.column_tile) * kWeightStepBytes;
+  load_bytes(block.weights(slot), tile + u64(step) * kWeightPitch, kWeightStepBytes, done);
+}
+
+// The axes of this map are K, three that permute the columns of a band, and the bands.
+inline void load_weight_step(const TensorMap& weights, const Block& block, int step, int slot, Barrier done) {
+  load_box(block.weights(slot), weights, step * kStepChannels, 0, 0, 0, block.first_column() / kBandColumns,
+           done);
+}
+
+// The weights do not depend on the previous kernel, so this producer starts while that one still runs.
 inline void produce_weights(const Args& a, const Block& block) {
-  const char* weights = (const char*)a.weights.data + u64(block.column_tile) * kWeightStepBytes;
   if (kWeightsStay) {
     block.weights_ready().expect(kTaps * kChannelBlocks * kWeightStepBytes);
-    for (int step = 0; step < kTaps * kChannelBlocks; ++step) {
-      load_bytes(block.weights(step), weights + u64(step) * kWeightPitch, kWeightStepBytes,
-                 block.weights_ready());
-    }
+    for (int step = 0; step < kTaps * kChannelBlocks; ++step)
+      load_weight_step(a.weights, block, step, step, block.weights_ready());
     return;
   }
   Ring<kStreamsTaps ? kTapStages : kStages> ring;
@@ -188,8 +197,7 @@ inline void produce_weights(const Args& a, const Block& block) {
         (kStreamsTaps ? block.tap_empty(ring.slot) : block.empty(ring.slot)).wait(ring.parity ^ 1);
         const Barrier done = kStreamsTaps ? block.tap_full(ring.slot) : block.full(ring.slot);
         done.expect(kWeightStepBytes);
-        load_bytes(block.weights(ring.slot), weights + u64(weight_step(stage, tap)) * kWeightPitch,
-                   kWeightStepBytes, done);
+        load_weight_step(a.weights, block, weight_step(stage, tap), ring.slot, done);
       }
     }
   }

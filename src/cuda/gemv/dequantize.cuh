@@ -2,7 +2,7 @@
 // two adjacent words of each of a panel's columns.
 #pragma once
 
-#include "cuda/gemm/packed_weights.cuh"
+#include "cuda/gemv/packed_weights.cuh"
 
 KILN_KERNEL(dequantize) {
   release_next_kernel();
@@ -14,8 +14,8 @@ KILN_KERNEL(dequantize) {
   await_previous_kernel();
   if (column >= kColumns || count <= 0) return;
 
-  const unsigned char* block = block_at(a, panel, word / kWordsPerBlock);
-  const float scale = kHasHalfScales ? widen(((const half*)block)[lane]) : ((const float*)block)[lane];
+  const unsigned char* block = block_at(a.weights.data, panel, word / kWordsPerBlock);
+  const float scale = widen(((const Scale*)block)[lane]);
   const u32 zero_point = kZeroPoint < 0 ? block[kScaleBytes + lane] : kZeroPoint;
   const u32 codes = ((const u32*)(block + kHeaderBytes))[word % kWordsPerBlock * kPanel + lane];
   float weights[kPerWord];
