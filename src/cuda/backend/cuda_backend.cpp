@@ -25,7 +25,7 @@ std::vector<Tactic> tactics_for(const Gpu& gpu) {
   if (gpu.has_fast_half2()) add({half2_tactic});
   if (gpu.has_dp4a()) add({dp4a_tactic});
   add({winograd_tactic, check_tactic, normalize_columns_tactic, dequantize_tactic});
-  add({gemv_tactic, dequantizing_gemv_tactic, gated_gemv_tactic});
+  add({gemv_tactic, dequantizing_gemv_tactic, gated_gemv_tactic, grouped_gemv_tactic});
   if (gpu.has_wgmma()) add({dequantizing_wgmma_tactic});
   if (gpu.has_mma()) add({mma_tactic, stem_tactic, stem_gather_tactic, expand_depthwise_tactic});
   if (gpu.has_async_copies()) add({depthwise_mma_tactic});

@@ -25,8 +25,19 @@ Expr multiply_matrices(Expr a, Expr b, bool transpose_b) {
   return contraction(ops::MatMul{transpose_b}, a, b);
 }
 
+// Returns true for a constant, or for what a chain of unary nodes makes of one.
+bool comes_from_constant(const Graph& graph, ValueId value) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph.constant(value); ++node) {
+    if (node->outputs[0] != value) continue;
+    if (node->inputs.size() != 1) return false;
+    value = node->inputs[0];
+  }
+  return graph.constant(value) != nullptr;
+}
+
 // If b gathers a matrix for each matrix of a, from a table that has fewer, this multiplies by groups instead
-// of copying each. Otherwise it returns an absent Expr.
+// of copying each. Otherwise it returns an absent Expr. Constant floats are left to the backends, which group
+// the rows themselves (see ops::GroupedMatMul).
 Expr multiply_by_gathered(Expr a, Expr b, bool transpose_b) {
   constexpr size_t kLookBack = 64;  // The limit keeps the import of a long model linear.
   GraphBuilder& builder = a.builder();
@@ -45,6 +56,7 @@ Expr multiply_by_gathered(Expr a, Expr b, bool transpose_b) {
       !std::ranges::all_of(axis_range(0, indices.rank()), broadcasts)) {
     return {};
   }
+  if (compute_type(b.dtype()) == DType::f32 && comes_from_constant(builder.graph(), table.id())) return {};
   const Expr count = size_value(builder, table.dim(0)),
              given = cast(flatten(indices, 0, indices.rank()), DType::i64);
   const RowGroups groups(clip(where(less(given, 0), given + count, given), 0, count - 1), table.dim(0));

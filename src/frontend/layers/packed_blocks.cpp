@@ -128,9 +128,26 @@ class Packer {
   CodeRange range_;  // This covers the values, the zero points and 0.
 };
 
+// Packs matrices [groups, N, K] as one of groups * N columns.
+Expr dequantize_packed_table(BlockQuantized tensor) {
+  const Shape leading = {tensor.values.dim(0), tensor.values.dim(1)};
+  if (normalize_axis(tensor.axis, 3) != 2 || !leading[1].is_multiple_of(WeightFormat::kPanel)) return {};
+  for (Expr* part : {&tensor.values, &tensor.scales, &tensor.zero_points}) {
+    if (!*part || part->rank() == 0) continue;
+    const std::optional<Tensor> values = part->constant();
+    if (!values || part->rank() != 3 || part->dim(0) != leading[0] || part->dim(1) != leading[1]) return {};
+    *part = part->builder().constant(
+        values->reshaped({values->shape()[0] * values->shape()[1], values->shape()[2]}));
+  }
+  tensor.axis = 1;
+  const Expr matrix = dequantize_packed(tensor);
+  return matrix ? split_axis(matrix, 0, leading) : Expr();
+}
+
 }  // namespace
 
 Expr dequantize_packed(const BlockQuantized& tensor) {
+  if (tensor.values.rank() == 3) return dequantize_packed_table(tensor);
   if (tensor.values.rank() != 2 || tensor.codebook || tensor.bits < 1 || tensor.bits > 8) return {};
   const int k_axis = normalize_axis(tensor.axis, 2);
   const std::optional<Tensor> values = tensor.values.constant(), scales = tensor.scales.constant();

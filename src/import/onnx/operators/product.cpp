@@ -1,7 +1,6 @@
 #include "frontend/checks.h"
 #include "frontend/layers/contractions.h"
 #include "frontend/layers/elementwise.h"
-#include "frontend/layers/grouped_matmul.h"
 #include "frontend/layers/indexing.h"
 #include "frontend/layers/rearrange.h"
 #include "frontend/layers/reductions.h"
@@ -21,10 +20,9 @@ Expr grouped_product(NodeContext& call) {
   const Expr groups = check_range(call[2], 0, call[1].dim(0) - 1, "A group");
   if (groups.rank() != 2)
     fail(ErrorKind::invalid_model, "Its groups must have 2 axes, not {}.", groups.rank());
-  const RowGroups rows(flatten(groups, 0, 2), call[1].dim(0));
-  Expr product = matmul(rows.to_tiles(call[0], groups.dim(1)), rows.per_tile(call[1]), call.flag("transB"));
-  if (call.optional(3)) product = product + unsqueeze(rows.per_tile(call[3]), {1});
-  return split_axis(rows.to_rows(product), 0, groups.shape());
+  const Expr product =
+      squeeze(matmul(unsqueeze(call[0], {1, 2}), gather(call[1], groups, 0), call.flag("transB")), {2});
+  return call.optional(3) ? product + gather(call[3], groups, 0) : product;
 }
 
 int64_t square_size(Expr x) {

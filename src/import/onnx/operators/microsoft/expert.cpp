@@ -3,7 +3,6 @@
 #include "frontend/layers/block_quantization.h"
 #include "frontend/layers/contractions.h"
 #include "frontend/layers/elementwise.h"
-#include "frontend/layers/grouped_matmul.h"
 #include "frontend/layers/indexing.h"
 #include "frontend/layers/rearrange.h"
 #include "frontend/layers/reductions.h"
@@ -47,9 +46,9 @@ Expr activate_experts(NodeContext& call, Expr x, Expr linear, const Dim& width) 
   const std::string_view type = call.text("activation_type", "relu");
   call.choice("activation_type", {"relu", "relu2", "gelu", "silu", "identity", "swiglu", "geglu"});
   if (type.ends_with("glu") && !linear) {
-    const Expr pairs = split_axis(x, 2, has_halves ? Shape{2, width} : Shape{width, 2});
-    x = pick(pairs, has_halves ? 2 : 3, 0);
-    linear = pick(pairs, has_halves ? 2 : 3, 1);
+    const Expr pairs = split_axis(x, 3, has_halves ? Shape{2, width} : Shape{width, 2});
+    x = pick(pairs, has_halves ? 3 : 4, 0);
+    linear = pick(pairs, has_halves ? 3 : 4, 1);
   }
   if (type == "swiglu") {
     if (!limits_late) x = minimum(x, limit);
@@ -69,17 +68,18 @@ Expr mix_experts(NodeContext& call, const Experts& experts, const Routing& routi
                                              "the numbers of tokens and of router scores");
   call.builder().constraints().require_equal(experts.up.weights.dim(0), call[1].dim(1),
                                              "the numbers of experts and of their scores");
-  const RowGroups rows(flatten(routing.experts, 0, 2), call[1].dim(1));
+  // The activations are [tokens, k, 1, width].
   const auto through = [&](const ExpertLayer& layer, Expr x) {
-    const Expr product = matmul(x, rows.per_tile(layer.weights), true);
-    return layer.bias ? product + unsqueeze(rows.per_tile(layer.bias), {1}) : product;
+    const Expr product = matmul(x, gather(layer.weights, routing.experts, 0), true);
+    return layer.bias ? product + unsqueeze(gather(layer.bias, routing.experts, 0), {2}) : product;
   };
-  const Expr x = rows.to_tiles(tokens, routing.experts.dim(1));
+  const Expr x = unsqueeze(tokens, {1, 2});
   const Expr hidden = activate_experts(call, through(experts.up, x),
                                        experts.linear.weights ? through(experts.linear, x) : Expr(),
                                        experts.down.weights.dim(2));
-  const Expr results = split_axis(rows.to_rows(through(experts.down, hidden)), 0, routing.experts.shape());
-  return cast(reshape(sum(results * unsqueeze(routing.shares, {2}), {1}), call[0].shape()), call[0].dtype());
+  const Expr results = through(experts.down, hidden);
+  return cast(reshape(sum(results * unsqueeze(routing.shares, {2, 3}), {1}), call[0].shape()),
+              call[0].dtype());
 }
 
 Expr mixture_of_experts(NodeContext& call) {
@@ -137,13 +137,12 @@ Expr quantized_mixture_of_experts(NodeContext& call) {
 }  // namespace
 
 Family expert_operators() {
-  return {
-      "ONNX Runtime's mixtures of experts",
-      {
-          {"com.microsoft.MoE", mixture_of_experts, "Not `use_sparse_mixer`."},
-          {"com.microsoft.QMoE", quantized_mixture_of_experts,
-           "Integer weights in the CPU's layout, which the engine stores as floats. Not `use_sparse_mixer`."},
-      }};
+  return {"ONNX Runtime's mixtures of experts",
+          {
+              {"com.microsoft.MoE", mixture_of_experts, "Not `use_sparse_mixer`."},
+              {"com.microsoft.QMoE", quantized_mixture_of_experts,
+               "Integer weights in the CPU's layout. Not `use_sparse_mixer`."},
+          }};
 }
 
 }  // namespace kiln::onnx
