@@ -51,6 +51,16 @@ constexpr bool kIsSame = false;
 template <class A>
 constexpr bool kIsSame<A, A> = true;
 
+template <int kIndex, class First, class... Rest>
+struct ChoiceOf : ChoiceOf<kIndex - 1, Rest...> {};
+template <class First, class... Rest>
+struct ChoiceOf<0, First, Rest...> {
+  using Type = First;
+};
+// This is the type at that index of the list. The others are not instantiated.
+template <int kIndex, class... Types>
+using Choice = typename ChoiceOf<kIndex, Types...>::Type;
+
 inline float infinity() { return __uint_as_float(0x7F800000); }
 
 template <class T>
@@ -293,3 +303,8 @@ inline float coarse_erf(float x, float factor) {
   return coarse_tanh(t * (3.9485014f + square * (4.4624955f - 0.93835601f * square)));
 }
 inline float coarse_gate(float x, float f) { return fmaf(x, f, x); }  // x * (1 + f)
+
+// By way of tanh, SiLU needs the slow special function unit once rather than twice.
+inline float coarse_silu(float x) {
+  return __CUDA_ARCH__ >= 750 ? coarse_gate(0.5f * x, coarse_tanh(0.5f * x)) : x * coarse_sigmoid(x);
+}

@@ -22,7 +22,10 @@ std::vector<bool> exact_instructions(const ReductionProgram& program, const std:
   const std::vector<Instruction>& code = program.code.code();
   std::vector<bool> is_exact(code.size());
   for (size_t i = 0; i < stored.size(); ++i) {
-    if (compute_type(stored[i]) == stored[i]) is_exact[program.results[i]] = true;
+    // The store rounds a float to 16 bits or fewer. That includes an epilogue's result that it quantizes to
+    // i8.
+    const bool is_rounded = program.code.type_of(program.results[i]) == DType::f32 && size_of(stored[i]) < 4;
+    if (!is_rounded) is_exact[program.results[i]] = true;
   }
   for (int i = program.code.result(); i >= 0; --i) {
     const int read = program.statistic_read(code[i]);
@@ -79,6 +82,17 @@ std::string gelu_code(const Program& program, int index) {
   return {};
 }
 
+// Matches SiLU's x * sigmoid(x). Returns an empty string if there is no match.
+std::string silu_code(const Program& program, int index) {
+  const Instruction& product = program.code()[index];
+  for (int i = 0; product.op == ScalarOp::mul && i < 2; ++i) {
+    const Instruction& gate = program.code()[product.args[1 - i]];
+    if (gate.op == ScalarOp::sigmoid && gate.args[0] == product.args[i])
+      return fmt::format("coarse_silu(v{})", product.args[i]);
+  }
+  return {};
+}
+
 // Returns faster, approximate code for an f32 instruction, or an empty string if there is none.
 std::string coarse_code(const Program& program, int index) {
   const Instruction& instruction = program.code()[index];
@@ -92,6 +106,7 @@ std::string coarse_code(const Program& program, int index) {
     }
     default: break;
   }
+  if (std::string silu = silu_code(program, index); !silu.empty()) return silu;
   const Scaled scaled = as_scaled(program, index);
   std::string gelu = gelu_code(program, index);
   if (!gelu.empty() || scaled.value == index) return gelu;
