@@ -24,6 +24,12 @@ int pointwise_then_depthwise(std::span<const Node> nodes) {
   return matches ? 2 : 0;
 }
 
+// Returns the type of the tensor between the two convolutions.
+DType middle_type(const Problem& problem) { return problem.graph.type(problem.node().outputs[0]).dtype; }
+
+// One mma.sync takes 32 bytes of K, of which each of four lanes loads this many channels.
+int64_t lane_channels(const ImplicitGemm& gemm) { return 8 / size_of(gemm.element); }
+
 // Returns the 1x1 convolution as a GEMM, or nothing if the kernel cannot take the problem.
 std::optional<ImplicitGemm> expansion_of(const Problem& problem) {
   const Graph& graph = problem.graph;
@@ -31,13 +37,13 @@ std::optional<ImplicitGemm> expansion_of(const Problem& problem) {
     return std::nullopt;
   std::optional<ImplicitGemm> gemm = implicit_gemm(problem);
   const Tensor* filter = graph.constant(graph.nodes[1].inputs[1]);
-  const bool suits = gemm && !gemm->is_volume() && filter && gemm->precision == Precision::fp16 &&
-                     gemm->channels % kVectorSize == 0 && gemm->channels <= kMostChannels &&
-                     gemm->columns % kVectorSize == 0 && filter->shape()[0] == gemm->columns &&
-                     filter->shape()[1] == 1 && graph.type(graph.nodes[0].outputs[0]).dtype == DType::f16 &&
-                     conforms(problem.output_layout(), Format::channels_last) &&
-                     Epilogue(problem).other_operands().empty() &&
-                     Epilogue(problem, 1).other_operands().empty();
+  const auto is_halves_or_bytes = [](DType dtype) { return dtype == DType::f16 || dtype == DType::i8; };
+  const bool suits =
+      gemm && !gemm->is_volume() && filter && is_halves_or_bytes(gemm->element) &&
+      gemm->channels % lane_channels(*gemm) == 0 && gemm->channels <= kMostChannels &&
+      gemm->columns % kVectorSize == 0 && filter->shape()[0] == gemm->columns && filter->shape()[1] == 1 &&
+      is_halves_or_bytes(middle_type(problem)) && conforms(problem.output_layout(), Format::channels_last) &&
+      Epilogue(problem).other_operands().empty() && Epilogue(problem, 1).other_operands().empty();
   return suits ? gemm : std::nullopt;
 }
 
@@ -54,14 +60,16 @@ struct ExpansionGeometry {
   ExpansionGeometry(const Problem& problem, const ImplicitGemm& gemm, const ExpansionConfig& config)
       : window(problem.graph.nodes[1].op.as<ops::Conv>()->window) {
     const Shape& result = problem.output_layout().shape;
-    steps = ceil_div(gemm.channels, 16);
+    steps = ceil_div(gemm.channels, 4 * lane_channels(gemm));
     chunks = ceil_div(gemm.columns, kChunk);
     patch_height = (config.tile_height - 1) * window.strides[0] + window.reach(0);
     patch_width = (config.tile_width - 1) * window.strides[1] + window.reach(1);
-    // Two vertically adjacent register tiles are read at the same time, so the pitch is padded until they lie
-    // in different halves of the banks.
-    patch_pitch = patch_width * 2 * kChunk;
-    for (int tried = 0; tried < 8 && patch_pitch * config.block.rows * window.strides[0] % 128 != 64; ++tried)
+    // Vertically adjacent register tiles are read at the same time, so the pitch is padded until each lies in
+    // the banks after those of the one above.
+    const int64_t pixel_bytes = size_of(middle_type(problem)) * kChunk;
+    patch_pitch = patch_width * pixel_bytes;
+    for (int tried = 0; tried < 8 && patch_pitch * config.block.rows * window.strides[0] % 128 != pixel_bytes;
+         ++tried)
       patch_pitch += 16;
     passes = ceil_div(patch_height * patch_width, config.threads / 2);
     tiles_down = ceil_div(result[2], config.tile_height);
@@ -72,21 +80,22 @@ struct ExpansionGeometry {
   int64_t shared_bytes() const { return patch_height * patch_pitch; }
 };
 
-// Packs the weights in the order of mma.sync's B fragments: [chunk][16 channels][16 columns][lane][8
-// columns][4 channels].
+// Packs the weights in the order of mma.sync's B fragments: [chunk][step][16 columns][lane][8
+// columns][8 bytes of channels].
 BufferView packed_expansion(Emitter& emitter, const ImplicitGemm& gemm, const ExpansionGeometry& geometry) {
   const ValueId value = emitter.problem().input(1);
-  return emitter.derived(value, "expansion", [&] {
+  return emitter.derived(value, fmt::format("expansion {}", to_string(gemm.element)), [&] {
     const Tensor wide = emitter.problem().graph.constant(value)->converted(DType::f32);
-    Tensor packed(DType::f32, {geometry.chunks, geometry.steps, kChunk, 16});
+    const int64_t own = lane_channels(gemm);
+    Tensor packed(DType::f32, {geometry.chunks, geometry.steps, kChunk, 4 * own});
     for (int64_t i = 0; i < wide.size(); ++i) {
       const int64_t column = i / gemm.channels, channel = i % gemm.channels;
-      const int64_t lane = (column % kChunk / 8 * 2 + column % 2) * 4 + channel % 16 / 4;
-      const int64_t fragment = (column / kChunk * geometry.steps + channel / 16) * 2 + column % 8 / 4;
-      packed.mutable_values<float>()[(fragment * 32 + lane) * 8 + column % 4 / 2 * 4 + channel % 4] =
+      const int64_t lane = (column % kChunk / 8 * 2 + column % 2) * 4 + channel / own % 4;
+      const int64_t fragment = (column / kChunk * geometry.steps + channel / (4 * own)) * 2 + column % 8 / 4;
+      packed.mutable_values<float>()[((fragment * 32 + lane) * 2 + column % 4 / 2) * own + channel % own] =
           wide.values<float>()[i];
     }
-    return packed.converted(DType::f16);
+    return packed.converted(gemm.element);
   });
 }
 
@@ -98,6 +107,9 @@ void emit_expansion(Emitter& emitter, const Gpu& gpu, const ExpansionConfig& con
   const Layout& y = problem.output_layout();
   KernelWriter kernel(emitter, gpu, "expand_depthwise");
   kernel.direction_hint();
+  kernel.alias("Element", type_name(gemm->element));
+  kernel.alias("Accumulator", gemm->element == DType::i8 ? "int" : "float");
+  kernel.alias("Middle", type_name(middle_type(problem)));
   kernel.constants({{"kWidth", kVectorSize},
                     {"kChannels", gemm->channels},
                     {"kSteps", geometry.steps},
@@ -144,6 +156,7 @@ double estimate(const Gpu& gpu, const Problem& problem, const ExpansionConfig& c
 std::vector<Candidate> expansion_candidates(const Gpu& gpu, const Problem& problem) {
   const std::optional<ImplicitGemm> gemm = expansion_of(problem);
   if (!gemm) return {};
+  const std::string precision(to_string(gemm->precision));
   std::vector<Candidate> candidates;
   for (const auto& [height, width] : kExpansionTiles) {
     for (const DepthwiseBlock& block : kDepthwiseBlocks) {
@@ -151,12 +164,13 @@ std::vector<Candidate> expansion_candidates(const Gpu& gpu, const Problem& probl
         const ExpansionConfig config{block, height, width, threads};
         const ExpansionGeometry geometry(problem, *gemm, config);
         const bool has_registers = geometry.steps * (8 + 4 * geometry.passes) <= 112 && geometry.passes <= 8;
-        if (height % block.rows != 0 || width % block.pixels != 0 || !block.fits(geometry.window, DType::f16))
+        if (height % block.rows != 0 || width % block.pixels != 0 ||
+            !block.fits(geometry.window, middle_type(problem)))
           continue;
         if (!has_registers || geometry.shared_bytes() > kMostPatchBytes) continue;
-        candidates.push_back({fmt::format("tensor_core.conv+conv.fp16.expand-{}x{}-h{}w{}-t{}.nhwc", height,
-                                          width, block.rows, block.pixels, threads),
-                              Unit::tensor_cores, "fp16", estimate(gpu, problem, config, geometry), 0,
+        candidates.push_back({fmt::format("tensor_core.conv+conv.{}.expand-{}x{}-h{}w{}-t{}.nhwc", precision,
+                                          height, width, block.rows, block.pixels, threads),
+                              Unit::tensor_cores, precision, estimate(gpu, problem, config, geometry), 0,
                               [=](Emitter& emitter) { emit_expansion(emitter, gpu, config); }});
       }
     }

@@ -1,5 +1,6 @@
 // This kernel fuses a 1x1 convolution with the depthwise one after it, as in MobileNetV2's inverted residual
-// block. The wide tensor between them stays in shared memory.
+// block. The wide tensor between them stays in shared memory. The input (Element) and that tensor (Middle)
+// may each be halves or bytes.
 //
 // A block computes 32 channels of a tile of kTileHeight x kTileWidth output pixels. First it computes the 1x1
 // convolution with mma.sync for the patch of pixels under that tile, 16 pixels for each warp and pass. Then
@@ -11,7 +12,8 @@
 #include "cuda/codegen/mma.cuh"
 #include "cuda/conv/depthwise_block.cuh"
 
-constexpr int kChunk = 32, kPixelBytes = 2 * kChunk;
+constexpr int kChunk = 32, kPixelBytes = sizeof(Middle) * kChunk;
+constexpr int kPerLane = 8 / sizeof(Element), kStepChannels = 4 * kPerLane;
 constexpr int kPatchPixels = kPatchHeight * kPatchWidth;
 constexpr int kPixelsPerPass = kThreads / 32 * 16,
               kPasses = (kPatchPixels + kPixelsPerPass - 1) / kPixelsPerPass;
@@ -42,8 +44,8 @@ struct PatchPixel {
   }
 };
 
-// Computes the 1x1 convolution into the patch. The weights are permuted so that a lane loads 4 adjacent input
-// channels out of every 16 straight from global memory, and accumulates 8 adjacent output channels.
+// Computes the 1x1 convolution into the patch. The weights are permuted so that a lane loads 8 adjacent bytes
+// of the input out of every 32 straight from global memory, and accumulates 8 adjacent output channels.
 inline void expand(const Args& a, const Tile& tile, char* patch) {
   const int lane = threadIdx.x % 32;
   uint4 weights[kSteps][2];
@@ -59,24 +61,24 @@ inline void expand(const Args& a, const Tile& tile, char* patch) {
 #pragma unroll
   for (int i = 0; i < 2 * kPasses; ++i) {
     const PatchPixel pixel(a, tile, i / 2, i % 2);
-    const half* from = a.x.data + (tile.image * a.x_image_stride + pixel.h * a.x_stride(0) +
-                                   pixel.w * a.x_stride(1) + lane % 4 * 4);
+    const Element* from = a.x.data + (tile.image * a.x_image_stride + pixel.h * a.x_stride(0) +
+                                      pixel.w * a.x_stride(1) + lane % 4 * kPerLane);
 #pragma unroll
     for (int step = 0; step < kSteps; ++step) {
-      if (pixel.is_in_image(a) && 16 * step + lane % 4 * 4 < kChannels)
-        inputs[i / 2][i % 2][step] = *(const uint2*)(from + 16 * step);
+      if (pixel.is_in_image(a) && kStepChannels * step + lane % 4 * kPerLane < kChannels)
+        inputs[i / 2][i % 2][step] = *(const uint2*)(from + kStepChannels * step);
     }
   }
 #pragma unroll
   for (int pass = 0; pass < kPasses; ++pass) {
     if (pass * kPixelsPerPass + threadIdx.x / 32 * 16 >= kPatchPixels) break;
-    float acc[4][4] = {};
+    Accumulator acc[4][4] = {};
 #pragma unroll
     for (int i = 0; i < 2 * kSteps; ++i) {
       const uint2 upper = inputs[pass][0][i / 2], lower = inputs[pass][1][i / 2];
       const uint4 right = weights[i / 2][i % 2];
-      mma_halves(acc[i % 2 * 2], {upper.x, lower.x, upper.y, lower.y}, right.x, right.y);
-      mma_halves(acc[i % 2 * 2 + 1], {upper.x, lower.x, upper.y, lower.y}, right.z, right.w);
+      mma(Element(), acc[i % 2 * 2], {upper.x, lower.x, upper.y, lower.y}, right.x, right.y);
+      mma(Element(), acc[i % 2 * 2 + 1], {upper.x, lower.x, upper.y, lower.y}, right.z, right.w);
     }
 #pragma unroll
     for (int lower = 0; lower < 2; ++lower) {
@@ -85,12 +87,13 @@ inline void expand(const Args& a, const Tile& tile, char* patch) {
 #pragma unroll
       for (int i = 0; i < 8; ++i) vector[i] = acc[i / 2][2 * lower + i % 2];
       finish(a, 0, 0, 0, constants.of, nullptr, vector);
-      const Vector<half, 8> halves = narrow_vector<half>(vector);
-      uint4* to = (uint4*)(patch + pixel.index / kPatchWidth * kPatchPitch +
-                           pixel.index % kPatchWidth * kPixelBytes) +
-                  lane % 4;
+      using Word = WordOf<8 * sizeof(Middle)>::Type;
+      const Vector<Middle, 8> stored = narrow_vector<Middle>(vector);
+      Word* to =
+          (Word*)(patch + pixel.index / kPatchWidth * kPatchPitch + pixel.index % kPatchWidth * kPixelBytes) +
+          lane % 4;
       // The depthwise convolution's padding must be zero, not the first epilogue's result for zero.
-      if (pixel.index < kPatchPixels) *to = pixel.is_in_image(a) ? *(const uint4*)halves.of : uint4{};
+      if (pixel.index < kPatchPixels) *to = pixel.is_in_image(a) ? *(const Word*)stored.of : Word{};
     }
   }
 }
@@ -114,12 +117,13 @@ KILN_KERNEL(expand_depthwise) {
   for (u32 block = threadIdx.x / kVectors; block < kBlocksDown * (kTileWidth / kPixels);
        block += kThreads / kVectors) {
     const int down = block % kBlocksDown * kRows, across = block / kBlocksDown * kPixels;
-    const char* corner =
-        patch + down * a.stride(0) * kPatchPitch + across * kStride * kPixelBytes + vector * kWidth * 2;
+    const char* corner = patch + down * a.stride(0) * kPatchPitch + across * kStride * kPixelBytes +
+                         vector * kWidth * sizeof(Middle);
     float acc[kRows][kPixels][kWidth] = {};
     accumulate_block(a, channel, acc, [&](int h, int w) {
-      Vector<half, kWidth> input;
-      *(uint2*)input.of = *(const uint2*)(corner + h * kPatchPitch + w * kPixelBytes);
+      using Word = WordOf<kWidth * sizeof(Middle)>::Type;
+      Vector<Middle, kWidth> input;
+      *(Word*)input.of = *(const Word*)(corner + h * kPatchPitch + w * kPixelBytes);
       return input;
     });
     const Index p = tile.p + down, q = tile.q + across;
