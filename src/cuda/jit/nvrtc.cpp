@@ -93,7 +93,7 @@ class Compilation {
 
 // Returns the number that precedes `phrase` in ptxas's report, or 0 if the phrase is absent.
 int reported(const std::string& log, std::string_view phrase) {
-  const size_t end = log.find(phrase);
+  const size_t end = log.rfind(phrase);  // Warnings, which come before the figures, may have the same words.
   if (end == std::string::npos || end == 0) return 0;
   return std::atoi(log.c_str() + log.rfind(' ', end - 1) + 1);
 }
