@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 # A size is the side of the input's images, latents or volumes, or the length of its sequences.
 DEFAULT_SIZES = {
     "bert-base": 128,
+    "bert-base-sparse": 128,
     "dit-b2": 32,
     "dit-xl2": 32,
     "llama-135m": 512,

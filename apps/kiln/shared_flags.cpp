@@ -117,6 +117,9 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
           .add_option("--tactics", build.tactics,
                       "Kernel families to allow alone (mma,stem), forbid (-wgmma) or add (+cudnn)")
           ->type_name("LIST"),
+      command.add_flag(
+          "--prune-weights", build.prune_weights,
+          "Zero the smaller two of every four weights, to time 2:4 sparsity; changes the results"),
       command.add_option("--dump-ir", build.dump_ir, "Write the graph as text after each pass")
           ->type_name("DIR"),
       command.add_option("--pass-limit", build.pass_limit, "Stop optimizing the graph after N rewrites")

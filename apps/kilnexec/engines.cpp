@@ -88,6 +88,8 @@ BuildOptions build_options(const Settings& settings, const Network& network, con
   options.device = device_name(settings.run);
   options.precision = precision_of(build);
   options.log = log_library;
+  options.prune_weights = build.sparsity == BuildSettings::Sparsity::force;
+  if (build.sparsity == BuildSettings::Sparsity::disable) options.tactics += ",-sparse_mma,-sparse_wgmma";
   std::vector<LayerPrecision>& layers = options.layer_precisions;
   layers.insert(layers.begin(), build.layer_output_types.begin(), build.layer_output_types.end());
   if (build.ignores_layer_precisions) layers.clear();

@@ -108,6 +108,11 @@ const Flag kFlags[] = {
     {"--tacticSources=LIST",
      "+CUBLAS_LT, +CUBLAS and +CUDNN let those libraries compete. Other sources have no effect.",
      DOES(s.build.options.tactics = parse_tactic_sources(value))},
+    {"--sparsity=MODE",
+     "With enable, weights that have the 2:4 pattern may use sparse kernels. force first prunes all weights "
+     "to it.",
+     DOES(s.build.sparsity = static_cast<BuildSettings::Sparsity>(
+              cli::parse_name(value, "a mode", {"disable", "enable", "force"})))},
 
     {"--saveEngine=FILE", "Writes the engine.", DOES(s.engine_to_save = value)},
     {"--loadEngine=FILE", "Runs a Kiln engine, instead of building one.", DOES(s.engine_to_load = value)},

@@ -7,7 +7,6 @@ constexpr Flag kIdle[] = {
     {"--input", "The model names its inputs."},
     {"--explicitPrecision", "Kiln always keeps a model's quantization."},
     {"--int4", "Kiln does not quantize to 4 bits."},
-    {"--sparsity", "Kiln has no sparse kernels, and never prunes weights."},
     {"--directIO", "Kiln reformats an input or output only where that is faster or needed."},
     {"--minShapesCalib --optShapesCalib --maxShapesCalib --calibProfile",
      "Calibration takes the samples' own shapes."},

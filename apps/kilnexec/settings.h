@@ -26,6 +26,7 @@ struct ModelSettings {
 };
 
 struct BuildSettings {
+  enum class Sparsity { disable, enable, force };
   BuildOptions options;  // These are the options that a flag sets directly.
   bool fp16 = false, bf16 = false, int8 = false, fp8 = false, best = false, no_tf32 = false;
   bool strongly_typed = false, ignores_layer_precisions = false, forbids_timing = false;
@@ -33,6 +34,7 @@ struct BuildSettings {
   // The lists have no names, and hold one entry for all tensors or one for each.
   std::vector<TensorFormat> input_formats, output_formats;
   std::string calibration;
+  Sparsity sparsity = Sparsity::disable;
 };
 
 struct RunSettings {

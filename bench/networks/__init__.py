@@ -86,6 +86,7 @@ class Network:
 
 NETWORKS = {
     "bert-base": Network(lambda _: bert.Bert(), tokens(bert.VOCABULARY)),
+    "bert-base-sparse": Network(lambda _: weights.prune_linear_layers(bert.Bert()), tokens(bert.VOCABULARY)),
     # Its layer scales of 1e-6 are below FP16's normal range, which must not cost speed.
     "convnext-initial": Network(lambda _: classifier("convnext_tiny"), images, keep_initial_weights=True),
     "dit-b2": Network(lambda size: dit.DiT(size, width=768, heads=12, depth=12), labelled_latents),

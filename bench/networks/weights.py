@@ -21,6 +21,15 @@ def fill_constant_parameters(model: nn.Module) -> None:
                 nn.init.uniform_(parameter, 0.1, 0.5)
 
 
+def prune_linear_layers(model: nn.Module) -> nn.Module:
+    """Gives them 2:4 sparsity, by keeping the larger two of every four weights."""
+    for layer in model.modules():
+        if isinstance(layer, nn.Linear):
+            groups = layer.weight.detach().view(-1, 4)
+            groups.scatter_(1, groups.abs().topk(2, largest=False).indices, 0.0)
+    return model
+
+
 def randomize_batch_norms(model: nn.Module) -> bool:
     """Says whether there are any. They take their statistics from the next run in training mode."""
     norms = {name: norm for name, norm in model.named_modules() if isinstance(norm, nn.BatchNorm2d)}

@@ -307,6 +307,9 @@ typedef struct kiln_build_options {
   /* With "int8", "fp8" or "int4", the constant matrices of products are stored that narrowly, in blocks.
    * Layers that `layer_precisions` names keep theirs. `precision` must be a float type of 16 bits or more. */
   const char* weight_precision;
+  /* If nonzero, the two smaller of every four weights become zero, which changes the results
+   * (docs/sparsity.md). Weights that already have that pattern need no option. */
+  int64_t prune_weights;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,

@@ -106,6 +106,7 @@ struct BuildOptions {
   CacheCallback on_timing_cache;
   std::vector<StatePair> states;
   std::string weight_precision;
+  bool prune_weights = false;
 };
 
 struct LayerError {
@@ -359,6 +360,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.made_up_scales = options.made_up_scales;
   given.dump_ir = options.dump_ir.c_str();
   given.weight_precision = options.weight_precision.c_str();
+  given.prune_weights = options.prune_weights;
   given.pass_limit = options.pass_limit == 0 ? KILN_NO_REWRITES : options.pass_limit.value_or(0);
   given.timing_cache = options.timing_cache.c_str();
   if (options.calibration_cache_data) {

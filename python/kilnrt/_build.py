@@ -48,6 +48,7 @@ def build(
     threads: int = 0,
     precision: Precision | None = None,
     weight_precision: WeightPrecision | None = None,
+    prune_weights: bool = False,
     layer_precisions: Mapping[str, Precision] | None = None,
     max_error: float | None = None,
     input_formats: Format | Mapping[str, Format] | None = None,
@@ -96,6 +97,8 @@ def build(
     options.device, options.target, options.threads = str(device), target, threads
     options.precision = _to_precision("fp32" if precision is None else precision)
     options.weight_precision = "" if weight_precision is None else str(weight_precision)
+    if prune_weights:
+        options.prune_weights = True
     options.layer_precisions = [
         _native.LayerPrecision(pattern, _to_precision(name))
         for pattern, name in (layer_precisions or {}).items()

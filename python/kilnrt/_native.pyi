@@ -183,6 +183,7 @@ class BuildOptions:
     threads: int
     precision: Precision
     weight_precision: str
+    prune_weights: bool
     layer_precisions: list[LayerPrecision]
     states: list[StatePair]
     max_error: float

@@ -70,6 +70,7 @@ void bind_build_options(nb::module_& module) {
       .def_rw("calibration_cache", &BuildOptions::calibration_cache)
       .def_rw("save_calibration_cache", &BuildOptions::save_calibration_cache)
       .def_rw("workspace_limit", &BuildOptions::workspace_limit)
+      .def_rw("prune_weights", &BuildOptions::prune_weights)
       .def_rw("tactics", &BuildOptions::tactics)
       .def_rw("refittable", &BuildOptions::refittable)
       .def_rw("portable", &BuildOptions::portable)

@@ -90,6 +90,13 @@ void fuse_reduction_epilogues(Graph& graph);
 // Fuses a Pointwise node into the epilogue of a Conv or a MatMul whose only reader it is.
 void fuse_epilogues(Graph& graph);
 
+// Gives the 2:4 pattern to the weights of every contraction that has sparse kernels, by zeroing the smaller
+// ones. Unlike the other passes, it changes what the graph computes, so it runs only on request.
+void prune_weights(Graph& graph);
+
+// Sets has_sparse_weights wherever the weights have the 2:4 pattern, in a precision that has sparse kernels.
+void mark_sparse_weights(Graph& graph);
+
 // Chooses the storage type of each intermediate float value, and the precision of each contraction.
 // Afterwards the operands and the result of a View or a Concat have one type. Returns the result of
 // `quantize`.

@@ -12,7 +12,8 @@ struct Pass {
   bool required = false;  // Backends rely on a required pass, so the pass limit does not apply to it.
 };
 
-std::vector<Pass> simplifying_passes(const std::function<void(Graph&)>& pack_weights) {
+std::vector<Pass> simplifying_passes(const PassConfig& config,
+                                     const std::function<void(Graph&)>& pack_weights) {
   return {
       {"remove_dead_code", passes::remove_dead_code, true},
       {"attach_packed_weights", passes::attach_packed_weights, true},
@@ -43,6 +44,7 @@ std::vector<Pass> simplifying_passes(const std::function<void(Graph&)>& pack_wei
       {"split_concatenations", passes::split_concatenations},
       {"fold_upsampling", passes::fold_upsampling},
       {"fuse_horizontal", passes::fuse_horizontal},
+      {"prune_weights", config.prune_weights ? passes::prune_weights : nullptr, true},
       // This comes before slices are hoisted, which would hide most rows from calibration.
       {"quantize_weights", pack_weights, true},
       {"hoist_slices", passes::hoist_slices},
@@ -59,6 +61,7 @@ std::vector<Pass> simplifying_passes(const std::function<void(Graph&)>& pack_wei
 std::vector<Pass> lowering_passes(const PrecisionPlan& plan, QuantizedValues& quantized) {
   return {
       {"assign_precision", [&](Graph& graph) { quantized = passes::assign_precision(graph, plan); }, true},
+      {"mark_sparse_weights", passes::mark_sparse_weights},
       {"schedule", passes::schedule, true}};
 }
 
@@ -86,7 +89,7 @@ RewriteBudget run_passes(Graph& graph, const std::vector<Pass>& passes, RewriteB
 
 RewriteBudget simplify(Graph& graph, const PassConfig& config, const PassObserver& observer,
                        const std::function<void(Graph&)>& pack_weights) {
-  return run_passes(graph, simplifying_passes(pack_weights), {.limit = config.pass_limit}, observer);
+  return run_passes(graph, simplifying_passes(config, pack_weights), {.limit = config.pass_limit}, observer);
 }
 
 QuantizedValues lower(Graph& graph, const PrecisionPlan& plan, const PassObserver& observer) {

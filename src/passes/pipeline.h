@@ -11,9 +11,12 @@ namespace kiln {
 struct PassConfig {
   // Optional passes stop after this many rewrites. The passes that backends rely on still run in full.
   int64_t pass_limit = INT64_MAX;
+  bool prune_weights = false;  // If this is set, weights are pruned to 2:4 sparsity.
 };
 
-constexpr auto fields_of(Tag<PassConfig> /*tag*/) { return std::tuple(KILN_FIELD("pass_limit", pass_limit)); }
+constexpr auto fields_of(Tag<PassConfig> /*tag*/) {
+  return std::tuple(KILN_FIELD("pass_limit", pass_limit), KILN_FIELD("prune_weights", prune_weights));
+}
 
 // The observer is called after each pass. It may be empty.
 using PassObserver = std::function<void(std::string_view pass, const Graph& graph)>;

@@ -17,6 +17,7 @@ from cli_support import (
 TARGETS = {
     "sm_60": ["fp16"],
     "sm_61": ["int8"],
+    "sm_70": ["fp16"],
     "sm_72": ["fp32"],
     "sm_75": ["fp32", "fp16", "int8"],
     "sm_80": ["tf32", "bf16"],
@@ -27,7 +28,7 @@ TARGETS = {
     "sm_100": ["bf16"],
     "sm_120": ["fp16"],
 }
-BEFORE_TURING = ["sm_60", "sm_61", "sm_72"]  # NVRTC 13 dropped these.
+BEFORE_TURING = ["sm_60", "sm_61", "sm_70", "sm_72"]  # NVRTC 13 dropped these.
 
 
 @pytest.fixture(scope="module")
@@ -72,7 +73,7 @@ def test_kernels_compile_without_spills(kiln, architecture, precision):
     assert description["target"]["architecture"] == architecture
     assert [step["tactic"] for step in steps if step["spill_bytes"]] == []
     assert all(step["registers"] > 0 and not step["measured"] for step in steps)
-    unit = "cuda_cores" if is_old or precision == "fp32" else "tensor_cores"
+    unit = "cuda_cores" if architecture.startswith("sm_6") or precision == "fp32" else "tensor_cores"
     assert any(step["unit"] == unit and step["precision"] == precision for step in steps)
     assert unit == "tensor_cores" or all(step["unit"] == unit for step in steps)
 

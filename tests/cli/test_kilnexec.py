@@ -115,6 +115,15 @@ def small_yolo(folder):
     (folder / "calib_yolov3-tiny-int8-416.bin").write_text(cache)
 
 
+def test_only_forced_sparsity_prunes(kilnexec):
+    model = Model()
+    weights = model.constant(np.tile(np.float32([1, -4, 3, 2]), 4)[:, None])
+    model.output("y", model.node("MatMul", model.input("x", [1, 16]), weights))
+    model.save(kilnexec.folder / "m.onnx")
+    for mode, want in {"disable": 8, "enable": 8, "force": -4}.items():
+        assert kilnexec.outputs(f"--onnx=m.onnx --sparsity={mode}", x=np.ones(16, np.float32))["y"] == want
+
+
 def test_a_cache_gives_an_int8_engine_that_loads_again(kilnexec):
     small_yolo(kilnexec.folder)
     text = kilnexec(

@@ -112,6 +112,9 @@ TEST_P(Tactics, PointwiseThenDepthwiseConv) {
   check(then_conv(conv_case({{2, 16, 19, 33}, 96, {1, 1}, Tail::relu6}), 96, Tail::relu6, 3, 2));
   check(then_conv(conv_case({{3, 24, 15, 9}, 44, {1, 1}, Tail::bias}), 44, Tail::none, 3));
   check(then_conv(conv_case({{1, 112, 7, 5}, 72, {1, 1}, Tail::swish}), 72, Tail::swish, 5));
+  using enum Coding;
+  check(then_conv(conv_case({{2, 16, 19, 33}, 96, {1, 1}, Tail::relu}, bytes), 96, Tail::swish, 3, 2));
+  check(then_conv(conv_case({{2, 72, 9, 15}, 44, {1, 1}, Tail::bias}, bytes), 44, Tail::bias, 5));
 }
 
 TEST_P(Tactics, Conv3x3) {
@@ -247,23 +250,28 @@ TEST_P(Tactics, ConvOfWideTiles) {
 }
 
 // Returns a case that ends in relu(x * scale + shift), with a scale for each channel or for each image too.
-// The values are coarse, so that the result is exact in every type.
-Case with_prologue(const Shape& shape, bool scales_each_image) {
-  Case test;
+// The values are coarse, so that the result is exact in every type. If the case's factors are bytes, the
+// result is quantized, and x has the type `x_type`.
+Case with_prologue(const Shape& shape, bool scales_each_image, Case test = {}, DType x_type = DType::f32) {
   const auto halves = [](const Ints& sizes, unsigned seed) {
     Tensor tensor = random_tensor(sizes, seed, 2);
     for (float& value : tensor.mutable_values<float>()) value = std::round(value * 2) / 2;
     return tensor;
   };
   Program program;
-  const int scaled =
-      program.apply(ScalarOp::mul, {program.input(0, DType::f32), program.input(1, DType::f32)});
-  program.apply(ScalarOp::relu, {program.apply(ScalarOp::add, {scaled, program.input(2, DType::f32)})});
+  const int scaled = program.apply(
+      ScalarOp::mul, {program.input(0, DType::f32), program.cast(program.input(1, x_type), DType::f32)});
+  const int result =
+      program.apply(ScalarOp::relu, {program.apply(ScalarOp::add, {scaled, program.input(2, DType::f32)})});
+  if (test.has_byte_factors()) {
+    const int steps = program.apply(ScalarOp::mul, {result, program.constant(26.0, DType::f32)});
+    program.cast(program.apply(ScalarOp::round, {steps}), DType::i8);
+  }
   const Ints sizes = constants(shape), per_channel = {1, sizes[1], 1, 1};
-  const ValueId x = test.input(halves(sizes, 1));
+  const ValueId x = test.input(halves(sizes, 1).converted(x_type));
   const ValueId scale = scales_each_image ? test.input(halves({sizes[0], sizes[1], 1, 1}, 2))
                                           : test.graph.add_constant(halves(per_channel, 2));
-  test.name = "prologue, then ";
+  test.name = fmt::format("prologue of {}, then ", to_string(x_type));
   return test.node(ops::Pointwise{program}, {scale, x, test.graph.add_constant(halves(per_channel, 3))});
 }
 
@@ -276,6 +284,14 @@ TEST_P(Tactics, ConvWithPrologue) {
     for (const bool scales_each_image : {false, true})
       check(conv_case(spec, with_prologue(spec.input, scales_each_image)));
   }
+}
+
+TEST_P(Tactics, ConvWithQuantizingPrologue) {
+  const ConvSpec wide{{3, 144, 14, 15}, 24, {1, 1}, Tail::residual_relu},
+      deep{{5, 1008, 1, 3}, 64, {1, 1}, Tail::bias};
+  check(conv_case(wide, with_prologue(wide.input, true, Coding::bytes)));
+  check(conv_case(deep, with_prologue(deep.input, false, Coding::bytes_to_floats)));
+  check(conv_case(wide, with_prologue(wide.input, false, Coding::bytes, DType::i8)));
 }
 
 TEST_P(Tactics, DeepConvOfFewPixels) {
@@ -342,6 +358,19 @@ TEST_P(Tactics, Int8Conv) {
   check(conv_case({.input = {2, 64, 7, 5}, .filters = 96, .size = {3, 3}, .tail = Tail::relu, .groups = 2},
                   bytes));
   check(conv_case({{1, 16, 3, 6, 5}, 24, {3, 3, 3}, Tail::relu}, bytes));
+}
+
+TEST_P(Tactics, SparseConv) {
+  const auto sparse = [](const Case& test) { check(with_sparse_weights(test)); };
+  sparse(conv_case({{2, 72, 13, 11}, 128, {3, 3}, Tail::residual_relu}));
+  sparse(conv_case({{1, 18, 15, 13}, 60, {2, 3}, Tail::image_scale, {2, 1}, {1, 2}}));
+  sparse(conv_case({{1, 32, 3, 6, 5}, 64, {3, 3, 3}, Tail::relu}));
+  sparse(conv_case({{2, 144, 9, 11}, 256, {3, 3}, Tail::swish, {2, 2}}, Coding::bytes));
+  sparse(conv_case({{3, 128, 9, 17}, 128, {3, 1}, Tail::residual_relu}, Coding::bytes));
+  const ConvSpec plain{{3, 96, 14, 15}, 128, {1, 1}, Tail::relu};
+  sparse(conv_case(plain, with_prologue(plain.input, true)));
+  // With more tiles than blocks, the weights may stay in shared memory.
+  sparse(conv_case({{3, 32, 109, 107}, 64, {1, 1}, Tail::residual_relu}, Coding::bytes));
 }
 
 TEST_P(Tactics, Int8ConvOfManyPixels) {

@@ -10,11 +10,15 @@
 #include "builder/tactic/storage.h"
 #include "cpu/tactics/cpu_backend.h"
 #include "cuda/backend/cuda_backend.h"
+#include "cuda/backend/families.h"
 #include "cuda/backend/library_tactics.h"
 #include "cuda/device/cuda_device.h"
 #include "helpers/blank_compiler.h"
 #include "helpers/tensors.h"
 #include "ir/evaluate.h"
+#include "ops/contraction/conv.h"
+#include "ops/contraction/matmul.h"
+#include "ops/contraction/sparsity.h"
 #include "support/files.h"
 #include "tactics/bench.h"
 
@@ -77,10 +81,24 @@ int slack_of(const std::string& candidate) {
   return holds(".fp16.half2") || holds(".fp16.winograd") ? 6 : 1;
 }
 
+// Later GPUs still run Volta's instruction, slowly, so its kernels are tested on them too.
+Backend with_volta_mma(Backend backend) {
+  if (!cuda::typical_gpu(backend.target.architecture).has_mma()) return backend;
+  backend.tactics.push_back(cuda::mma_tactic(cuda::typical_gpu("sm_70")));
+  Tactic& tactic = backend.tactics.back();
+  tactic.family = "volta_mma";
+  tactic.candidates = [plain = tactic.candidates](const Problem& problem) {
+    std::vector<Candidate> candidates = plain(problem);
+    for (Candidate& candidate : candidates) candidate.name += " as on Volta";
+    return candidates;
+  };
+  return backend;
+}
+
 Backend backend_named(const std::string& name) {
   if (name == "cpu") return cpu::make_backend();
   const std::string target = setting("KILN_TEST_TARGET");
-  if (!target.empty()) return cuda::make_offline_backend(target, default_cache_folder());
+  if (!target.empty()) return with_volta_mma(cuda::make_offline_backend(target, default_cache_folder()));
   const auto gpu = static_cast<int>(number_setting("KILN_TEST_GPU", 0));
   Backend backend = cuda::make_backend(gpu, default_cache_folder());
   if (is_stand_in(backend)) {
@@ -94,7 +112,7 @@ Backend backend_named(const std::string& name) {
       fmt::print("Skipping the family {}. {}\n", family, error.what());
     }
   }
-  return backend;
+  return with_volta_mma(std::move(backend));
 }
 
 struct Subject {
@@ -318,6 +336,29 @@ ValueId Case::weights(const Ints& shape, float scale) {
 Case& Case::node(Op op, std::vector<ValueId> operands) {
   graph.add_node(std::move(op), std::move(operands));
   return *this;
+}
+
+Case with_sparse_weights(Case test) {
+  Node& node = test.graph.nodes.back();
+  Value& value = test.graph.values[node.inputs[1]];
+  int k_axis = 1;
+  if (const auto* dense = node.op.as<ops::MatMul>()) {
+    ops::MatMul matmul = *dense;
+    k_axis = value.type.rank() - (matmul.transpose_b ? 1 : 2);
+    matmul.has_sparse_weights = true;
+    node.op = matmul;
+  } else {
+    ops::Conv conv = *node.op.as<ops::Conv>();
+    conv.has_sparse_weights = true;
+    node.op = conv;
+  }
+  Tensor pruned = ops::pruned_to_sparse_pattern(*test.graph.constant(node.inputs[1]), k_axis);
+  // Some groups get fewer than two weights, and some zeros are negative.
+  const std::span<float> weights = pruned.mutable_values<float>();
+  for (size_t i = 0; i < weights.size(); i += 7) weights[i] = -0.0f;
+  value.constant = pruned.converted(value.type.dtype);
+  test.name = "sparse " + test.name;
+  return test;
 }
 
 std::vector<Tensor> Case::input_values(const Ints& symbols) const {

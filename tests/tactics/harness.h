@@ -41,6 +41,9 @@ struct Case {
   std::vector<std::optional<Tensor>> given_inputs;
 };
 
+// Prunes the constant weights of the last node, a Conv or a MatMul, to the 2:4 pattern, and marks it so.
+Case with_sparse_weights(Case test);
+
 // Its parameter names the backend: "cpu" or "cuda".
 //
 // KILN_TEST_CANDIDATES=N runs at most N candidates of a family for each problem, spread evenly; 0 runs all.
@@ -52,6 +55,8 @@ struct Case {
 // types and layouts, and the candidates whose names hold TEXT. KILN_TEST_PORTABLE=1 makes the CPU use the
 // code for processors without vectors. KILN_TEST_TRACE=1 names each candidate before it runs, to find one
 // that hangs.
+//
+// Later GPUs also run the `mma` family's kernels for Volta, which KILN_TEST_TACTIC=Volta selects.
 class Tactics : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override;

@@ -56,6 +56,20 @@ TEST_P(Tactics, Int8MatMul) {
   check(matmul_case({65, 72}, {72, 48}, Right::constant, Tail::relu, floats_to_bytes));
 }
 
+TEST_P(Tactics, SparseMatMul) {
+  const auto sparse = [](const Case& test) { check(with_sparse_weights(test)); };
+  sparse(matmul_case({397, 320}, {320, 520}, Right::constant, Tail::residual_relu));
+  sparse(matmul_case({3, 1100}, {1100, 200}, Right::constant_transposed, Tail::bias));
+  sparse(matmul_case({2, 45, 37}, {1, 37, 255}, Right::constant_transposed, Tail::masked));
+  sparse(matmul_case({270, 400}, {400, 384}, Right::constant, Tail::residual_relu, Coding::bytes));
+  sparse(
+      matmul_case({70, 2048}, {2048, 72}, Right::constant_transposed, Tail::bias, Coding::bytes_to_floats));
+  Case dynamic;
+  const Dim rows = dynamic.graph.add_symbol({"rows", 1, 200, 300});
+  dynamic.runs = {{1}, {67}, {300}};
+  sparse(matmul_case({rows, 64}, {64, 128}, Right::constant, Tail::swish, dynamic));
+}
+
 // The partial sums pass 2^24, where f32 would round, and then cancel.
 TEST_P(Tactics, Int8SumsAreExact) {
   constexpr int64_t kDepth = 8192, kColumns = 16;

@@ -104,7 +104,9 @@ std::vector<Arrangements> arrangements_for(const Storage& storage, const Graph& 
 std::vector<Storage> storages_for(const Graph& graph, const Backend& backend) {
   using enum DType;
   const bool is_contraction = passes::is_contraction(graph.nodes[0].op);
-  if (is_contraction && graph.type(graph.nodes[0].inputs[0]).dtype == i8) {
+  const Node& last = graph.nodes.back();
+  const bool has_int8_prologue = !is_contraction && passes::precision_of(last.op) == Precision::int8;
+  if (has_int8_prologue || (is_contraction && graph.type(graph.nodes[0].inputs[0]).dtype == i8)) {
     return {{Precision::int8, f16, f16, f16}, {Precision::int8, f32, f32, f32}};
   }
   std::vector<Storage> all = {{Precision::fp32, f32, f32, f32},
@@ -208,7 +210,8 @@ Graph with_exact_constants(Graph graph, DType dtype) {
 
 std::vector<Variant> variants_of(const Graph& graph, const Backend& backend) {
   const DType result = graph.type(graph.outputs[0].value).dtype;
-  const bool requantizes = result == DType::i8 && passes::is_contraction(graph.nodes[0].op);
+  const bool requantizes =
+      result == DType::i8 && std::ranges::any_of(graph.nodes, passes::is_contraction, &Node::op);
   std::vector<Variant> variants;
   std::set<std::string> seen;
   for (const Storage& storage : storages_for(graph, backend)) {

@@ -78,6 +78,7 @@ class Build {
     options_.refittable =
         std::ranges::any_of(kRefitting, [&](BuilderFlag flag) { return config_.getFlag(flag); });
     options_.portable = config_.getHardwareCompatibilityLevel() == HardwareCompatibilityLevel::kAMPERE_PLUS;
+    if (!config_.getFlag(BuilderFlag::kSPARSE_WEIGHTS)) options_.tactics = "-sparse_mma,-sparse_wgmma";
     options_.implicit_batch = network_.hasImplicitBatchDimension();
     if (config_.getFlag(BuilderFlag::kDISABLE_TIMING_CACHE)) options_.cache_folder = "";
 

@@ -10,7 +10,6 @@ void note_ignored(const Reporter& reporter, const IBuilderConfig& config) {
       {config.getMaxAuxStreams() > 0, "the auxiliary streams"},
       {config.getProfileStream() != nullptr, "the profile stream"},
       {config.getTacticSources() != 0, "the tactic sources"},
-      {config.getFlag(BuilderFlag::kSPARSE_WEIGHTS), "kSPARSE_WEIGHTS"},
       {config.getFlag(BuilderFlag::kDEBUG), "kDEBUG"},
       {config.getFlag(BuilderFlag::kDIRECT_IO), "kDIRECT_IO"},
       {config.getMaxNbTactics() >= 0, "the number of tactics"},

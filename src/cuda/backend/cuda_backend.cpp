@@ -27,9 +27,12 @@ std::vector<Tactic> tactics_for(const Gpu& gpu) {
   add({winograd_tactic, check_tactic, normalize_columns_tactic, dequantize_tactic});
   add({gemv_tactic, dequantizing_gemv_tactic, gated_gemv_tactic, grouped_gemv_tactic});
   if (gpu.has_wgmma()) add({dequantizing_wgmma_tactic});
-  if (gpu.has_mma()) add({mma_tactic, stem_tactic, stem_gather_tactic, expand_depthwise_tactic});
+  if (gpu.has_tensor_cores()) add({mma_tactic});
+  if (gpu.has_mma()) add({stem_tactic, stem_gather_tactic, expand_depthwise_tactic});
   if (gpu.has_async_copies()) add({depthwise_mma_tactic});
   if (gpu.has_wgmma()) add({wgmma_tactic, chain_tactic, stem_rows_tactic, wgmma_attention_tactic});
+  if (gpu.has_sparse_mma()) add({sparse_mma_tactic});
+  if (gpu.has_wgmma()) add({sparse_wgmma_tactic});
   return tactics;
 }
 

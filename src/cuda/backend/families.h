@@ -27,6 +27,7 @@ Tactic dequantize_tactic(const Gpu& gpu);
 
 // These GEMM tactics share the main loop in gemm/multistage.cuh.
 Tactic mma_tactic(const Gpu& gpu);
+Tactic sparse_mma_tactic(const Gpu& gpu);
 Tactic fma_tactic(const Gpu& gpu);
 Tactic half2_tactic(const Gpu& gpu);
 Tactic dp4a_tactic(const Gpu& gpu);
@@ -46,6 +47,7 @@ Tactic stem_tactic(const Gpu& gpu);
 Tactic stem_gather_tactic(const Gpu& gpu);
 Tactic stem_rows_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
+Tactic sparse_wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);
 Tactic mma_attention_tactic(const Gpu& gpu);
 Tactic decoding_attention_tactic(const Gpu& gpu);

@@ -93,7 +93,7 @@ bool may_be_empty(const Problem& problem) {
 void add_candidates(const Gpu& gpu, const Adviser& adviser, const Problem& problem, const std::string& family,
                     PosedCall posed, std::vector<Candidate>& candidates) {
   const Precision precision = passes::precision_of(problem.node().op);
-  const bool on_tensor_cores = precision != Precision::fp32 && gpu.has_mma();
+  const bool on_tensor_cores = precision != Precision::fp32 && gpu.has_tensor_cores();
   const Layout& result = posed.result;
   const int64_t scratch_bytes =
       posed.finishes ? 0 : (result.shape[0] * result.strides[0]).upper() * size_of(result.dtype);

@@ -111,7 +111,9 @@ Epilogue Epilogue::of_prologue(const Problem& problem, const Node& pointwise, Va
     read.push_back(program.input(operand, compute_type(problem.layouts[value].dtype)));
   }
   const int result = program.inline_program(pointwise.op.as<ops::Pointwise>()->program, read);
-  return {problem, "prologue_", program.pruned(result), inputs, pointwise.outputs[0], column_axis};
+  program = program.pruned(result);
+  if (problem.layouts[x].dtype == DType::i8 && only_widens(program, 0)) program = on_floats(program, 0);
+  return {problem, "prologue_", program, inputs, pointwise.outputs[0], column_axis};
 }
 
 Epilogue::Epilogue(const Problem& problem, std::string prefix, Program program, std::vector<ValueId> inputs,
@@ -215,8 +217,12 @@ void Epilogue::write(KernelWriter& kernel, int64_t column_multiple, std::optiona
   kernel.define(fmt::format(
       "inline Tensor<float, 4> {}column_operand(const Args& a, int i) {{ return {}Tensor<float, 4>(); }}",
       prefix_, choice));
-  const std::string code = program_code(on_floats(program_, residual.value_or(0) - 1), operands, "acc[i]",
-                                        problem_.layouts[result_].dtype);
+  // A prologue has no accumulator whose rounding would excuse approximations, so it must give the very bytes
+  // that its node would give alone.
+  const DType result = problem_.layouts[result_].dtype;
+  const DType stored = prefix_ == "prologue_" && result == DType::i8 ? DType::f32 : result;
+  const std::string code =
+      program_code(on_floats(program_, residual.value_or(0) - 1), operands, "acc[i]", stored);
   kernel.define(fmt::format(
       "template <int V>\ninline void {}finish(const Args& a, Index row, Index column, int count,\n"
       "    const float (*columns)[V], const float* residual, float (&acc)[V]) {{\n"

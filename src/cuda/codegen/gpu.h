@@ -19,7 +19,10 @@ struct Gpu {
 
   bool has_dp4a() const { return capability >= 61; }
   bool has_fast_half2() const { return capability != 61; }  // There it has 1/64 of the FP32 rate.
+  // Volta's tensor cores have only mma.sync.m8n8k4, in FP16, and no ldmatrix.
+  bool has_tensor_cores() const { return capability >= 70; }
   bool has_mma() const { return capability >= 75; }
+  bool has_sparse_mma() const { return capability >= 80; }
   bool has_async_copies() const { return capability >= 80; }
   bool has_dependent_launch() const { return capability >= 90; }
   bool has_clusters() const { return capability >= 90; }

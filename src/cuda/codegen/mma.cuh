@@ -51,6 +51,55 @@ inline void mma(T, Accumulator (&acc)[4], const u32 (&left)[4], u32 right_low, u
   }
 }
 
+// This is Volta's instruction. Each of a warp's four "quad pairs", which are lanes 4 q to 4 q + 3 and those
+// 16 higher, computes its own acc[8 x 8] += A[8 x 4] * B[4 x 8] in FP16. Thread t of the eight gives row t of
+// A and column t of B. Its accumulator v lies in row (t & 5) + (v & 2) and column (t & 2) + (v & 5).
+inline void mma_quad_pairs(float (&acc)[8], const u32* left, const u32* right) {
+  asm("mma.sync.aligned.m8n8k4.row.col.f32.f16.f16.f32 {%0, %1, %2, %3, %4, %5, %6, %7}, {%8, %9},"
+      " {%10, %11}, {%0, %1, %2, %3, %4, %5, %6, %7};"
+      : "+f"(acc[0]), "+f"(acc[1]), "+f"(acc[2]), "+f"(acc[3]), "+f"(acc[4]), "+f"(acc[5]), "+f"(acc[6]),
+        "+f"(acc[7])
+      : "r"(left[0]), "r"(left[1]), "r"(right[0]), "r"(right[1]));
+}
+
+// Without this qualifier, which came with CUDA 12.5, the instruction is slow on GPUs after Hopper.
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1205
+#define KILN_SPARSE "sp::ordered_metadata"
+#else
+#define KILN_SPARSE "sp"
+#endif
+
+#define KILN_SPARSE_MMA(form, bind)                                                                          \
+  asm("mma." KILN_SPARSE ".sync.aligned." form                                                               \
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9, %10, %11}, {%0, %1, %2, %3}, %12, 0;"                   \
+      : bind(acc[0]), bind(acc[1]), bind(acc[2]), bind(acc[3])                                               \
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "r"(right[0]), "r"(right[1]), "r"(right[2]), \
+        "r"(right[3]), "r"(metadata))
+
+// Does what `mma` does, for 64 bytes of K and a 2:4 sparse A. `left` holds the half of A that was kept, and
+// `metadata` says where in their groups those elements belong.
+template <class T, class Accumulator>
+inline void sparse_mma(T, Accumulator (&acc)[4], const u32 (&left)[4], const u32 (&right)[4], u32 metadata) {
+  if constexpr (kIsSame<T, half>) {
+    KILN_SPARSE_MMA("m16n8k32.row.col.f32.f16.f16.f32", "+f");
+  } else if constexpr (kIsSame<T, bfloat>) {
+    KILN_SPARSE_MMA("m16n8k32.row.col.f32.bf16.bf16.f32", "+f");
+  } else if constexpr (kIsSame<T, fp8>) {
+    KILN_SPARSE_MMA("m16n8k64.row.col.f32.e4m3.e4m3.f32", "+f");
+  } else {
+    KILN_SPARSE_MMA("m16n8k64.row.col.s32.s8.s8.s32", "+r");
+  }
+}
+
+// Returns this lane's metadata for the two sparse instructions of a K step. `group` points at the metadata of
+// the warp's 16 rows of A, as sparse_weights.h lays it out. With 16-bit elements, the instruction reads only
+// the first two lanes of every four.
+template <class T>
+inline Vector<u32, 2> sparse_metadata(const char* group) {
+  const u32 lane = threadIdx.x % 32;
+  return ((const Vector<u32, 2>*)group)[sizeof(T) == 1 ? lane : lane / 4 * 2 + lane % 2];
+}
+
 // cp.async copies from global to shared memory without using registers. Copies are awaited in groups, oldest
 // first.
 constexpr bool kHasAsyncCopies = __CUDA_ARCH__ >= 800;

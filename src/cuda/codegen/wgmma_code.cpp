@@ -1,18 +1,18 @@
 #include "cuda/codegen/wgmma_code.h"
 
+#include "cuda/gemm/gemm_index_maps.h"
 #include "cuda/gemm/implicit_gemm.h"
 
 namespace kiln::cuda {
 namespace {
 
-// Returns the part of the instruction's name that follows its N.
 const char* wgmma_types(Precision precision) {
   switch (precision) {
-    case Precision::fp16: return "k16.f32.f16.f16";
-    case Precision::bf16: return "k16.f32.bf16.bf16";
-    case Precision::int8: return "k32.s32.s8.s8";
-    case Precision::fp8: return "k32.f32.e4m3.e4m3";
-    default: return "k8.f32.tf32.tf32";
+    case Precision::fp16: return "f32.f16.f16";
+    case Precision::bf16: return "f32.bf16.bf16";
+    case Precision::int8: return "s32.s8.s8";
+    case Precision::fp8: return "f32.e4m3.e4m3";
+    default: return "f32.tf32.tf32";
   }
 }
 
@@ -24,10 +24,9 @@ const char* wgmma_modifiers(Precision precision, bool left_in_registers) {
   return left_in_registers ? ", 1, 1, 0" : ", 1, 1, 0, 0";
 }
 
-}  // namespace
-
 // PTX names every accumulator register, so the instruction is generated for each N.
-std::string wgmma_function(std::string_view name, Precision precision, int columns, bool left_in_registers) {
+std::string any_wgmma_function(std::string_view name, Precision precision, int columns,
+                               bool left_in_registers, bool is_sparse) {
   const int count = columns / 2, first_left = count + 2;
   std::string registers, bindings;
   for (int i = 0; i < count; ++i) {
@@ -37,13 +36,29 @@ std::string wgmma_function(std::string_view name, Precision precision, int colum
   const std::string left = left_in_registers ? fmt::format("{{%{}, %{}, %{}, %{}}}", first_left,
                                                            first_left + 1, first_left + 2, first_left + 3)
                                              : fmt::format("%{}", first_left);
+  const std::string instruction = fmt::format(
+      "wgmma.mma_async{}.sync.aligned.m64n{}k{}.{} {{{}}}, {}, %{}{}, p{};", is_sparse ? ".sp" : "", columns,
+      (is_sparse ? 64 : 32) / size_of(element_of(precision)), wgmma_types(precision), registers, left, count,
+      is_sparse ? fmt::format(", %{}, 0", first_left + 1) : "",
+      wgmma_modifiers(precision, left_in_registers));
   return fmt::format(
-      "inline void {0}(Accumulator (&acc)[{1}], {2} left, u64 right, bool accumulate) {{\n"
-      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{3}, 0; wgmma.mma_async.sync.aligned.m64n{4}{5}\"\n"
-      "    \" {{{6}}}, {7}, %{1}, p{8}; }}\" : {9} : \"l\"(right), \"r\"(int(accumulate)), {10});\n}}",
-      name, count, left_in_registers ? "const u32*" : "u64", count + 1, columns, wgmma_types(precision),
-      registers, left, wgmma_modifiers(precision, left_in_registers), bindings,
-      left_in_registers ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))" : R"("l"(left))");
+      "inline void {}(Accumulator (&acc)[{}], {} left, u64 right, {}bool accumulate) {{\n"
+      "  asm volatile(\"{{ .reg .pred p; setp.ne.b32 p, %{}, 0; {} }}\"\n"
+      "    : {} : \"l\"(right), \"r\"(int(accumulate)), {}{});\n}}",
+      name, count, left_in_registers ? "const u32*" : "u64", is_sparse ? "u32 metadata, " : "", count + 1,
+      instruction, bindings,
+      left_in_registers ? R"("r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]))" : R"("l"(left))",
+      is_sparse ? R"(, "r"(metadata))" : "");
+}
+
+}  // namespace
+
+std::string wgmma_function(std::string_view name, Precision precision, int columns, bool left_in_registers) {
+  return any_wgmma_function(name, precision, columns, left_in_registers, false);
+}
+
+std::string sparse_wgmma_function(std::string_view name, Precision precision, int columns) {
+  return any_wgmma_function(name, precision, columns, false, true);
 }
 
 TensorMapArgument rows_map(const Layout& pixels, int64_t row_bytes, int64_t rows) {

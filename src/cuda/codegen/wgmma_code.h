@@ -14,6 +14,11 @@ namespace kiln::cuda {
 std::string wgmma_function(std::string_view name, Precision precision, int columns,
                            bool left_in_registers = false);
 
+// Returns the definition of NAME(acc, left, right, metadata, accumulate), which issues one wgmma.sp with M =
+// 64, N = `columns` and 64 bytes of K. Both operands are descriptors, and `left` is the kept half of a 2:4
+// sparse A.
+std::string sparse_wgmma_function(std::string_view name, Precision precision, int columns);
+
 inline const char* wgmma_accumulator_type(Precision precision) {
   return precision == Precision::int8 ? "int" : "float";
 }

@@ -239,7 +239,7 @@ std::vector<Candidate> winograd_candidates(const Gpu& gpu, const Problem& proble
       candidates.push_back(
           {fmt::format("{}.conv.{}.winograd-f{}-{}.any", arithmetic.unit_name(), precision, side,
                        tile_name(winograd.gemm, config)),
-           arithmetic.unit, precision, transforming + estimate_multistage(gpu, winograd.gemm, config),
+           arithmetic.unit(), precision, transforming + estimate_multistage(gpu, winograd.gemm, config),
            workspace, [=](Emitter& emitter) { emit_winograd(emitter, gpu, arithmetic, side, config); }});
     }
   }

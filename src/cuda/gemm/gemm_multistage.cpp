@@ -142,7 +142,9 @@ void emit_gemm(Emitter& whole, const Gpu& gpu, const Arithmetic& arithmetic, int
   ContractionEmitter emitter(whole, problem);
   MultistageProblem gemm = multistage_problem(problem, arithmetic, merge);
   if (prologue) gemm.left.prologue = &*prologue;
-  const BufferView x = emitter.view(problem.input(0)), weights = weights_view(emitter, arithmetic, merge);
+  const BufferView x = emitter.view(problem.input(0));
+  const BufferView weights = arithmetic.is_sparse() ? sparse_weights(emitter, sparse_packing(gemm, config))
+                                                    : weights_view(emitter, arithmetic, merge);
   if (config.split > 1)
     return emit_splitk_reduce(emitter, gpu, gemm.index_maps, config.split,
                               emit_partial_gemm(emitter, gpu, gemm, config, x, weights),
@@ -191,14 +193,17 @@ bool suits_blocks(const Problem& problem) {
          std::ranges::none_of(std::span(problem.node().inputs).subspan(1), is_blocked);
 }
 
-bool is_supported(const Problem& problem, const Arithmetic& arithmetic) {
+bool is_supported(const Problem& problem, const std::optional<Prologue>& prologue,
+                  const Arithmetic& arithmetic) {
   for (const ValueId value : {problem.input(0), problem.input(1), problem.output()}) {
     if (element_count(problem.layouts[value].shape).typical() == 0) return false;
   }
-  for (const int operand : {0, 1}) {
-    if (is_float(problem.input_layout(operand).dtype) != is_float(arithmetic.element)) return false;
-  }
+  const auto converts = [&](int operand) {
+    return is_float(problem.input_layout(operand).dtype) == is_float(arithmetic.element);
+  };
+  if (!(prologue ? prologue->result_type == arithmetic.element : converts(0)) || !converts(1)) return false;
   const auto* conv = problem.only<ops::Conv>();
+  if (arithmetic.is_sparse() && !has_sparse_weights(problem.node())) return false;
   if (has_blocks(problem) && !suits_blocks(problem)) return false;
   return !conv || (constant_weights(problem) &&
                    std::reduce(conv->window.size.begin(), conv->window.size.end()) <= kMostTapBits);
@@ -209,8 +214,11 @@ bool takes_prologue(const Problem& contraction, const MultistageProblem& gemm) {
   const auto* conv = contraction.only<ops::Conv>();
   if (conv && (conv->groups > 1 || conv->window != ops::Window::of_size(Ints(conv->window.rank(), 1))))
     return false;
+  const int per_piece = gemm.arithmetic.per_piece();
   return gemm.arithmetic.on_tensor_cores() && gemm.weights_are_packed && !has_blocks(contraction) &&
-         gemm.index_maps.batches() == 1 && gemm.left.is_k_major && gemm.left.is_copied_as_is(gemm.arithmetic);
+         gemm.index_maps.batches() == 1 && gemm.left.is_k_major &&
+         gemm.channels().is_multiple_of(per_piece) &&
+         gemm.left.alignment == std::min(per_piece, kVectorBytes / size_of(gemm.left.stored));
 }
 
 void add_candidates(const Gpu& gpu, const Problem& problem, const std::optional<Prologue>& prologue,
@@ -229,7 +237,7 @@ void add_candidates(const Gpu& gpu, const Problem& problem, const std::optional<
     if (parts > 0 && partials.upper() > kMostScratchElements / parts) continue;
     const double reducing =
         parts ? gpu.launch_us() + gpu.traffic_us(8.0 * static_cast<double>(parts * partials.typical())) : 0;
-    candidates.push_back({fmt::format("{}-{}{}.any", start, tile_name(gemm, config), end), arithmetic.unit,
+    candidates.push_back({fmt::format("{}-{}{}.any", start, tile_name(gemm, config), end), arithmetic.unit(),
                           precision, estimate_multistage(gpu, gemm, config) + reducing,
                           4 * parts * partials.expected_upper(),
                           [=](Emitter& emitter) { emit_gemm(emitter, gpu, arithmetic, merge, config); }});
@@ -249,7 +257,7 @@ Tactic multistage_tactic(const Gpu& gpu, const std::string& family,
                 const std::optional<Precision> precision = gemm_precision(problem);
                 const std::optional<Arithmetic> arithmetic =
                     precision ? arithmetic_for(*precision) : std::nullopt;
-                if (!arithmetic || !is_supported(problem, *arithmetic)) return candidates;
+                if (!arithmetic || !is_supported(problem, prologue, *arithmetic)) return candidates;
                 for (const int64_t merge : merges_for(problem, *arithmetic))
                   add_candidates(gpu, whole, prologue, family, *arithmetic, merge, candidates);
                 return candidates;
@@ -260,7 +268,7 @@ Tactic multistage_tactic(const Gpu& gpu, const std::string& family,
 Tactic core_tactic(const Gpu& gpu, const std::string& family, Precision precision, DType element) {
   return multistage_tactic(gpu, family, [=](Precision wanted) -> std::optional<Arithmetic> {
     if (wanted != precision) return std::nullopt;
-    return Arithmetic{Unit::cuda_cores, precision, element};
+    return Arithmetic{Atom::cuda_cores, precision, element};
   });
 }
 
@@ -268,6 +276,16 @@ Tactic core_tactic(const Gpu& gpu, const std::string& family, Precision precisio
 
 Tactic mma_tactic(const Gpu& gpu) {
   Tactic tactic = multistage_tactic(gpu, "mma", std::bind_front(mma_arithmetic, gpu));
+  tactic.fusable = pointwise_then_contraction;
+  return tactic;
+}
+
+Tactic sparse_mma_tactic(const Gpu& gpu) {
+  Tactic tactic = multistage_tactic(gpu, "sparse_mma", [=](Precision precision) {
+    std::optional<Arithmetic> arithmetic = mma_arithmetic(gpu, precision);
+    if (arithmetic) arithmetic->atom = Atom::sparse_mma;
+    return precision == Precision::tf32 ? std::nullopt : arithmetic;
+  });
   tactic.fusable = pointwise_then_contraction;
   return tactic;
 }

@@ -5,6 +5,7 @@
 #include "cuda/codegen/wgmma_code.h"
 #include "cuda/conv/conv_pool.h"
 #include "cuda/gemm/gemm_sm90_config.h"
+#include "cuda/gemm/sparse_weights.h"
 #include "cuda/gemv/weights.h"
 #include "ops/contraction/matmul.h"
 
@@ -18,12 +19,12 @@ TensorMapArgument input_map(const ImplicitGemm& gemm, const WgmmaConfig& config,
                             const WgmmaGeometry& geometry) {
   const int row_bytes = config.packing.row_bytes;
   TensorMapArgument map = config.loader == Loader::rows
-                              ? rows_map(gemm.x, row_bytes, 64 * config.slabs())
+                              ? rows_map(gemm.x, row_bytes, 64 * config.slabs)
                               : image_map(gemm.x, row_bytes, geometry.patch_width, geometry.patch_height);
   map.round_to_tf32 = gemm.precision == Precision::tf32;
   if (config.loader == Loader::im2col) {
     const ops::Window& window = gemm.window;
-    map.box = {map.box[0], 64 * config.slabs()};
+    map.box = {map.box[0], 64 * config.slabs};
     for (int axis = window.rank() - 1; axis >= 0; --axis) {
       map.element_strides[window.rank() - axis] = window.strides[axis];
       map.im2col_lower.push_back(-window.pads_before[axis]);
@@ -33,14 +34,25 @@ TensorMapArgument input_map(const ImplicitGemm& gemm, const WgmmaConfig& config,
   return map;
 }
 
+SparsePacking sparse_packing(const ImplicitGemm& gemm, const WgmmaConfig& config) {
+  return {.element = gemm.element,
+          .channel_multiple = config.packing.step_channels(gemm),
+          .warps = 4,
+          .stack = config.stack};
+}
+
 void write_constants(KernelWriter& kernel, const ImplicitGemm& gemm, const WgmmaConfig& config,
                      const WgmmaGeometry& geometry) {
   const ops::Window& window = gemm.window;
   const WeightPacking& packing = config.packing;
-  kernel.constants({{"kLoader", static_cast<int>(config.loader)},
+  const int64_t pitch =
+      config.is_sparse ? sparse_packing(gemm, config).pitch(gemm.columns) : packing.padded_columns(gemm);
+  kernel.constants({{"kIsSparse", config.is_sparse},
+                    {"kLoader", static_cast<int>(config.loader)},
                     {"kStore", static_cast<int>(config.store)},
                     {"kWarpgroups", config.groups},
                     {"kStack", config.stack},
+                    {"kSlabs", config.slabs},
                     {"kTileColumns", config.columns},
                     {"kSplit", config.split},
                     {"kStages", config.stages},
@@ -48,7 +60,8 @@ void write_constants(KernelWriter& kernel, const ImplicitGemm& gemm, const Wgmma
                     {"kRowBytes", packing.row_bytes},
                     {"kStepChannels", packing.step_channels(gemm)},
                     {"kChannelBlocks", packing.channel_blocks(gemm)},
-                    {"kWeightPitch", packing.padded_columns(gemm) * packing.row_bytes},
+                    {"kColumnBytes", geometry.column_bytes},
+                    {"kWeightPitch", pitch * geometry.column_bytes},
                     {"kColumnTiles", geometry.column_tiles},
                     {"kColumnTilesPerGroup", ceil_div(gemm.columns * packing.merge, config.columns)},
                     {"kGroupChannels", gemm.channels * packing.merge},
@@ -92,12 +105,13 @@ void write_constants(KernelWriter& kernel, const ImplicitGemm& gemm, const Wgmma
 void write_weights(KernelWriter& kernel, const ImplicitGemm& gemm, const WgmmaConfig& config) {
   const Problem& problem = kernel.problem();
   const int64_t band = config.packing.band;
-  const bool is_shared = !problem.graph.symbols.empty() && has_float_matrix(problem.graph, problem.node()) &&
-                         gemm.columns % band == 0;
-  const BufferView weights = is_shared
-                                 ? k_major_weights(kernel.emitter(), problem.input(1),
-                                                   problem.only<ops::MatMul>()->transpose_b, gemm.precision)
-                                 : packed_weights(kernel.emitter(), gemm, config.packing);
+  const bool is_shared = !config.is_sparse && !problem.graph.symbols.empty() &&
+                         has_float_matrix(problem.graph, problem.node()) && gemm.columns % band == 0;
+  const BufferView weights =
+      is_shared          ? k_major_weights(kernel.emitter(), problem.input(1),
+                                           problem.only<ops::MatMul>()->transpose_b, gemm.precision)
+      : config.is_sparse ? sparse_weights(kernel.emitter(), sparse_packing(gemm, config))
+                         : packed_weights(kernel.emitter(), gemm, config.packing);
   kernel.prefetch_hint(weights);
   if (!is_shared) return kernel.input("weights", weights);
   const Dim pitch = weights.layout.shape[1] * size_of(gemm.element);
@@ -126,8 +140,9 @@ void write_store(KernelWriter& kernel, const WgmmaProblem& wgmma, const WgmmaCon
   }
   const auto chunks_of = [&](const std::optional<Layout>& pixels) {
     KILN_ASSERT(pixels.has_value());
-    return config.loader == Loader::halo ? image_map(*pixels, geometry.chunk_bytes, 8, 2)
-                                         : rows_map(*pixels, geometry.chunk_bytes, 16);
+    return config.loader == Loader::halo
+               ? image_map(*pixels, geometry.chunk_bytes, 8, config.chunk_rows() / 8)
+               : rows_map(*pixels, geometry.chunk_bytes, config.chunk_rows());
   };
   kernel.output_map("y_map", kernel.emitter().view(problem.output()), chunks_of(wgmma.y));
   if (residual)
@@ -157,25 +172,29 @@ void emit_wgmma(Emitter& whole, const Gpu& gpu, const WgmmaConfig& config) {
                   {"x_width", gemm.x.shape[3]}});
   }
   write_store(kernel, *wgmma, config, geometry);
-  kernel.define(wgmma_function("wgmma", gemm.precision, config.columns));
+  kernel.define(config.is_sparse
+                    ? sparse_wgmma_function("wgmma", gemm.precision, config.sparse_instruction_rows())
+                    : wgmma_function("wgmma", gemm.precision, config.columns));
   if (prologue) kernel.define(wgmma_function("wgmma", gemm.precision, config.columns, true));
   kernel.launch({geometry.row_blocks * geometry.column_tiles * config.split, config.threads(),
                  config.blocks_per_sm, static_cast<int>(geometry.shared_bytes), config.split});
 }
 
-std::vector<Candidate> wgmma_candidates(const Gpu& gpu, const Problem& problem) {
+std::vector<Candidate> wgmma_candidates(const Gpu& gpu, bool is_sparse, const Problem& problem) {
+  if (is_sparse && !has_sparse_weights(problem.node())) return {};
   const std::optional<Prologue> prologue = Prologue::of(problem);
   const std::optional<WgmmaProblem> wgmma = prologue ? wgmma_problem(*prologue) : wgmma_problem(problem);
-  if (!wgmma) return {};
+  if (!wgmma || (is_sparse && wgmma->gemm.precision == Precision::tf32)) return {};
   const std::string precision(to_string(wgmma->gemm.precision)), operation = operation_name(problem);
   const char* format = problem.graph.nodes.back().op.as<ops::MatMul>() ? "linear"
                        : wgmma->gemm.is_volume()                       ? "ndhwc"
                                                                        : "nhwc";
   std::vector<Candidate> candidates;
-  for (const WgmmaConfig& config : wgmma_configs(gpu, *wgmma)) {
+  for (const WgmmaConfig& config :
+       is_sparse ? sparse_wgmma_configs(gpu, *wgmma) : wgmma_configs(gpu, *wgmma)) {
     candidates.push_back(
-        {fmt::format("tensor_core.{}.{}.wgmma-{}.{}{}", operation, precision, tile_name(*wgmma, config),
-                     format, config.store == Store::staged ? "" : "->any"),
+        {fmt::format("tensor_core.{}.{}.{}wgmma-{}.{}{}", operation, precision, is_sparse ? "sparse_" : "",
+                     tile_name(*wgmma, config), format, config.store == Store::staged ? "" : "->any"),
          Unit::tensor_cores, precision, estimate_wgmma(gpu, *wgmma, config), 0,
          [=](Emitter& emitter) { emit_wgmma(emitter, gpu, config); }});
   }
@@ -186,10 +205,14 @@ std::vector<Candidate> wgmma_candidates(const Gpu& gpu, const Problem& problem) 
 
 Tactic wgmma_tactic(const Gpu& gpu) {
   return {.family = "wgmma",
-          .candidates = std::bind_front(wgmma_candidates, gpu),
+          .candidates = std::bind_front(wgmma_candidates, gpu, false),
           .fusable = [](std::span<const Node> nodes) {
             return std::max(conv_then_max_pool(nodes), pointwise_then_contraction(nodes));
           }};
+}
+
+Tactic sparse_wgmma_tactic(const Gpu& gpu) {
+  return {.family = "sparse_wgmma", .candidates = std::bind_front(wgmma_candidates, gpu, true)};
 }
 
 }  // namespace kiln::cuda

@@ -10,23 +10,59 @@
 #include "cuda/gemm/gemm_sm90_mainloop.cuh"
 #include "cuda/gemm/gemm_sm90_prologue.cuh"
 
-using TileBand = Band<kBandColumns>;
+using TileBand = Band<kBandColumns, kIsSparse ? kInstructionAccumulators : 0>;
 using Vectors = TileBand::Vectors;
-constexpr int kBands = kTileColumns / kBandColumns, kVectorSize = TileBand::kVectorSize;
+constexpr int kVectorSize = TileBand::kVectorSize, kThreadRows = TileBand::kThreadRows;
+constexpr int kChunkRows = TileBand::kChunkRows;
+// A warp's part of a tile is kChunksDown x kBands chunks.
+constexpr int kChunksDown = kIsSparse ? 64 * kSlabs / kChunkRows : kStack;
+constexpr int kBands = kIsSparse ? 1 : kTileColumns / kBandColumns;
 
-inline int vector_column(const Block& block, int band) {
-  return block.first_column() + TileBand::vector_start(band);
+// Returns the position of one of the warp's bands among those of the tile.
+inline int band_in_tile(int warp, int band) { return kIsSparse ? warp : band; }
+
+inline int band_column(const Block& block, int warp, int band) {
+  return block.first_column() + band_in_tile(warp, band) * kBandColumns;
 }
 
-// Applies the epilogue to a band's accumulators. No operand is read for a row of -1.
-inline Vectors finish_band(const Args& a, const Block& block, const Index (&rows)[2], int band,
-                           const Accumulator* acc, const Vectors& residuals) {
+inline int vector_column(const Block& block, int warp, int band) {
+  return block.first_column() + TileBand::vector_start(band_in_tile(warp, band));
+}
+
+inline const Accumulator* chunk_accumulators(const Accumulators& acc, int m, int band) {
+  return kIsSparse ? acc[0] + m * 2 * kThreadRows : acc[m] + band * 2 * kVectorSize;
+}
+
+// These are the rows of the result that a warp holds in its chunks `m`.
+struct ChunkRows {
+  ChunkRows(const Args& a, int tile, int warp, int m) {
+    constexpr int kPerSlab = 64 / kChunkRows;
+    const int first = (kIsSparse ? m : warp) % kPerSlab * kChunkRows;
+    corner = slab_corner(a, first_slab(a, tile) + (kIsSparse ? m / kPerSlab : warp / 4 * kStack + m));
+    (kLoader == kLoadHalo ? corner.h : corner.w) += kLoader == kLoadHalo ? first / 8 : first;
+#pragma unroll
+    for (int i = 0; i < kThreadRows; ++i) of[i] = row_at(a, TileBand::row_in_chunk(i));
+  }
+
+  Index row_at(const Args& a, u32 in_chunk) const {
+    if (kLoader != kLoadHalo) return corner.w + int(in_chunk) < a.rows ? corner.w + int(in_chunk) : -1;
+    const int w = corner.w + in_chunk % 8, h = corner.h + in_chunk / 8;
+    return w < a.width && h < a.height && corner.n < a.images ? (corner.n * a.height + h) * a.width + w : -1;
+  }
+
+  Pixel corner;           // This is the first of them.
+  Index of[kThreadRows];  // These are the thread's own, or -1 beyond the result.
+};
+
+// Applies the epilogue to a chunk's accumulators. No operand is read for a row of -1.
+inline Vectors finish_chunk(const Args& a, const Block& block, int warp, const ChunkRows& rows, int band,
+                            const Accumulator* acc, const Vectors& residuals) {
   return TileBand::finish<kColumnOperands>(
-      acc, block.constants() + band * kBandColumns, kTileColumns,
-      [&](int lower, int first, auto& constants, auto& piece) {
-        const Index column = vector_column(block, band) + first;
-        const int count = rows[lower] < 0 ? 0 : columns_present<TileBand::kPiece>(column, a.columns);
-        finish(a, rows[lower], column, count, constants, residuals.of[lower] + first, piece);
+      acc, block.constants() + band_in_tile(warp, band) * kBandColumns, kTileColumns,
+      [&](int i, int first, auto& constants, auto& piece) {
+        const Index column = vector_column(block, warp, band) + first;
+        const int count = rows.of[i] < 0 ? 0 : columns_present<TileBand::kPiece>(column, a.columns);
+        finish(a, rows.of[i], column, count, constants, residuals.of[i] + first, piece);
       });
 }
 
@@ -35,12 +71,13 @@ inline Vectors finish_band(const Args& a, const Block& block, const Index (&rows
 template <int kKind, class Arguments = Args>
 struct Writer;
 
-// The staged writer stores by TMA from shared memory, in chunks of 16 rows of one band. TMA loads the
+// The staged writer stores by TMA from shared memory, chunk by chunk. TMA loads the
 // residual into the same chunks. They have TMA's swizzle for their row length (see `swizzled`), which spreads
-// a warp's eight rows over the banks.
+// a warp's rows over the banks.
 template <class Arguments>
 struct Writer<kStoreStaged, Arguments> {
-  static constexpr int kChunkBytes = kBandColumns * sizeof(Result), kVectorBytes = kChunkBytes / 4;
+  static constexpr int kChunkBytes = kBandColumns * sizeof(Result),
+                       kVectorBytes = kVectorSize * sizeof(Result);
   using Word = typename WordOf<lesser(kVectorBytes, 16)>::Type;
   const Arguments& a;
   const Block& block;
@@ -48,12 +85,12 @@ struct Writer<kStoreStaged, Arguments> {
   u32 parity = 0;
 
   u32 chunk_at(int m, int band) const {
-    return kOutputAt + (warp * kOutputSlots + (m * kBands + band) % kOutputSlots) * 16 * kChunkBytes;
+    return kOutputAt + (warp * kOutputSlots + (m * kBands + band) % kOutputSlots) * kChunkRows * kChunkBytes;
   }
 
-  Word& word_at(u32 chunk, int lower, int word) const {
-    const int lane = threadIdx.x % 32;
-    const u32 at = (lane / 4 + 8 * lower) * kChunkBytes + lane % 4 * kVectorBytes + word * sizeof(Word);
+  Word& word_at(u32 chunk, int row, int word) const {
+    const u32 at = TileBand::row_in_chunk(row) * kChunkBytes + TileBand::lane_in_row() * kVectorBytes +
+                   word * sizeof(Word);
     return *(Word*)(block.shared + chunk + swizzled<kChunkBytes>(at));
   }
 
@@ -69,12 +106,12 @@ struct Writer<kStoreStaged, Arguments> {
       if (threadIdx.x % 32 != 0) return;
       await_stores_read<0>();
       const Barrier done = block.residual_ready(warp);
-      done.expect(kStack * 16 * kTileColumns * sizeof(Result));
+      done.expect(kChunksDown * kBands * kChunkRows * kChunkBytes);
 #pragma unroll
-      for (int i = 0; i < kStack * kBands; ++i) {
-        const Pixel corner = warp_corner(a, tile, warp, i / kBands);
+      for (int i = 0; i < kChunksDown * kBands; ++i) {
+        const Pixel corner = ChunkRows(a, tile, warp, i / kBands).corner;
         const u32 to = block.base + chunk_at(i / kBands, i % kBands);
-        const int column = block.first_column() + i % kBands * kBandColumns;
+        const int column = band_column(block, warp, i % kBands);
         if (kLoader == kLoadHalo) load_box(to, a.residual_map, column, corner.w, corner.h, corner.n, done);
         if (kLoader != kLoadHalo) load_box(to, a.residual_map, column, corner.w, done);
       }
@@ -84,23 +121,23 @@ struct Writer<kStoreStaged, Arguments> {
   Vectors read_chunk(u32 chunk) const {
     Vectors vectors;
 #pragma unroll
-    for (int lower = 0; kHasResidual && lower < 2; ++lower) {
+    for (int row = 0; kHasResidual && row < kThreadRows; ++row) {
       Vector<Result, kVectorSize> vector;
 #pragma unroll
       for (int word = 0; word < kVectorBytes / sizeof(Word); ++word)
-        ((Word*)vector.of)[word] = word_at(chunk, lower, word);
-      widen(vector, vectors.of[lower]);
+        ((Word*)vector.of)[word] = word_at(chunk, row, word);
+      widen(vector, vectors.of[row]);
     }
     return vectors;
   }
 
   void write_chunk(u32 chunk, const Vectors& vectors) const {
 #pragma unroll
-    for (int lower = 0; lower < 2; ++lower) {
-      const Vector<Result, kVectorSize> vector = narrow_vector<Result>(vectors.of[lower]);
+    for (int row = 0; row < kThreadRows; ++row) {
+      const Vector<Result, kVectorSize> vector = narrow_vector<Result>(vectors.of[row]);
 #pragma unroll
       for (int word = 0; word < kVectorBytes / sizeof(Word); ++word)
-        word_at(chunk, lower, word) = ((const Word*)vector.of)[word];
+        word_at(chunk, row, word) = ((const Word*)vector.of)[word];
     }
   }
 
@@ -109,19 +146,19 @@ struct Writer<kStoreStaged, Arguments> {
     if (kHasResidual) block.residual_ready(warp).wait(parity);
     parity ^= 1;
 #pragma unroll
-    for (int m = 0; m < kStack; ++m) {
-      const Pixel corner = warp_corner(a, tile, warp, m);
-      const Index rows[2] = {thread_row(a, corner, 0), thread_row(a, corner, 1)};
+    for (int m = 0; m < kChunksDown; ++m) {
+      const ChunkRows rows(a, tile, warp, m);
+      const Pixel corner = rows.corner;
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         const u32 chunk = chunk_at(m, band);
         if (!kHasResidual && is_leader) await_stores_read<kOutputSlots - 1>();
         __syncwarp();
-        write_chunk(chunk,
-                    finish_band(a, block, rows, band, acc[m] + band * 2 * kVectorSize, read_chunk(chunk)));
+        write_chunk(chunk, finish_chunk(a, block, warp, rows, band, chunk_accumulators(acc, m, band),
+                                        read_chunk(chunk)));
         publish_shared();
         __syncwarp();
-        const int column = block.first_column() + band * kBandColumns;
+        const int column = band_column(block, warp, band);
         if (is_leader && kLoader == kLoadHalo)
           store_box(a.y_map, column, corner.w, corner.h, corner.n, block.base + chunk);
         if (is_leader && kLoader != kLoadHalo) store_box(a.y_map, column, corner.w, block.base + chunk);
@@ -143,7 +180,7 @@ struct Writer<kStoreDirect, Arguments> {
   const Arguments& a;
   const Block& block;
   const int warp;
-  Vector<Residual, kVectorSize> residuals[kStack][kOwnedBands][2];
+  Vector<Residual, kVectorSize> residuals[kChunksDown][kOwnedBands][kThreadRows];
 
   // Returns where this thread receives a quad, which is four accumulators, from the block `rank`.
   static u32 inbox(int rank, int quad) {
@@ -155,11 +192,11 @@ struct Writer<kStoreDirect, Arguments> {
   void prepare(int tile) {
     if constexpr (kHasResidual) {
 #pragma unroll
-      for (int i = 0; i < kStack * kOwnedBands * 2; ++i) {
-        const int m = i / 2 / kOwnedBands, owned = i / 2 % kOwnedBands;
-        const Index row = thread_row(a, warp_corner(a, tile, warp, m), i % 2);
-        const Index column = vector_column(block, block.rank * kOwnedBands + owned);
-        residuals[m][owned][i % 2] = fetch<kVectorSize>(
+      for (int i = 0; i < kChunksDown * kOwnedBands * kThreadRows; ++i) {
+        const int m = i / kThreadRows / kOwnedBands, owned = i / kThreadRows % kOwnedBands;
+        const Index row = ChunkRows(a, tile, warp, m).of[i % kThreadRows];
+        const Index column = vector_column(block, warp, block.rank * kOwnedBands + owned);
+        residuals[m][owned][i % kThreadRows] = fetch<kVectorSize>(
             a.residual, residual_row(a, row).at[0] + column * a.residual_step, a.residual_step,
             row < 0 ? 0 : columns_present<kVectorSize>(column, a.columns));
       }
@@ -185,23 +222,23 @@ struct Writer<kStoreDirect, Arguments> {
   void write(int tile, Accumulators& acc) const {
     if (kSplit > 1) exchange(acc[0]);
 #pragma unroll
-    for (int m = 0; m < kStack; ++m) {
-      const Pixel corner = warp_corner(a, tile, warp, m);
-      const Index rows[2] = {thread_row(a, corner, 0), thread_row(a, corner, 1)};
+    for (int m = 0; m < kChunksDown; ++m) {
+      const ChunkRows rows(a, tile, warp, m);
 #pragma unroll
       for (int owned = 0; owned < kOwnedBands; ++owned) {
         const int band = block.rank * kOwnedBands + owned;
         Vectors addends;
 #pragma unroll
-        for (int lower = 0; kHasResidual && lower < 2; ++lower)
-          widen(residuals[m][owned][lower], addends.of[lower]);
-        const Vectors results = finish_band(a, block, rows, band, acc[m] + owned * 2 * kVectorSize, addends);
-        const Index column = vector_column(block, band);
+        for (int row = 0; kHasResidual && row < kThreadRows; ++row)
+          widen(residuals[m][owned][row], addends.of[row]);
+        const Vectors results =
+            finish_chunk(a, block, warp, rows, band, chunk_accumulators(acc, m, owned), addends);
+        const Index column = vector_column(block, warp, band);
 #pragma unroll
-        for (int lower = 0; lower < 2; ++lower) {
-          store_results(a, rows[lower], column,
-                        rows[lower] < 0 ? 0 : columns_present<kVectorSize>(column, a.columns),
-                        results.of[lower]);
+        for (int row = 0; row < kThreadRows; ++row) {
+          store_results(a, rows.of[row], column,
+                        rows.of[row] < 0 ? 0 : columns_present<kVectorSize>(column, a.columns),
+                        results.of[row]);
         }
       }
     }
@@ -237,7 +274,7 @@ struct Writer<kStorePooled, Arguments> {
 
   // If the epilogue is monotonic, the accumulators are pooled first, so that it runs on a quarter of the
   // values.
-  void pool_band(const Index (&rows)[2], int band, const Accumulator* acc, float (&results)[kHalf]) const {
+  void pool_band(const ChunkRows& rows, int band, const Accumulator* acc, float (&results)[kHalf]) const {
     if constexpr (kPoolsAccumulators) {
       Accumulator largest[kHalf];
       pool([&](int lower, int i) { return TileBand::accumulator_at(acc, lower, i); }, largest);
@@ -251,7 +288,7 @@ struct Writer<kStorePooled, Arguments> {
       }
       finish(a, 0, 0, 0, constants, nullptr, results);
     } else {
-      const Vectors vectors = finish_band(a, block, rows, band, acc, {});
+      const Vectors vectors = finish_chunk(a, block, warp, rows, band, acc, {});
       pool([&](int lower, int i) { return vectors.of[lower][i]; }, results);
     }
   }
@@ -259,17 +296,17 @@ struct Writer<kStorePooled, Arguments> {
   void write(int tile, const Accumulators& acc) const {
     const int across = threadIdx.x % 32 / 4;
 #pragma unroll
-    for (int m = 0; m < kStack; ++m) {
-      const Pixel corner = warp_corner(a, tile, warp, m);
-      const Index rows[2] = {thread_row(a, corner, 0), thread_row(a, corner, 1)};
+    for (int m = 0; m < kChunksDown; ++m) {
+      const ChunkRows rows(a, tile, warp, m);
+      const Pixel corner = rows.corner;
       const int w = (corner.w + across) / 2, h = corner.h / 2;
       const bool exists = w < a.width / 2 && h < a.height / 2 && corner.n < a.images;
       const Index pooled_row = (corner.n * (a.height / 2) + h) * (a.width / 2) + w;
 #pragma unroll
       for (int band = 0; band < kBands; ++band) {
         float results[kHalf];
-        pool_band(rows, band, acc[m] + band * 2 * kVectorSize, results);
-        const Index column = vector_column(block, band) + is_right() * kHalf;
+        pool_band(rows, band, chunk_accumulators(acc, m, band), results);
+        const Index column = vector_column(block, warp, band) + is_right() * kHalf;
         store_results(a, pooled_row, column, exists ? columns_present<kHalf>(column, a.columns) : 0, results);
       }
     }

@@ -6,6 +6,7 @@
 #include "cuda/codegen/epilogue.h"
 #include "cuda/codegen/wgmma_code.h"
 #include "cuda/conv/conv_pool.h"
+#include "cuda/gemm/sparse_weights.h"
 
 namespace kiln::cuda {
 namespace {
@@ -66,13 +67,12 @@ bool suits_columns(const ImplicitGemm& gemm, const WgmmaConfig& config) {
 }
 
 bool has_registers(const WgmmaProblem& problem, const WgmmaConfig& config) {
-  const int64_t accumulators = config.stack * config.columns / 2;
   const int64_t for_epilogue = config.store == Store::direct && problem.residual ? 56
                                : problem.epilogue_instructions > 12              ? 48
                                                                                  : 38;
   // A prologue holds the fragments of two stages.
   const int64_t for_prologue = problem.has_prologue ? 40 + config.stack * config.packing.row_bytes / 4 : 0;
-  return accumulators + std::max(for_epilogue, for_prologue) <=
+  return config.accumulators() + std::max(for_epilogue, for_prologue) <=
          registers_per_thread(config.threads(), config.blocks_per_sm);
 }
 
@@ -96,7 +96,7 @@ bool fit_stages(const Gpu& gpu, const WgmmaProblem& problem, WgmmaConfig& config
   if (spare < 0) return false;
   if (config.streams_taps()) {
     // A patch lasts for all of its taps, so a second one is enough, and the weights get the rest.
-    const int64_t step_bytes = config.columns * config.packing.row_bytes;
+    const int64_t step_bytes = config.columns * one.column_bytes;
     config.tap_stages = static_cast<int>(
         std::min<int64_t>(kLeastTapStages + (spare - stage_bytes) / step_bytes, kMostStages));
     return spare >= stage_bytes;
@@ -110,14 +110,16 @@ void add_variants(const Gpu& gpu, const WgmmaProblem& problem, WgmmaConfig confi
                   std::vector<WgmmaConfig>& configs) {
   const bool is_halo = config.loader == Loader::halo;
   const bool can_stage = problem.y && (is_halo || pixel_stride(*problem.y));
-  const int64_t tiles = ceil_div(problem.gemm.rows().typical(), 64 * config.slabs()) *
+  const int64_t tiles = ceil_div(problem.gemm.rows().typical(), 64 * config.slabs) *
                         ceil_div(problem.gemm.all_columns(), config.columns);
   const auto add = [&](Store store, int split, bool weights_stay) {
     config.store = store, config.split = split, config.weights_stay = weights_stay;
     // Four lanes cover a band's row. A direct store gives each lane 16 bytes, and a staged one fills the 128
     // bytes of TMA's widest swizzle.
     const int element = size_of(problem.result_type);
-    config.packing.band = std::gcd(config.columns / split, (store == Store::direct ? 64 : 128) / element);
+    config.packing.band =
+        config.is_sparse ? 16 * config.stack
+                         : std::gcd(config.columns / split, (store == Store::direct ? 64 : 128) / element);
     if (store == Store::staged && config.packing.band * element < 32) return;
     int last_stages = 0;
     for (config.blocks_per_sm = 1; config.blocks_per_sm <= 4; ++config.blocks_per_sm) {
@@ -141,6 +143,7 @@ void add_variants(const Gpu& gpu, const WgmmaProblem& problem, WgmmaConfig confi
         !problem.residual)
       add(Store::direct, 1, weights_stay);
   }
+  if (config.is_sparse) return;
   for (const int split : {2, 3, 4, 6, 8}) {
     const bool may_split =
         !is_halo || (!problem.pools && problem.gemm.plane_taps() >= 4 && config.columns >= 32);
@@ -179,7 +182,8 @@ std::optional<WgmmaProblem> wgmma_problem(const Problem& problem) {
 
 std::optional<WgmmaProblem> wgmma_problem(const Prologue& prologue) {
   std::optional<WgmmaProblem> result = wgmma_problem(prologue.contraction);
-  if (!result || result->gemm.is_volume() ||
+  if (!result || result->gemm.is_volume() || prologue.result_type != result->gemm.element ||
+      size_of(prologue.result_type) != 2 ||
       result->gemm.groups * result->gemm.channels * size_of(result->gemm.element) % kVectorBytes != 0)
     return std::nullopt;
   result->has_prologue = true;
@@ -192,26 +196,28 @@ WgmmaGeometry::WgmmaGeometry(const Gpu& gpu, const WgmmaProblem& problem, const 
   const ImplicitGemm& gemm = problem.gemm;
   const bool is_halo = config.loader == Loader::halo;
   const int64_t row_bytes = config.packing.row_bytes, steps = config.packing.steps(gemm);
-  fetches_residual = config.store == Store::staged ? problem.residual_pixels.has_value()
-                                                   : config.store == Store::direct && problem.residual &&
-                                                         config.stack * config.columns <= 64 * config.split &&
-                                                         config.stack * config.columns <= 128;
+  fetches_residual = config.store == Store::staged
+                         ? problem.residual_pixels.has_value()
+                         : config.store == Store::direct && problem.residual &&
+                               config.accumulators() <= std::min(32 * config.split, 64);
+  column_bytes = config.is_sparse ? sparse_column_bytes(gemm.element) : row_bytes;
   patch_height = 7 + gemm.window.reach(gemm.down());
   patch_width = 7 + gemm.window.reach(gemm.across());
   slab_bytes = is_halo ? round_up(patch_height * patch_width * row_bytes, 1024) : 64 * row_bytes;
   stages_per_tile = is_halo ? steps / gemm.plane_taps() : steps;
 
   chunk_bytes = config.packing.band * size_of(problem.result_type);
-  const int64_t chunks = config.stack * config.columns / config.packing.band;
+  const int64_t chunks = 32 * config.accumulators() / (config.chunk_rows() * config.packing.band);
   output_slots = fetches_residual || chunks % 2 != 0 ? chunks : 2;
-  int64_t output_bytes = config.split > 1 ? 64 * config.slabs() * config.columns * 4 : 0;
-  if (config.store == Store::staged) output_bytes = 64 * config.groups * output_slots * chunk_bytes;
+  int64_t output_bytes = config.split > 1 ? 64 * config.slabs * config.columns * 4 : 0;
+  if (config.store == Store::staged)
+    output_bytes = 4 * config.groups * output_slots * config.chunk_rows() * chunk_bytes;
 
-  weights_at = config.stages * config.slabs() * slab_bytes;
+  weights_at = config.stages * config.slabs * slab_bytes;
   output_at = weights_at + (config.weights_stay ? steps
                             : is_halo           ? config.tap_stages
                                                 : config.stages) *
-                               round_up(config.columns * row_bytes, 256);
+                               round_up(config.columns * column_bytes, 256);
   output_at = round_up(output_at, chunk_bytes * 8);
   constants_at = output_at + output_bytes;
   prologue_at = constants_at + problem.column_operands * config.columns * 4;
@@ -221,8 +227,8 @@ WgmmaGeometry::WgmmaGeometry(const Gpu& gpu, const WgmmaProblem& problem, const 
   column_tiles = ceil_div(gemm.all_columns(), config.columns);
   slabs_down = ceil_div(gemm.height(), 8);
   slabs_across = ceil_div(gemm.width(), 8);
-  row_tiles = is_halo ? ceil_div(gemm.result[0] * gemm.planes() * slabs_down * slabs_across, config.slabs())
-                      : ceil_div(gemm.rows(), 64 * config.slabs());
+  row_tiles = is_halo ? ceil_div(gemm.result[0] * gemm.planes() * slabs_down * slabs_across, config.slabs)
+                      : ceil_div(gemm.rows(), 64 * config.slabs);
   const int64_t resident = std::max<int64_t>(gpu.multiprocessors * config.blocks_per_sm / column_tiles, 1);
   row_blocks = config.split > 1 ? row_tiles : min(row_tiles, resident);
 }
@@ -235,13 +241,17 @@ std::vector<WgmmaConfig> wgmma_configs(const Gpu& gpu, const WgmmaProblem& probl
       for (const auto& [groups, stack] : kGroupsAndStacks) {
         if (64 * (groups * stack - 1) >= problem.gemm.rows().upper()) continue;
         for (const int columns : {16, 32, 48, 64, 96, 128, 160, 192, 256}) {
-          WgmmaConfig config{
-              .loader = loader, .packing = packing, .groups = groups, .stack = stack, .columns = columns};
+          WgmmaConfig config{.loader = loader,
+                             .packing = packing,
+                             .groups = groups,
+                             .stack = stack,
+                             .slabs = groups * stack,
+                             .columns = columns};
           if (!suits_columns(problem.gemm, config)) continue;
           add_variants(gpu, problem, config, true, configs);
           // With steps of half the length, two blocks fit on an SM, and each hides the other's epilogue.
           if (loader != Loader::halo || packing.row_bytes != 128 || problem.gemm.groups > 1 ||
-              config.slabs() == 1)
+              config.slabs == 1)
             continue;
           config.packing.row_bytes = 64;
           const auto is_narrow = [](const WeightPacking& other) { return other.row_bytes == 64; };
@@ -254,10 +264,30 @@ std::vector<WgmmaConfig> wgmma_configs(const Gpu& gpu, const WgmmaProblem& probl
   return configs;
 }
 
+std::vector<WgmmaConfig> sparse_wgmma_configs(const Gpu& gpu, const WgmmaProblem& problem) {
+  constexpr std::pair<int, int> kGroupsAndStacks[] = {{1, 1}, {2, 1}, {3, 1}, {1, 2}, {2, 2}};
+  std::vector<WgmmaConfig> configs;
+  for (const Loader loader : loaders_for(problem)) {
+    for (const auto& [groups, stack] : kGroupsAndStacks) {
+      for (int slabs = 1; slabs <= 4 && 64 * (slabs - 1) < problem.gemm.rows().upper(); ++slabs) {
+        const WgmmaConfig config{.loader = loader,
+                                 .packing = {kSparseStepBytes},
+                                 .is_sparse = true,
+                                 .groups = groups,
+                                 .stack = stack,
+                                 .slabs = slabs,
+                                 .columns = 64 * groups * stack};
+        if (suits_columns(problem.gemm, config)) add_variants(gpu, problem, config, true, configs);
+      }
+    }
+  }
+  return configs;
+}
+
 std::string tile_name(const WgmmaProblem& problem, const WgmmaConfig& config) {
   constexpr const char* kLoaders[] = {"rows", "im2col", "halo"};
   std::string name =
-      fmt::format("{}-m{}n{}k{}-g{}s{}b{}", kLoaders[static_cast<int>(config.loader)], 64 * config.slabs(),
+      fmt::format("{}-m{}n{}k{}-g{}s{}b{}", kLoaders[static_cast<int>(config.loader)], 64 * config.slabs,
                   config.columns, config.packing.step_channels(problem.gemm), config.groups,
                   config.streams_taps() ? config.tap_stages : config.stages, config.blocks_per_sm);
   if (config.weights_stay) name += "-keep";

@@ -18,14 +18,18 @@ struct WgmmaConfig {
   Loader loader = Loader::rows;
   Store store = Store::staged;
   WeightPacking packing;
-  // A tile has `groups` warpgroups, each with `stack` slabs of 64 rows, and is `columns` wide.
-  int groups = 1, stack = 1, columns = 64;
+  bool is_sparse = false;
+  // A tile is `slabs` slabs of 64 rows high, and `columns` wide. Each of its `groups` warpgroups takes
+  // `stack` of the slabs, or with sparse weights that many blocks of 64 columns.
+  int groups = 1, stack = 1, slabs = 1, columns = 64;
   int split = 1;              // This is the split-K factor, and the size of a cluster.
   bool weights_stay = false;  // If so, the weights stay in shared memory for all of a block's tiles.
   int stages = 0, tap_stages = 0;
   int blocks_per_sm = 1;
 
-  int slabs() const { return groups * stack; }
+  int accumulators() const { return slabs * columns / groups / 2; }  // A thread has this many.
+  int chunk_rows() const { return is_sparse ? 32 : 16; }             // This is Band::kChunkRows.
+  int sparse_instruction_rows() const { return loader == Loader::halo ? 64 : 64 * slabs; }
   int threads() const { return 128 * groups + 64; }
   bool streams_taps() const { return loader == Loader::halo && !weights_stay; }
 };
@@ -57,6 +61,7 @@ struct WgmmaGeometry {
 
   bool fetches_residual;  // If not, the epilogue loads the residual like any other operand, with no prefetch.
   int64_t patch_height, patch_width, slab_bytes;
+  int64_t column_bytes;  // A step of one column of the weights has this many.
   int64_t stages_per_tile;
   int64_t chunk_bytes, output_slots;
   int64_t weights_at, output_at, constants_at, prologue_at, barriers_at, shared_bytes;
@@ -66,6 +71,8 @@ struct WgmmaGeometry {
 };
 
 std::vector<WgmmaConfig> wgmma_configs(const Gpu& gpu, const WgmmaProblem& problem);
+// The problem's weights must have the 2:4 pattern.
+std::vector<WgmmaConfig> sparse_wgmma_configs(const Gpu& gpu, const WgmmaProblem& problem);
 
 double estimate_wgmma(const Gpu& gpu, const WgmmaProblem& problem, const WgmmaConfig& config);
 

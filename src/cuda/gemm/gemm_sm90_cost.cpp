@@ -3,6 +3,19 @@
 #include "cuda/gemm/gemm_sm90_config.h"
 
 namespace kiln::cuda {
+namespace {
+
+// A sparse instruction reads twice as much of x in its N / 2 cycles as a dense one, so shared memory always
+// limits it. A warpgroup pauses between steps, which shows unless another one fills the gap. For BERT-base's
+// products on an H200, the best candidate was always among the first 6 by this estimate.
+double sparse_step_cycles(const WgmmaConfig& config) {
+  constexpr double kPause = 150;
+  const double rows = config.sparse_instruction_rows();
+  const double own = 2 * config.stack * 64 * config.slabs / rows * (18 + rows / 2);
+  return std::max(own * config.groups, (own + kPause) / config.blocks_per_sm);
+}
+
+}  // namespace
 
 // The model counts the cycles of one SM, whose tensor cores, TMA unit and CUDA cores work in parallel. A
 // stage of the main loop takes the longest of these:
@@ -26,16 +39,18 @@ double estimate_wgmma(const Gpu& gpu, const WgmmaProblem& problem, const WgmmaCo
                    kCyclesPerRow = 1.2;
   const WgmmaGeometry geometry(gpu, problem, config);
   const bool is_halo = config.loader == Loader::halo;
-  const double columns = config.columns, row_bytes = config.packing.row_bytes, slabs = config.slabs();
+  const double columns = config.columns, row_bytes = config.packing.row_bytes, slabs = config.slabs;
 
   // An instruction takes N / 2 cycles, unless N is so small that reading its operands from shared memory
   // takes longer.
   const double steps = is_halo ? static_cast<double>(problem.gemm.plane_taps()) : 1;
   const double instructions = slabs * row_bytes / 32 * steps;
-  const double multiplying = instructions * std::max(columns / 2, 18 + columns / 4);
+  const double multiplying = config.is_sparse ? steps * sparse_step_cycles(config)
+                                              : instructions * std::max(columns / 2, 18 + columns / 4);
   const double rows =
       slabs * (is_halo ? static_cast<double>(geometry.patch_height * geometry.patch_width) : 64);
-  const double weight_rows = config.weights_stay ? 0 : columns * steps;
+  const double weight_bytes = columns * static_cast<double>(geometry.column_bytes);
+  const double weight_rows = config.weights_stay ? 0 : weight_bytes / row_bytes * steps;
   const double loading =
       std::max(rows * (config.loader == Loader::im2col ? kIm2colCyclesPerRow : kCyclesPerRow),
                (rows + weight_rows) * row_bytes / kLoadBytesPerCycle);
@@ -62,13 +77,13 @@ double estimate_wgmma(const Gpu& gpu, const WgmmaProblem& problem, const WgmmaCo
                                                             : problem.has_adjacent_columns ? 4
                                                                                            : 14);
   const double finishing =
-      config.stack * columns / 2 / config.split * per_value * std::max(2, config.groups) + 250 +
+      per_value * config.accumulators() / config.split * std::max(2, config.groups) + 250 +
       (geometry.fetches_residual && config.store == Store::staged ? std::max(0.0, kLoadLatency - main_loop)
                                                                   : 0);
   // While one block runs its epilogue, the SM's other blocks keep the tensor cores busy.
   const double per_tile = std::max(main_loop + finishing / (together * together), together * finishing / 2);
   const double filling = config.weights_stay ? static_cast<double>(config.packing.steps(problem.gemm)) *
-                                                   columns * row_bytes / kLoadBytesPerCycle
+                                                   weight_bytes / kLoadBytesPerCycle
                                              : 0;
   const double exchanging = config.split > 1 ? 600 + slabs * columns * 16 : 0;
 

@@ -19,6 +19,10 @@
 // packed that way in advance.
 //
 // The tactic generates `wgmma`, one instruction with M = 64, N = kTileColumns and 32 bytes of K.
+//
+// With 2:4 sparse weights (kIsSparse), the operands change places, since only an instruction's A may be
+// sparse. Its N then covers the tile's kSlabs slabs, and its K is 64 bytes. The warpgroups divide the columns
+// instead: each takes kStack blocks of 64, which sparse_weights.h describes.
 #pragma once
 
 #include "cuda/codegen/hopper.cuh"
@@ -26,16 +30,16 @@
 enum { kLoadRows, kLoadIm2col, kLoadHalo };
 enum { kStoreStaged, kStoreDirect, kStorePooled };
 
-constexpr int kSlabs = kWarpgroups * kStack;
 constexpr int kConsumerWarps = 4 * kWarpgroups;
 constexpr int kPlaneTaps = kWindowHeight * kWindowWidth, kTaps = kWindowDepth * kPlaneTaps;
-constexpr int kWeightStepBytes = kTileColumns * kRowBytes;
+constexpr int kWeightStepBytes = kTileColumns * kColumnBytes;
 constexpr int kTapsPerStage = kLoader == kLoadHalo ? kPlaneTaps : 1;
 constexpr int kStagesPerTile = kTaps * kChannelBlocks / kTapsPerStage;
 
 constexpr bool kStreamsTaps = kLoader == kLoadHalo && !kWeightsStay;
 
-using Accumulators = Accumulator[kStack][kTileColumns / 2];
+constexpr int kInstructionAccumulators = (kIsSparse ? 64 * kSlabs : kTileColumns) / 2;
+using Accumulators = Accumulator[kStack][kInstructionAccumulators];
 
 struct Block {
   char* shared;
@@ -51,6 +55,8 @@ struct Block {
     tile_step = gridDim.x / (kSplit * kColumnTiles);
     first_stage = kStagesPerTile * rank / kSplit;
     end_stage = kStagesPerTile * (rank + 1) / kSplit;
+    // If the main loop might be skipped, ptxas would copy accumulators in it and serialize the wgmmas.
+    __builtin_assume(first_stage < end_stage);
   }
 
   int first_column() const { return column_tile * kTileColumns; }
@@ -91,21 +97,6 @@ inline Pixel slab_corner(const Args& a, u32 slab) {
   if (kLoader != kLoadHalo) return {int(slab * 64), 0, 0};
   return {int(slab % a.slabs_across * 8), int(slab / a.slabs_across % a.slabs_down * 8),
           int(slab / a.slabs_across / a.slabs_down)};
-}
-
-// Returns the first of the 16 rows that a warp holds of its warpgroup's slab `m`.
-inline Pixel warp_corner(const Args& a, int tile, int warp, int m) {
-  Pixel corner = slab_corner(a, first_slab(a, tile) + warp / 4 * kStack + m);
-  (kLoader == kLoadHalo ? corner.h : corner.w) += warp % 4 * (kLoader == kLoadHalo ? 2 : 16);
-  return corner;
-}
-
-// Returns the thread's upper (0) or lower (1) row among those 16, or -1 if it lies beyond the result.
-inline Index thread_row(const Args& a, Pixel corner, int lower) {
-  const int w = corner.w + threadIdx.x % 32 / 4;
-  if (kLoader != kLoadHalo) return w + 8 * lower < a.rows ? w + 8 * lower : -1;
-  const int h = corner.h + lower;
-  return w < a.width && h < a.height && corner.n < a.images ? (corner.n * a.height + h) * a.width + w : -1;
 }
 
 inline int stage_channel(const Block& block, u32 stage) {
@@ -203,25 +194,59 @@ inline void produce_weights(const Args& a, const Block& block) {
   }
 }
 
-// Issues the wgmma instructions of one step of K. With the halo loader, each tap reads the same patch from
-// another starting pixel, and the eight-row groups of A lie one patch row apart.
-inline void multiply_step(u64 input, u64 weights, int tap, bool is_first_stage, Accumulators& acc) {
-  const int shift = tap / kWindowWidth * kDilationDown * kPatchWidth + tap % kWindowWidth * kDilationAcross;
+// With the halo loader, each tap reads the same patch from another starting pixel, and the eight-row groups
+// of A lie one patch row apart.
+constexpr int kInputGroupBytes = (kLoader == kLoadHalo ? kPatchWidth : 8) * kRowBytes;
+
+inline int tap_offset(int tap) {
+  return (tap / kWindowWidth * kDilationDown * kPatchWidth + tap % kWindowWidth * kDilationAcross) *
+         kRowBytes;
+}
+
+// Issues the wgmma instructions of one step of K.
+template <class Sums>
+inline void multiply_step(u64 input, u64 weights, int tap, bool is_first_stage, Sums& acc) {
 #pragma unroll
   for (int k_byte = 0; k_byte < kRowBytes; k_byte += 32) {
 #pragma unroll
     for (int m = 0; m < kStack; ++m) {
-      wgmma(acc[m], advanced(input, m * kSlabBytes + shift * kRowBytes + k_byte), advanced(weights, k_byte),
+      wgmma(acc[m], advanced(input, m * kSlabBytes + tap_offset(tap) + k_byte), advanced(weights, k_byte),
             !is_first_stage || tap > 0 || k_byte > 0);
     }
   }
 }
 
+// Multiplies one step of sparse weights, and waits for the result. The instructions read their metadata from
+// registers until they end, so the next step's cannot be loaded before. Other warpgroups fill that gap.
+template <class Sum>
+inline void multiply_sparse_step(const Block& block, int group, u64 input, u32 weights, bool is_first_step,
+                                 Sum (&acc)[kStack][kInstructionAccumulators]) {
+  constexpr int kKeptBytes = kRowBytes / 2, kBlockBytes = 64 * kColumnBytes;
+  // Patches are not evenly spaced as rows are, so each needs an instruction of its own.
+  constexpr int kPatches = kLoader == kLoadHalo ? kSlabs : 1, kEach = kInstructionAccumulators / kPatches;
+  const u32 own = weights + group * kStack * kBlockBytes;
+  const char* metadata_at = block.shared + (own - block.base) + 64 * kKeptBytes +
+                            threadIdx.x / 32 % 4 * 16 * (kColumnBytes - kKeptBytes);
+  Vector<u32, 2> metadata[kStack];
+#pragma unroll
+  for (int m = 0; m < kStack; ++m) metadata[m] = sparse_metadata<Element>(metadata_at + m * kBlockBytes);
+  const u64 kept = wgmma_operand<kKeptBytes>(own);
+  wgmma_begin();
+#pragma unroll
+  for (int i = 0; i < 2 * kStack * kPatches; ++i) {
+    const int part = i / (kStack * kPatches), m = i / kPatches % kStack, patch = i % kPatches;
+    wgmma((Sum(&)[kEach])acc[m][patch * kEach], advanced(kept, m * kBlockBytes + part * 32),
+          advanced(input, patch * kSlabBytes + part * 64), metadata[m].of[part], !is_first_step || part > 0);
+  }
+  wgmma_commit();
+  wgmma_wait<0>();
+}
+
 inline void await_accumulators(Accumulators& acc) {
   wgmma_wait<0>();
 #pragma unroll
-  for (int i = 0; i < kStack * kTileColumns / 2; ++i)
-    pin(acc[i / (kTileColumns / 2)][i % (kTileColumns / 2)]);
+  for (int i = 0; i < kStack * kInstructionAccumulators; ++i)
+    pin(acc[i / kInstructionAccumulators][i % kInstructionAccumulators]);
 }
 
 // Runs the main loop over K for one tile. A slot is released only after the next one's instructions have been
@@ -229,7 +254,6 @@ inline void await_accumulators(Accumulators& acc) {
 template <class Arguments>
 inline void multiply_tile(const Arguments& a, const Block& block, int group, int tile, Rings& rings,
                           Accumulators& acc) {
-  constexpr int kInputGroupBytes = (kLoader == kLoadHalo ? kPatchWidth : 8) * kRowBytes;
   int previous_slot = 0, previous_tap_slot = 0;
 #pragma unroll 1
   for (int stage = block.first_stage; stage < block.end_stage; ++stage, rings.stages.advance()) {
@@ -237,9 +261,19 @@ inline void multiply_tile(const Arguments& a, const Block& block, int group, int
     const bool is_first = stage == block.first_stage;
     block.full(slot).wait(rings.stages.parity);
     if constexpr (kHasPrologue) apply_prologue_in_place(a, block, group, tile, stage, slot);
-    const u64 input =
-        wgmma_operand<kRowBytes, kInputGroupBytes>(block.input(slot) + group * kStack * kSlabBytes);
-    if constexpr (kStreamsTaps) {
+    const u64 input = wgmma_operand<kRowBytes, kInputGroupBytes>(
+        block.input(slot) + (kIsSparse ? 0 : group * kStack * kSlabBytes));
+    if constexpr (kIsSparse) {
+#pragma unroll
+      for (int tap = 0; tap < kTapsPerStage; ++tap) {
+        if (kStreamsTaps) block.tap_full(rings.taps.slot).wait(rings.taps.parity);
+        const int step = kStreamsTaps ? rings.taps.slot : kWeightsStay ? weight_step(stage, tap) : slot;
+        multiply_sparse_step(block, group, advanced(input, tap_offset(tap)), block.weights(step),
+                             is_first && tap == 0, acc);
+        if (kStreamsTaps) release_slot(block.tap_empty(rings.taps.slot)), rings.taps.advance();
+      }
+      release_slot(block.empty(slot));
+    } else if constexpr (kStreamsTaps) {
 #pragma unroll
       for (int tap = 0; tap < kTapsPerStage; ++tap, rings.taps.advance()) {
         block.tap_full(rings.taps.slot).wait(rings.taps.parity);
@@ -266,6 +300,7 @@ inline void multiply_tile(const Arguments& a, const Block& block, int group, int
     previous_slot = slot;
   }
   await_accumulators(acc);
+  if (kIsSparse) return;
   if (kStreamsTaps) release_slot(block.tap_empty(previous_tap_slot));
   release_slot(block.empty(previous_slot));
 }

@@ -43,10 +43,10 @@ void write_k_axis(KernelWriter& kernel, const MultistageProblem& problem) {
 std::optional<Arithmetic> mma_arithmetic(const Gpu& gpu, Precision precision) {
   const auto from = [&](int capability, DType element) -> std::optional<Arithmetic> {
     if (gpu.capability < capability) return std::nullopt;
-    return Arithmetic{Unit::tensor_cores, precision, element};
+    return Arithmetic{gpu.has_mma() ? Atom::mma : Atom::volta_mma, precision, element};
   };
   switch (precision) {
-    case Precision::fp16: return from(75, DType::f16);
+    case Precision::fp16: return from(70, DType::f16);
     case Precision::int8: return from(75, DType::i8);
     case Precision::tf32: return from(80, DType::f32);
     case Precision::bf16: return from(80, DType::bf16);
@@ -55,32 +55,46 @@ std::optional<Arithmetic> mma_arithmetic(const Gpu& gpu, Precision precision) {
   }
 }
 
+SparsePacking sparse_packing(const MultistageProblem& problem, const MultistageConfig& config) {
+  return {.element = problem.arithmetic.element,
+          .channel_multiple = problem.arithmetic.per_piece(),
+          .warps = 1,
+          .stack = config.tile.warp_columns / 16};
+}
+
 LaunchGrid write_multistage(KernelWriter& kernel, const Gpu& gpu, const MultistageProblem& problem,
                             const MultistageConfig& config, BufferView x, BufferView weights,
                             int vector_size) {
   const Arithmetic& arithmetic = problem.arithmetic;
   const MultistageTile& tile = config.tile;
   const Dim steps = config.steps(problem);
+  const int lanes_across = arithmetic.on_tensor_cores() && !arithmetic.is_sparse() ? 4 : 8;
   kernel.alias("Element", type_name(arithmetic.element));
   kernel.alias("Accumulator", type_name(arithmetic.accumulator()));
-  kernel.constants(
-      {{"kUsesTensorCores", arithmetic.on_tensor_cores()},
-       {"kWarpRows", tile.warp_rows},
-       {"kWarpColumns", tile.warp_columns},
-       {"kVectorSize", std::min(vector_size, tile.warp_columns / (arithmetic.on_tensor_cores() ? 4 : 8))},
-       {"kRowBytes", config.row_bytes},
-       {"kStages", config.stages},
-       {"kReloads", steps.upper() > config.stages},
-       {"kSplit", config.split},
-       {"kWeightsAreRounded", problem.weights_are_packed}});
+  kernel.constants({{"kAtom", static_cast<int>(arithmetic.atom)},
+                    {"kUsesAsyncCopies", gpu.has_async_copies()},
+                    {"kWarpRows", tile.warp_rows},
+                    {"kWarpColumns", tile.warp_columns},
+                    {"kVectorSize", std::min(vector_size, tile.warp_columns / lanes_across)},
+                    {"kRowBytes", config.row_bytes},
+                    {"kColumnBytes", config.column_bytes(problem)},
+                    {"kStages", config.stages},
+                    {"kReloads", steps.upper() > config.stages},
+                    {"kSplit", config.split},
+                    {"kWeightsAreRounded", problem.weights_are_packed}});
   kernel.input("x", std::move(x), problem.left.alignment);
   kernel.input("weights", std::move(weights), problem.right.alignment);
   kernel.sizes({{"steps", steps}});
+  if (arithmetic.is_sparse()) {
+    const SparsePacking packing = sparse_packing(problem, config);
+    kernel.sizes({{"sparse_steps", ceil_div(problem.pieces(), config.row_bytes / kVectorBytes)},
+                  {"sparse_pitch", packing.pitch(problem.index_maps.columns.constant())}});
+  }
   const Dim tiles = write_tiled_index_maps(kernel, problem.index_maps, tile.rows, tile.columns);
   write_k_axis(kernel, problem);
   write_prologue(kernel, problem.left.prologue);
   return {tiles * config.split, tile.threads(), blocks_per_sm(gpu, problem, config),
-          config.stages * config.stage_bytes()};
+          config.stages * config.stage_bytes(problem)};
 }
 
 BufferView emit_partial_gemm(Emitter& emitter, const Gpu& gpu, const MultistageProblem& problem,

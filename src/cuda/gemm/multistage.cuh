@@ -3,31 +3,15 @@
 // while the loads of the later ones are in flight. A block computes kTileRows x kTileColumns, and a warp
 // computes kWarpRows x kWarpColumns of that.
 //
-// In a stage, each row of A (x) and each column of B (the weights) is a "line" of kRowBytes of K, made of
-// 16-byte "pieces". K counts through the window's taps, and within a tap through the channels, which are
-// padded with zeros to a whole piece. Generated index maps describe the operands. Their tracks are:
+// multistage_warps.cuh has the layout of a stage, in "lines" and "pieces", and the warps that multiply it. K
+// counts through the window's taps, and within a tap through the channels, which are padded with zeros to a
+// whole piece. Generated index maps describe the operands A (x) and B (the weights). Their tracks are:
 //   batch_of  the offsets in x and in the weights of a batch entry or a group
 //   row_of    the offset in x, then the window's position on each of the kPaddedAxes axes
 //   tap_of    the offset in x, then the tap's position on those axes
 #pragma once
 
-#include "cuda/codegen/mma.cuh"
-
-constexpr int kPieces = kRowBytes / 16, kPerPiece = 16 / sizeof(Element);
-
-// Returns a piece's byte offset in its stage. The piece's index is XORed with the number of the 128-byte row
-// of banks in which its line starts. With that swizzle, the same piece of eight consecutive lines covers all
-// 32 banks, so ldmatrix reads it without a bank conflict.
-inline constexpr u32 place_of(u32 line, u32 piece) {
-  return line * kRowBytes + (piece ^ line * kRowBytes / 128 % kPieces) * 16;
-}
-
-// Returns lines + place_of(l + line, p + piece), given place = place_of(l, p), provided that neither addition
-// carries. In this form, most of the swizzle folds into a constant.
-template <class Address>
-inline Address moved(Address lines, u32 place, int line, u32 piece) {
-  return lines + (place ^ place_of(line, piece) % kRowBytes) + line * kRowBytes;
-}
+#include "cuda/gemm/multistage_warps.cuh"
 
 struct Tile {
   Index batch, split, first_row, first_column;
@@ -151,7 +135,7 @@ struct Loader {
   using Stored = typename Source::Element;
   static constexpr bool kAppliesPrologue = kHasPrologue && kIsSame<Side, Rows>;
   static constexpr bool kIsAsynchronous =
-      kHasAsyncCopies && !kAppliesPrologue && kIsSame<Source, Tensor<Element, kPerPiece>>;
+      kUsesAsyncCopies && !kAppliesPrologue && kIsSame<Source, Tensor<Element, kPerPiece>>;
   static constexpr int kAll = Side::kLines * kPieces, kCount = (kAll + kThreads - 1) / kThreads;
 
   static constexpr int line_of(u32 i) { return Side::kIsKMajor ? i / kPieces : i % Side::kLines; }
@@ -221,154 +205,26 @@ struct Loader {
   }
 };
 
-// MmaWarp multiplies on tensor cores. One mma.sync consumes two pieces of K, whatever the element type.
-template <class T>
-struct MmaWarp {
-  static constexpr int kRows = kWarpRows / 8, kColumns = kWarpColumns / 4;
-  // The warp's tile is covered by kDown x kAcross instructions of 16 x 8.
-  static constexpr int kDown = (kWarpRows + 15) / 16, kAcross = kWarpColumns / 8;
-  static constexpr int kParts = kPieces / 2, kReadsAhead = 1;
-  // A thread holds kSpan adjacent columns.
-  static constexpr int kSpan = kVectorSize < 2 ? 2 : kVectorSize;
+// Sparse weights are packed as they will lie in shared memory, so a tile's step is one contiguous range.
+template <class Arguments>
+struct SparseLoader {
+  static constexpr int kAll = kTileColumns * kColumnBytes / 16;
 
-  static u32 lane() { return threadIdx.x % 32; }
-  static int row(int i) { return 8 * i + lane() / 4; }
-  static int column(int j) { return j / kSpan * 4 * kSpan + lane() % 4 * kSpan + j % kSpan; }
-  static constexpr int column_in(u32 line) {
-    return line / (4 * kSpan) * 4 * kSpan + line / 2 % 4 * kSpan + line % (4 * kSpan) / 8 * 2 + line % 2;
-  }
+  SparseLoader(const Arguments&, const Tile&) {}
 
-  struct Fragments {
-    u32 left[kDown][4], right[kAcross / 2][4];
-
-    template <int kCount>
-    static void read(const char* lines, u32 place, int part, u32 (&words)[kCount][4]) {
+  // Split-K may run past the last step. It then gets the step of zeros that follows, whose metadata is valid.
+  void begin(const Arguments& a, const Tile& tile, Index step, char* stage) const {
+    const Index column = lesser<Index>(step, a.sparse_steps) * a.sparse_pitch + tile.first_column;
+    const char* from = (const char*)a.weights.data + u64(column) * kColumnBytes;
 #pragma unroll
-      for (int i = 0; i < kCount; ++i)
-        load_matrices(moved(shared_address(lines), place, 16 * i, 2 * part), words[i]);
-    }
-
-    void read(const char* rows, const char* columns, int part) {
-      read(rows, place_of(lane() % 16, lane() / 16), part, left);
-      read(columns, place_of(lane() % 8 + lane() / 16 * 8, lane() / 8 % 2), part, right);
-    }
-  };
-
-  Accumulator acc[kDown][kAcross][4] = {};
-
-  Accumulator accumulator(int i, int j) const { return acc[i / 2][j / 2][i % 2 * 2 + j % 2]; }
-
-  void multiply(Fragments& fragments) {
-    if constexpr (kIsSame<T, float>) {
-      round_to_tf32(fragments.left);
-      if (!kWeightsAreRounded) round_to_tf32(fragments.right);
-    }
-#pragma unroll
-    for (int n = 0; n < kAcross; ++n) {
-      const u32* right = fragments.right[n / 2] + n % 2 * 2;
-#pragma unroll
-      for (int m = 0; m < kDown; ++m) mma(T(), acc[m][n], fragments.left[m], right[0], right[1]);
+    for (int first = 0; first < kAll; first += kThreads) {
+      const int i = first + threadIdx.x;
+      if (i < kAll) copy_piece(shared_address(stage) + 16 * i, from + 16 * i, step < tile.end_step, 16);
     }
   }
 
-  // mma.sync would truncate the low mantissa bits, so the operands are rounded first.
-  template <int kCount>
-  static void round_to_tf32(u32 (&words)[kCount][4]) {
-#pragma unroll
-    for (int i = 0; i < 4 * kCount; ++i) {
-      u32& word = words[i / 4][i % 4];
-      asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(__uint_as_float(word)));
-    }
-  }
+  void land(const Arguments&, const Tile&, Index, char*) const {}
 };
-
-// CoreWarp multiplies on CUDA cores. One instruction consumes a word of K: a float (FMA), two halves (half2
-// FMA) or four bytes (dp4a).
-template <class T>
-struct CoreWarp {
-  static constexpr int kRows = kWarpRows / 4, kColumns = kWarpColumns / 8;
-  static constexpr int kParts = 1, kReadsAhead = 0;
-  // This many words accumulate in FP16 before they are added to the FP32 accumulator.
-  static constexpr int kWordsInHalves = 16;
-  // If a large tile were unrolled, the compiler would hoist more loads than its registers can hold.
-  static constexpr int kUnroll = kRows * kColumns > 32 ? 1 : kPieces;
-
-  // The lanes form a grid of 4 x 8. Lanes one or two apart read the same piece, which halves the cost of
-  // reading shared memory.
-  static u32 lane_row() { return threadIdx.x / 2 % 2 + threadIdx.x / 16 % 2 * 2; }
-  static u32 lane_column() { return threadIdx.x % 2 + threadIdx.x / 4 % 4 * 2; }
-  static int row(int i) { return 4 * i + lane_row(); }
-  static int column(int j) {
-    return j / kVectorSize * 8 * kVectorSize + lane_column() * kVectorSize + j % kVectorSize;
-  }
-  static constexpr int column_in(u32 line) {
-    return line / (8 * kVectorSize) * 8 * kVectorSize + line % 8 * kVectorSize + line / 8 % kVectorSize;
-  }
-
-  struct Fragments {
-    const char *rows, *columns;
-    void read(const char* first_row, const char* first_column, int) {
-      rows = first_row, columns = first_column;
-    }
-  };
-
-  Accumulator acc[kRows][kColumns] = {};
-  u32 halves[kRows][kColumns];
-
-  Accumulator accumulator(int i, int j) const { return acc[i][j]; }
-
-  void multiply(const Fragments& fragments) {
-#pragma unroll kUnroll
-    for (int piece = 0; piece < kPieces; ++piece) multiply(fragments, piece);
-  }
-
-  void multiply(const Fragments& fragments, int piece) {
-    using Words = Vector<u32, 4>;
-    static_assert(kWarpRows % 8 == 0 || kWarpRows == kTileRows);
-    const u32 row_place = place_of(lane_row(), 0);
-    Words left[kRows];
-#pragma unroll
-    for (int i = 0; i < kRows; ++i) left[i] = *(const Words*)moved(fragments.rows, row_place, 4 * i, piece);
-#pragma unroll
-    for (int j = 0; j < kColumns; ++j) {
-      const Words right = *(const Words*)moved(fragments.columns, place_of(lane_column(), 0), 8 * j, piece);
-#pragma unroll
-      for (int word = 0; word < 4; ++word) {
-#pragma unroll
-        for (int i = 0; i < kRows; ++i) add(i, j, left[i].of[word], right.of[word], 4 * piece + word);
-      }
-    }
-  }
-
-  void add(int i, int j, u32 x, u32 y, int word) {
-    if constexpr (kIsSame<T, float>) {
-      acc[i][j] += __uint_as_float(x) * __uint_as_float(y);
-    } else if constexpr (kIsSame<T, half>) {
-      if (word % kWordsInHalves == 0) halves[i][j] = 0;
-      asm("fma.rn.f16x2 %0, %1, %2, %0;" : "+r"(halves[i][j]) : "r"(x), "r"(y));
-      if ((word + 1) % kWordsInHalves != 0) return;
-      float pair[2];
-      unpack_halves(halves[i][j], pair);
-      acc[i][j] += pair[0] + pair[1];
-    } else {
-      int sum;
-      asm("dp4a.s32.s32 %0, %1, %2, %3;" : "=r"(sum) : "r"(x), "r"(y), "r"(int(acc[i][j])));
-      acc[i][j] = sum;
-    }
-  }
-};
-
-template <bool kOnTensorCores>
-struct WarpOn {
-  using Type = CoreWarp<Element>;
-};
-template <>
-struct WarpOn<true> {
-  using Type = MmaWarp<Element>;
-};
-// A Warp has kRows x kColumns accumulators in each thread, and accumulator(i, j) lies at row(i) and column(j)
-// of the warp's tile. It reads and multiplies a K step as kParts Fragments.
-using Warp = WarpOn<kUsesTensorCores>::Type;
 
 inline int warp_row() { return threadIdx.x / 32 / (kTileColumns / kWarpColumns) * kWarpRows; }
 inline int warp_column() { return threadIdx.x / 32 % (kTileColumns / kWarpColumns) * kWarpColumns; }
@@ -392,12 +248,12 @@ inline Tile tile_of_block(const Args& a) {
 // Accumulates the block's range of K into `warp`. It calls `on_start` once the first loads are in flight.
 template <class OnStart>
 inline void main_loop(const Args& a, const Tile& tile, Warp& warp, OnStart on_start) {
-  constexpr int kRightAt = kTileRows * kRowBytes, kStageBytes = kRightAt + kTileColumns * kRowBytes;
+  constexpr int kRightAt = kTileRows * kRowBytes, kStageBytes = kRightAt + kTileColumns * kColumnBytes;
   constexpr int kAhead = kReloads ? kStages - 1 : kStages;
   extern __shared__ __align__(128) char shared[];
   __builtin_assume(threadIdx.x < kThreads);
   Loader<Rows> left(a, tile);
-  Loader<Columns<Warp>> right(a, tile);
+  Choice<kAtom == kSparseAtom, Loader<Columns<Warp>>, SparseLoader<Args>> right(a, tile);
   const auto begin = [&](Index step, u32 stage) {
     left.begin(a, tile, step, shared + stage);
     right.begin(a, tile, step, shared + stage + kRightAt);
@@ -430,7 +286,7 @@ inline void main_loop(const Args& a, const Tile& tile, Warp& warp, OnStart on_st
   Warp::Fragments fragments[2];
   const auto read = [&](int part) {
     fragments[part % 2].read(shared + reading + warp_row() * kRowBytes,
-                             shared + reading + kRightAt + warp_column() * kRowBytes, part % Warp::kParts);
+                             shared + reading + kRightAt + warp_column() * kColumnBytes, part % Warp::kParts);
   };
 
   if (Warp::kReadsAhead) read(0);

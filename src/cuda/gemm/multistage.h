@@ -6,23 +6,29 @@
 
 #include "cuda/gemm/gemm_index_maps.h"
 #include "cuda/gemm/prologue.h"
+#include "cuda/gemm/sparse_weights.h"
 
 // This is the host side of multistage.cuh.
 namespace kiln::cuda {
 
-// An Arithmetic names the unit that multiplies, and the element type of A and B in shared memory.
+// An Atom is a kind of instruction that multiplies. multistage_warps.cuh has a Warp for each, in this order.
+enum class Atom { cuda_cores, mma, volta_mma, sparse_mma };
+
+// An Arithmetic names the instruction, and the element type of A and B in shared memory.
 struct Arithmetic {
-  Unit unit;
+  Atom atom;
   Precision precision;
   DType element;
 
-  bool on_tensor_cores() const { return unit == Unit::tensor_cores; }
+  bool on_tensor_cores() const { return atom != Atom::cuda_cores; }
+  bool is_sparse() const { return atom == Atom::sparse_mma; }
+  Unit unit() const { return on_tensor_cores() ? Unit::tensor_cores : Unit::cuda_cores; }
   DType accumulator() const { return element == DType::i8 ? DType::i32 : DType::f32; }
   int per_piece() const { return kVectorBytes / size_of(element); }
   std::string_view unit_name() const { return on_tensor_cores() ? "tensor_core" : "cuda_core"; }
 };
 
-inline constexpr Arithmetic kFloatArithmetic = {Unit::cuda_cores, Precision::fp32, DType::f32};
+inline constexpr Arithmetic kFloatArithmetic = {Atom::cuda_cores, Precision::fp32, DType::f32};
 
 // Returns nothing if the GPU's mma.sync lacks that precision.
 std::optional<Arithmetic> mma_arithmetic(const Gpu& gpu, Precision precision);
@@ -70,7 +76,13 @@ struct MultistageConfig {
   int stages = 2;
   int split = 1;  // This is the split-K factor.
 
-  int stage_bytes() const { return (tile.rows + tile.columns) * row_bytes; }
+  // A step of one column of B takes this much shared memory.
+  int column_bytes(const MultistageProblem& problem) const {
+    return problem.arithmetic.is_sparse() ? sparse_column_bytes(problem.arithmetic.element) : row_bytes;
+  }
+  int stage_bytes(const MultistageProblem& problem) const {
+    return tile.rows * row_bytes + tile.columns * column_bytes(problem);
+  }
   Dim steps(const MultistageProblem& problem) const {
     return ceil_div(problem.pieces(), row_bytes / kVectorBytes * split);
   }
@@ -85,6 +97,9 @@ std::string tile_name(const MultistageProblem& problem, const MultistageConfig& 
 // Returns how many blocks fit in an SM's registers and shared memory.
 int blocks_per_sm(const Gpu& gpu, const MultistageProblem& problem, const MultistageConfig& config);
 double estimate_multistage(const Gpu& gpu, const MultistageProblem& problem, const MultistageConfig& config);
+
+// Says how a configuration with the sparse atom needs its weights packed.
+SparsePacking sparse_packing(const MultistageProblem& problem, const MultistageConfig& config);
 
 // Declares what multistage.cuh needs. A thread's vectors of results have at most `vector_size` columns.
 LaunchGrid write_multistage(KernelWriter& kernel, const Gpu& gpu, const MultistageProblem& problem,

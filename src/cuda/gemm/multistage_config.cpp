@@ -10,6 +10,10 @@ constexpr MultistageTile kMmaTiles[] = {
     {256, 128, 64, 64}, {128, 256, 64, 64}, {128, 128, 64, 64}, {256, 64, 64, 64}, {128, 128, 64, 32},
     {128, 64, 64, 32},  {64, 128, 64, 32},  {64, 64, 32, 32},   {128, 32, 32, 32}, {128, 16, 32, 16},
     {32, 64, 16, 32},   {32, 32, 16, 16},   {16, 64, 16, 16}};
+// Sparse weights take less shared memory than x, so these tiles are wide.
+constexpr MultistageTile kSparseTiles[] = {{128, 256, 64, 64}, {128, 128, 64, 64}, {64, 256, 32, 64},
+                                           {128, 128, 32, 64}, {128, 64, 32, 64},  {64, 128, 32, 64},
+                                           {64, 64, 32, 32},   {32, 64, 16, 32},   {16, 64, 16, 16}};
 constexpr MultistageTile kCoreTiles[] = {
     {128, 128, 32, 64}, {128, 64, 32, 64}, {64, 128, 32, 64}, {64, 64, 32, 32}, {128, 32, 32, 32},
     {128, 16, 32, 16},  {32, 64, 16, 32},  {32, 32, 16, 16},  {16, 64, 16, 16}, {4, 64, 4, 16}};
@@ -26,7 +30,8 @@ bool is_asynchronous(const Gpu& gpu, const Arithmetic& arithmetic, const GemmOpe
 int working_registers(const Arithmetic& arithmetic, const MultistageConfig& config) {
   const MultistageTile& tile = config.tile;
   const int lines = tile.rows * config.row_bytes / kVectorBytes / tile.threads();
-  const int fragments = arithmetic.on_tensor_cores() ? (tile.warp_rows + tile.warp_columns) / 2 + 8
+  const int fragments = arithmetic.is_sparse()         ? tile.warp_rows + tile.warp_columns * 5 / 8 + 8
+                        : arithmetic.on_tensor_cores() ? (tile.warp_rows + tile.warp_columns) / 2 + 8
                         : arithmetic.element == DType::f16
                             ? tile.warp_rows + 32 + accumulators_per_thread(tile)
                             : tile.warp_rows + 24;
@@ -39,7 +44,8 @@ int registers(const Gpu& gpu, const MultistageProblem& problem, const Multistage
     if (is_asynchronous(gpu, problem.arithmetic, operand)) return int64_t{0};
     const int bytes = std::max(size_of(operand.stored), 4 / operand.alignment);
     const int64_t pieces = ceil_div(lines * config.row_bytes / kVectorBytes, config.tile.threads());
-    return pieces * problem.arithmetic.per_piece() * bytes / 4 + (operand.prologue ? 24 : 8);
+    return pieces * problem.arithmetic.per_piece() * bytes / 4 +
+           (operand.prologue ? 3 * problem.arithmetic.per_piece() : 8);
   };
   return working_registers(problem.arithmetic, config) +
          static_cast<int>(waiting(problem.left, config.tile.rows) +
@@ -83,15 +89,15 @@ std::set<int> splits_for(const Gpu& gpu, int64_t tiles, int64_t steps) {
 void add_stagings(const Gpu& gpu, const MultistageProblem& problem, MultistageConfig config,
                   std::vector<MultistageConfig>& configs) {
   const int64_t in_turn = ceil_div(tile_count(problem, config.tile) * config.split, gpu.multiprocessors);
-  const int64_t deepest = !gpu.has_async_copies()                            ? 2
-                          : config.stage_bytes() <= 12 << 10 && in_turn <= 2 ? 6
-                                                                             : 4;
+  const int64_t deepest = !gpu.has_async_copies()                                   ? 2
+                          : config.stage_bytes(problem) <= 12 << 10 && in_turn <= 2 ? 6
+                                                                                    : 4;
   const int64_t useful = std::clamp<int64_t>(config.steps(problem).upper(), 1, deepest);
   const int most_blocks = blocks_for_registers(working_registers(problem.arithmetic, config), config.tile);
   config.stages = static_cast<int>(std::min<int64_t>(useful, 2)) - 1;
   for (int blocks = static_cast<int>(std::min<int64_t>(most_blocks, in_turn)); blocks > 0; --blocks) {
     const int64_t stages =
-        std::min<int64_t>(gpu.shared_bytes_per_block(blocks) / config.stage_bytes(), useful);
+        std::min<int64_t>(gpu.shared_bytes_per_block(blocks) / config.stage_bytes(problem), useful);
     if (stages <= config.stages) continue;
     config.stages = static_cast<int>(stages);
     configs.push_back(config);
@@ -103,7 +109,8 @@ void add_stagings(const Gpu& gpu, const MultistageProblem& problem, MultistageCo
 double rate(const Gpu& gpu, const Arithmetic& arithmetic) {
   if (arithmetic.on_tensor_cores()) {
     const bool is_emulated = arithmetic.element == DType::f8 && gpu.has_wgmma();
-    return is_emulated ? gpu.fp16_per_cycle * 0.7 : gpu.fp16_per_cycle * 2 / size_of(arithmetic.element);
+    const double dense = gpu.fp16_per_cycle * (is_emulated ? 0.7 : 2.0 / size_of(arithmetic.element));
+    return arithmetic.is_sparse() ? 2 * dense : dense;
   }
   if (arithmetic.element == DType::i8) return 4 * 64;
   return gpu.fp32_per_cycle * (arithmetic.element == DType::f16 ? 1.5 : 1);
@@ -115,6 +122,17 @@ double load_instructions(const Gpu& gpu, const Arithmetic& arithmetic, const Gem
   const double accesses = static_cast<double>(arithmetic.per_piece()) / operand.alignment;
   if (operand.prologue) return 20 + arithmetic.per_piece() * (operand.prologue->instructions + 1.5);
   return 6 + 8 * accesses + (operand.stored == arithmetic.element ? 0 : arithmetic.per_piece());
+}
+
+// Returns the cycles of shared memory that a warp needs to read one piece of K for its tile.
+double reading_cycles(Atom atom, const MultistageTile& tile) {
+  switch (atom) {
+    case Atom::mma: return (tile.warp_rows + tile.warp_columns) / 8.0;
+    case Atom::volta_mma:
+      return (tile.warp_rows + tile.warp_columns) / 4.0;  // Two quad pairs read each line.
+    case Atom::sparse_mma: return tile.warp_rows / 8.0 + tile.warp_columns * 5 / 64.0;
+    default: return tile.warp_rows / 2.0 + tile.warp_columns / 4.0;
+  }
 }
 
 // Estimates the SM cycles of one block's K step. Four resources work in parallel: the multipliers
@@ -129,10 +147,9 @@ double step_cycles(const Gpu& gpu, const MultistageProblem& problem, const Multi
   const double pieces = static_cast<double>(config.row_bytes) / kVectorBytes, warps = tile.threads() / 32.0;
   const double multiplying =
       tile.rows * tile.columns * pieces * arithmetic.per_piece() / rate(gpu, arithmetic);
-  const double reading = arithmetic.on_tensor_cores() ? (tile.warp_rows + tile.warp_columns) / 8.0
-                                                      : tile.warp_rows / 2.0 + tile.warp_columns / 4.0;
-  const double sharing = warps * pieces * reading + config.stage_bytes() / kSharedBytesPerCycle;
-  const double loading = config.stage_bytes() / kL2BytesPerCycle;
+  const double sharing = warps * pieces * reading_cycles(arithmetic.atom, tile) +
+                         config.stage_bytes(problem) / kSharedBytesPerCycle;
+  const double loading = config.stage_bytes(problem) / kL2BytesPerCycle;
   const double issuing = pieces *
                          (tile.rows * load_instructions(gpu, arithmetic, problem.left) +
                           tile.columns * load_instructions(gpu, arithmetic, problem.right)) /
@@ -146,14 +163,17 @@ double step_cycles(const Gpu& gpu, const MultistageProblem& problem, const Multi
 
 std::vector<MultistageConfig> multistage_configs(const Gpu& gpu, const MultistageProblem& problem,
                                                  bool may_split) {
-  const bool is_mma = problem.arithmetic.on_tensor_cores();
+  const bool is_mma = problem.arithmetic.on_tensor_cores(), is_sparse = problem.arithmetic.is_sparse();
+  using Tiles = std::span<const MultistageTile>;
   std::vector<MultistageConfig> configs;
-  for (const MultistageTile& tile : is_mma ? std::span<const MultistageTile>(kMmaTiles) : kCoreTiles) {
+  for (const MultistageTile& tile : is_sparse ? Tiles(kSparseTiles)
+                                    : is_mma  ? Tiles(kMmaTiles)
+                                              : Tiles(kCoreTiles)) {
     if (!suits(gpu, problem, tile)) continue;
     for (const int row_bytes : {64, 128}) {
       const bool is_too_long =
           problem.pieces().typical() <= 4 || (!is_mma && accumulators_per_thread(tile) > 32);
-      if (row_bytes == 128 && is_too_long) continue;
+      if (is_sparse ? row_bytes != kSparseStepBytes : row_bytes == 128 && is_too_long) continue;
       const int64_t steps = MultistageConfig{tile, row_bytes}.steps(problem).typical();
       for (const int split : splits_for(gpu, tile_count(problem, tile), may_split ? steps : 1))
         add_stagings(gpu, problem, {.tile = tile, .row_bytes = row_bytes, .split = split}, configs);
@@ -171,7 +191,8 @@ std::string tile_name(const MultistageProblem& problem, const MultistageConfig& 
 
 int blocks_per_sm(const Gpu& gpu, const MultistageProblem& problem, const MultistageConfig& config) {
   int blocks = blocks_for_registers(registers(gpu, problem, config), config.tile);
-  while (blocks > 1 && gpu.shared_bytes_per_block(blocks) < config.stages * config.stage_bytes()) --blocks;
+  while (blocks > 1 && gpu.shared_bytes_per_block(blocks) < config.stages * config.stage_bytes(problem))
+    --blocks;
   return blocks;
 }
 

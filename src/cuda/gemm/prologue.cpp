@@ -20,14 +20,14 @@ std::optional<Prologue> Prologue::of(const Problem& problem) {
   const Node& pointwise = graph.nodes[0];
   const TensorType& a = graph.type(pointwise.outputs[0]);
   const auto is_large = [&](ValueId value) { return graph.type(value).shape == a.shape; };
-  if ((a.dtype != DType::f16 && a.dtype != DType::bf16) ||
-      std::ranges::count_if(pointwise.inputs, is_large) != 1 ||
+  const auto is_narrow = [](DType dtype) { return dtype == DType::i8 || compute_type(dtype) != dtype; };
+  if (!is_narrow(a.dtype) || std::ranges::count_if(pointwise.inputs, is_large) != 1 ||
       std::ranges::count(graph.nodes[1].inputs, pointwise.outputs[0]) != 1)
     return std::nullopt;
   const ValueId x = *std::ranges::find_if(pointwise.inputs, is_large);
-  if (graph.constant(x) || graph.type(x).dtype != a.dtype) return std::nullopt;
+  if (graph.constant(x) || !is_narrow(graph.type(x).dtype)) return std::nullopt;
 
-  Prologue prologue{pointwise, problem, passes::channel_axis(graph, graph.nodes[1])};
+  Prologue prologue{pointwise, problem, passes::channel_axis(graph, graph.nodes[1]), a.dtype};
   std::vector<Node>& nodes = prologue.contraction.graph.nodes;
   nodes.erase(nodes.begin());
   nodes[0].inputs[0] = x;

@@ -12,10 +12,11 @@ namespace kiln::cuda {
 int pointwise_then_contraction(std::span<const Node> nodes);
 
 // A Prologue is elementwise work that a GEMM kernel does on A as it loads it, such as the BatchNorm + ReLU
-// before a convolution, or a squeeze-and-excite scale. That saves writing A and reading it back.
+// before a convolution, or a squeeze-and-excite scale, or quantization. That saves writing A and reading it
+// back.
 struct Prologue {
-  // Returns nothing unless the problem is such a pair, whose Pointwise has one large operand of its result's
-  // 16-bit type, and no other reader.
+  // Returns nothing unless the problem is such a pair, whose Pointwise has one large operand and no other
+  // reader. That operand and the result must be stored in 8 or 16 bits.
   static std::optional<Prologue> of(const Problem& problem);
 
   Epilogue code() const {
@@ -26,7 +27,8 @@ struct Prologue {
   // This has the contraction alone, reading the large operand as A. Its values keep their numbers.
   Problem contraction;
   int channel_axis = 1;
-  double instructions = 0;  // This is an estimate for each element.
+  DType result_type = DType::f16;  // The kernel must multiply in this type, to which it rounds the results.
+  double instructions = 0;         // This is an estimate for each element.
 };
 
 // Declares kHasPrologue and kPrologueColumnOperands, and the code of the prologue if there is one.

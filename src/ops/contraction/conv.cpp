@@ -67,9 +67,10 @@ void Conv::evaluate(const Evaluation& evaluation) const {
 }
 
 std::string Conv::attributes() const {
-  return fmt::format("{} groups={} epilogue={} precision={}{}", to_string(window), groups,
+  return fmt::format("{} groups={} epilogue={} precision={}{}{}", to_string(window), groups,
                      to_string(epilogue), to_string(precision),
-                     absent_taps.empty() ? "" : " absent_taps=" + to_string(absent_taps));
+                     absent_taps.empty() ? "" : " absent_taps=" + to_string(absent_taps),
+                     has_sparse_weights ? " sparse" : "");
 }
 
 }  // namespace kiln::ops

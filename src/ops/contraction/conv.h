@@ -23,6 +23,9 @@ struct Conv {
   // transposed convolution is lowered to phases, whose windows are padded to one size with the flagged taps.
   // Their weights are zero, and in FP32 not even a NaN under such a tap reaches the accumulator.
   Ints absent_taps;
+  // If this is set, the weights are constant and have the 2:4 pattern of sparsity.h. A kernel may then skip
+  // their zeros. Only the last of the passes sets it.
+  bool has_sparse_weights = false;
 
   // Computes the part of `evaluate` before the epilogue, with A, B and the accumulators in `dtype`.
   void accumulate(const Evaluation& evaluation, DType dtype) const;

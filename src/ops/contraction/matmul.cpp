@@ -63,8 +63,8 @@ void MatMul::evaluate(const Evaluation& evaluation) const {
 }
 
 std::string MatMul::attributes() const {
-  return fmt::format("transpose_b={} epilogue={} precision={}", transpose_b, to_string(epilogue),
-                     to_string(precision));
+  return fmt::format("transpose_b={} epilogue={} precision={}{}", transpose_b, to_string(epilogue),
+                     to_string(precision), has_sparse_weights ? " sparse" : "");
 }
 
 }  // namespace kiln::ops

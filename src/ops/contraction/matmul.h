@@ -12,6 +12,7 @@ struct MatMul {
   bool transpose_b = false;  // If this is set, B is [..., N, K].
   Program epilogue = Program::identity(DType::f32);
   Precision precision = Precision::fp32;
+  bool has_sparse_weights = false;  // This is as in Conv.
 
   // Computes the part of `evaluate` before the epilogue, with A, B and the accumulators in `dtype`.
   void accumulate(const Evaluation& evaluation, DType dtype) const;
