@@ -120,6 +120,8 @@ std::vector<CLI::Option*> add_build_flags(CLI::App& command, Arguments& argument
       command.add_flag(
           "--prune-weights", build.prune_weights,
           "Zero the smaller two of every four weights, to time 2:4 sparsity; changes the results"),
+      command.add_flag("--skip-padding", build.skip_padding,
+                       "Skip an encoder's padded tokens, and give zeros for them"),
       command.add_option("--dump-ir", build.dump_ir, "Write the graph as text after each pass")
           ->type_name("DIR"),
       command.add_option("--pass-limit", build.pass_limit, "Stop optimizing the graph after N rewrites")

@@ -310,6 +310,9 @@ typedef struct kiln_build_options {
   /* If nonzero, the two smaller of every four weights become zero, which changes the results
    * (docs/sparsity.md). Weights that already have that pattern need no option. */
   int64_t prune_weights;
+  /* If nonzero, an encoder computes only the tokens that its padding mask leaves. The others' results are
+   * zeros (docs/transformers.md). */
+  int64_t skip_padding;
 } kiln_build_options;
 
 KILN_API kiln_status kiln_build(const kiln_network* network, const kiln_build_options* options,

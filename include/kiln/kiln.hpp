@@ -107,6 +107,7 @@ struct BuildOptions {
   std::vector<StatePair> states;
   std::string weight_precision;
   bool prune_weights = false;
+  bool skip_padding = false;
 };
 
 struct LayerError {
@@ -361,6 +362,7 @@ auto with_build_options(const BuildOptions& options, Body body) {
   given.dump_ir = options.dump_ir.c_str();
   given.weight_precision = options.weight_precision.c_str();
   given.prune_weights = options.prune_weights;
+  given.skip_padding = options.skip_padding;
   given.pass_limit = options.pass_limit == 0 ? KILN_NO_REWRITES : options.pass_limit.value_or(0);
   given.timing_cache = options.timing_cache.c_str();
   if (options.calibration_cache_data) {

@@ -59,6 +59,7 @@ def build(
     save_calibration_cache: Path | bytearray | None = None,
     workspace: int | None = None,
     tactics: str | Iterable[str] = (),
+    skip_padding: bool = False,
     refittable: bool = False,
     portable: bool = False,
     cache_engine: bool = False,
@@ -111,6 +112,8 @@ def build(
     _set_caches(options, calibration_cache, save_calibration_cache, timing_cache)
     options.workspace_limit = workspace
     options.tactics = tactics if isinstance(tactics, str) else ",".join(tactics)
+    if skip_padding:
+        options.skip_padding = True
     options.refittable, options.portable = bool(refittable), bool(portable)
     options.cache_engine = bool(cache_engine)
     options.cache_folder = None if cache_folder is None else os.fspath(cache_folder)

@@ -194,6 +194,7 @@ class BuildOptions:
     save_calibration_cache: str
     workspace_limit: int | None
     tactics: str
+    skip_padding: bool
     refittable: bool
     portable: bool
     cache_engine: bool

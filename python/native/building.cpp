@@ -72,6 +72,7 @@ void bind_build_options(nb::module_& module) {
       .def_rw("workspace_limit", &BuildOptions::workspace_limit)
       .def_rw("prune_weights", &BuildOptions::prune_weights)
       .def_rw("tactics", &BuildOptions::tactics)
+      .def_rw("skip_padding", &BuildOptions::skip_padding)
       .def_rw("refittable", &BuildOptions::refittable)
       .def_rw("portable", &BuildOptions::portable)
       .def_rw("cache_engine", &BuildOptions::cache_engine)

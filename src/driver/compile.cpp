@@ -56,8 +56,8 @@ class Pipeline {
       matrices = precision::quantize_weights(graph, *config_.weight_code, config_.precisions, data_.samples,
                                              earlier, build_);
     };
-    const RewriteBudget rewrites =
-        simplify(graph_, config_.passes, dumper(), config_.weight_code ? pack_weights : nullptr);
+    const RewriteBudget rewrites = simplify(
+        graph_, config_.passes, dumper(), config_.weight_code ? pack_weights : nullptr, largest_fused_head());
     data_.has_rounded_weights = !matrices.empty();
     if (!rewrites.last.empty()) {
       reporter.log(Severity::info, "Rewrite {}, the last that the pass limit allows, was of {}.",
@@ -106,6 +106,16 @@ class Pipeline {
   const precision::IOChoices& io_tensors() const { return io_tensors_; }
 
  private:
+  // A GPU computes the scores of a head above 256 more than once. That beats storing them only in 16 bits,
+  // and with the shared memory of the GPUs that have BF16.
+  int64_t largest_fused_head() const {
+    const Backend& backend = environment_.target;
+    const Precision precision = config_.precisions.precision;
+    const bool is_fast = precision != Precision::fp32 && precision != Precision::tf32 &&
+                         std::ranges::count(backend.precisions, Precision::bf16) > 0;
+    return backend.target.kind == DeviceKind::cpu || is_fast ? 512 : 256;
+  }
+
   void dump(std::string_view stage, const Graph& graph) {
     if (environment_.dump_folder.empty()) return;
     const std::string path = fmt::format("{}/{:02}-{}.txt", environment_.dump_folder, dumps_++, stage);

@@ -49,7 +49,15 @@ void simplify_algebra(Graph& graph);
 void group_reductions(Graph& graph);
 
 // Replaces two MatMuls around a softmax, with their scales, masks and repeated heads, with an Attention.
-void recognize_attention(Graph& graph);
+// Heads above `largest_head` are left as they are.
+void recognize_attention(Graph& graph, int64_t largest_head);
+
+// Gives each Attention the diagonals and the margins that its mask implies.
+void recognize_masks(Graph& graph);
+
+// Makes an encoder compute only the tokens that its padding mask leaves, and give zeros for the others.
+// Throws `unsupported` if the model is no such encoder.
+void skip_padding(Graph& graph);
 
 // Brings products with matrices that are gathered from a constant table into the form of an
 // ops::GroupedMatMul.

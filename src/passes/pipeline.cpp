@@ -13,7 +13,7 @@ struct Pass {
 };
 
 std::vector<Pass> simplifying_passes(const PassConfig& config,
-                                     const std::function<void(Graph&)>& pack_weights) {
+                                     const std::function<void(Graph&)>& pack_weights, int64_t largest_head) {
   return {
       {"remove_dead_code", passes::remove_dead_code, true},
       {"attach_packed_weights", passes::attach_packed_weights, true},
@@ -24,7 +24,8 @@ std::vector<Pass> simplifying_passes(const PassConfig& config,
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"simplify_checks", passes::simplify_checks},
       {"canonicalize_grouped_matmuls", passes::canonicalize_grouped_matmuls},
-      {"recognize_attention", passes::recognize_attention},
+      {"recognize_attention", [=](Graph& graph) { passes::recognize_attention(graph, largest_head); }},
+      {"recognize_masks", passes::recognize_masks},
       {"group_reductions", passes::group_reductions},
       {"patch_conv_to_matmul", passes::patch_conv_to_matmul},
       {"sink_views", passes::sink_views},
@@ -50,6 +51,8 @@ std::vector<Pass> simplifying_passes(const PassConfig& config,
       {"hoist_slices", passes::hoist_slices},
       {"merge_views", passes::merge_views},
       {"gather_rows", passes::gather_rows},
+      {"skip_padding", config.skip_padding ? passes::skip_padding : nullptr, true},
+      {"fuse_pointwise", config.skip_padding ? passes::fuse_pointwise : nullptr},
       // The passes since the first fusion have moved more Pointwise nodes next to their contractions.
       {"merge_views", passes::merge_views},
       {"fuse_epilogues", passes::fuse_epilogues},
@@ -88,8 +91,9 @@ RewriteBudget run_passes(Graph& graph, const std::vector<Pass>& passes, RewriteB
 }  // namespace
 
 RewriteBudget simplify(Graph& graph, const PassConfig& config, const PassObserver& observer,
-                       const std::function<void(Graph&)>& pack_weights) {
-  return run_passes(graph, simplifying_passes(config, pack_weights), {.limit = config.pass_limit}, observer);
+                       const std::function<void(Graph&)>& pack_weights, int64_t largest_head) {
+  return run_passes(graph, simplifying_passes(config, pack_weights, largest_head),
+                    {.limit = config.pass_limit}, observer);
 }
 
 QuantizedValues lower(Graph& graph, const PrecisionPlan& plan, const PassObserver& observer) {

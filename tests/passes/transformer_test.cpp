@@ -127,7 +127,7 @@ TEST_F(Transformer, OtherSoftmaxesStayAsTheyAre) {
   output(wanted);
   output(matmul(wanted, input({4, 3})));
   output(matmul(add_node(ops::Softmax{0}, {scores(3)}), input({4, 3})));
-  output(matmul(softmax(scores(129)), input({4, 3})));
+  output(matmul(softmax(scores(513)), input({4, 3})));
   output(matmul(where(input({4, 4}, DType::boolean), 0, softmax(scores(3))), input({4, 3})));
   EXPECT_EQ(optimized().find("attention"), std::string::npos);
 }

@@ -13,15 +13,16 @@ namespace kiln::passes {
 namespace {
 
 // Exporters repeat a small constant for each use, so those are compared by content. Larger ones, such as
-// weights, are compared by identity.
-constexpr size_t kLargestComparedBytes = 256;
+// weights, are compared by identity. Each layer also brings its own table of positions, which is i64.
+constexpr size_t kLargestComparedBytes = 256, kLargestComparedTable = size_t{1} << 20;
 
 std::string computation_key(const Graph& graph, const Node& node) {
   std::string key =
       fmt::format("{} {} {}", to_string(graph.type(node.outputs[0])), node.op.name(), node.op.attributes());
   for (const ValueId value : node.inputs) {
     const Tensor* tensor = graph.constant(value);
-    if (tensor && tensor->bytes().size() <= kLargestComparedBytes) {
+    if (tensor && tensor->bytes().size() <=
+                      (tensor->dtype() == DType::i64 ? kLargestComparedTable : kLargestComparedBytes)) {
       key.append("|").append(to_string(graph.type(value))).append(tensor->bytes().text());
     } else {
       key += fmt::format("|%{}", value);

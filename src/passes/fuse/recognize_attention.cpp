@@ -30,8 +30,6 @@ const ops::MatMul* plain_contraction(const Node* node) {
   return matmul && matmul->epilogue == Program::identity(DType::f32) ? matmul : nullptr;
 }
 
-bool is_fused_size(const Dim& size) { return ops::is_head_size(size) && size.constant() <= 128; }
-
 Shape leading(const Shape& shape) { return {shape.begin(), shape.end() - 2}; }
 
 Shape with_leading(Shape sizes, const Shape& shape) {
@@ -106,8 +104,12 @@ void share_heads(ViewChain& keys, ViewChain& values) {
 // K.
 class AttentionPattern {
  public:
-  AttentionPattern(Rewriter& rewriter, const Uses& uses, const Node& result)
-      : rewriter_(rewriter), uses_(uses), result_(result), layers_(result.layers) {}
+  AttentionPattern(Rewriter& rewriter, const Uses& uses, const Node& result, int64_t largest_head)
+      : rewriter_(rewriter),
+        uses_(uses),
+        result_(result),
+        largest_head_(largest_head),
+        layers_(result.layers) {}
 
   Replacement match() {
     const Node* softmax = plain_contraction(&result_) ? find_softmax() : nullptr;
@@ -125,6 +127,10 @@ class AttentionPattern {
   }
 
  private:
+  bool is_fused_size(const Dim& size) const {
+    return ops::is_head_size(size) && size.constant() <= largest_head_;
+  }
+
   // Returns true for a reshape that changes only the batch axes.
   bool regroups(const Node& node) const {
     const auto* view = node.op.as<ops::View>();
@@ -310,6 +316,7 @@ class AttentionPattern {
   Rewriter& rewriter_;
   const Uses& uses_;
   const Node& result_;
+  int64_t largest_head_;
   std::vector<std::string> layers_;
   std::vector<const Node*> path_;  // The path runs from the softmax's operand back to the first MatMul.
   Shape heads_;                    // This is [batch, heads].
@@ -319,7 +326,7 @@ class AttentionPattern {
 
 // Matches attention whose last MatMul is written transposed, as in networks that keep their channels first:
 //   matmul(v, transpose(weights))  ->  transpose(matmul(weights, transpose(v)))
-Replacement match_transposed(Rewriter& rewriter, const Uses& uses, const Node& node) {
+Replacement match_transposed(Rewriter& rewriter, const Uses& uses, const Node& node, int64_t largest_head) {
   const ops::MatMul* matmul = plain_contraction(&node);
   if (!matmul || !rewriter.only_read_by(node, node.inputs[1])) return std::nullopt;
   const ops::Transpose swap{
@@ -329,7 +336,8 @@ Replacement match_transposed(Rewriter& rewriter, const Uses& uses, const Node& n
   if (!weights.steps.empty() || !rewriter.producer_as<ops::Softmax>(weights.source)) return std::nullopt;
   const ValueId upright = rewriter.add(ops::MatMul{true}, {weights.source, node.inputs[0]}, node.layers);
   if (!rewriter.producer(upright)) return std::nullopt;
-  const Replacement attended = AttentionPattern(rewriter, uses, *rewriter.producer(upright)).match();
+  const Replacement attended =
+      AttentionPattern(rewriter, uses, *rewriter.producer(upright), largest_head).match();
   if (!attended) return std::nullopt;
   ViewChain result(rewriter, *attended);
   result.append(swap);
@@ -338,12 +346,12 @@ Replacement match_transposed(Rewriter& rewriter, const Uses& uses, const Node& n
 
 }  // namespace
 
-void recognize_attention(Graph& graph) {
+void recognize_attention(Graph& graph, int64_t largest_head) {
   remove_dead_code(graph);
   const Uses uses(graph);
   rewrite(graph, {[&](Rewriter& rewriter, const Node& node) {
-            const Replacement attended = AttentionPattern(rewriter, uses, node).match();
-            return attended ? attended : match_transposed(rewriter, uses, node);
+            const Replacement attended = AttentionPattern(rewriter, uses, node, largest_head).match();
+            return attended ? attended : match_transposed(rewriter, uses, node, largest_head);
           }});
 }
 
