@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+import timeit
 from typing import Any
 
 import torch
+from networks.attention import Attention
 from networks.bert import Bert
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 
@@ -62,7 +66,39 @@ class MergedProjections(nn.Module):
         return tuple(nn.functional.linear(x, self.weight, self.bias).chunk(3, dim=-1))
 
 
+class FastestAttention(nn.Module):
+    """Runs on the backend of scaled_dot_product_attention that its first call finds fastest on the GPU."""
+
+    def __init__(self, attention: nn.Module) -> None:
+        super().__init__()
+        self.attention = attention
+        self.backend: SDPBackend | None = None
+
+    def run(self, backend: SDPBackend, inputs: tuple[Tensor, ...]) -> Tensor:
+        with sdpa_kernel(backend):
+            result: Tensor = self.attention(*inputs)
+        return result
+
+    def seconds(self, backend: SDPBackend, inputs: tuple[Tensor, ...]) -> float:
+        def run() -> None:
+            self.run(backend, inputs)
+            torch.cuda.synchronize()
+
+        try:
+            return min(timeit.repeat(run, number=1, repeat=10))
+        except RuntimeError:  # The backend does not take these sizes.
+            return math.inf
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        if self.backend is None:
+            backends = SDPBackend.CUDNN_ATTENTION, SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION
+            self.backend = min(backends, key=lambda backend: self.seconds(backend, inputs))
+        return self.run(self.backend, inputs)
+
+
 def rewrite(model: nn.Module) -> nn.Module:
+    if isinstance(model, Attention):
+        return FastestAttention(model)
     if not isinstance(model, Bert):
         return FusedResNet(model).eval()
     for layer in model.layers:

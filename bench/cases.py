@@ -15,11 +15,14 @@ from numpy.typing import NDArray
 
 # A size is the side of the input's images, latents or volumes, or the length of its sequences.
 DEFAULT_SIZES = {
+    "attention-256": 4096,
+    "attention-causal-128": 8192,
     "bert-base": 128,
     "bert-base-sparse": 128,
     "dit-b2": 32,
     "dit-xl2": 32,
     "llama-135m": 512,
+    "llama-1b": 2048,
     "sd-unet": 64,
     "sd-vae-decoder": 64,
     "unet3d": 128,

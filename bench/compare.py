@@ -106,7 +106,9 @@ def call(module: str, function: str, *arguments: object) -> Any:
 
 def peer_groups(job: Job) -> list[list[str]]:
     """The peers of a group share a model, and therefore a worker."""
-    has_rewrite = job.case.network == "bert-base" or (job.case.network == "resnet50" and job.device != "cpu")
+    has_rewrite = job.case.network == "bert-base" or (
+        (job.case.network == "resnet50" or job.case.network.startswith("attention-")) and job.device != "cpu"
+    )
     return [["torch.compile", "eager"]] + [["by hand"]] * has_rewrite
 
 

@@ -34,6 +34,7 @@ def export(job: Job, any_batch: bool = False) -> None:
     torch.backends.cudnn.allow_tf32 = False
     torch.backends.cuda.matmul.allow_tf32 = False
     model, arguments = model.to(job.device), [tensor.to(job.device) for tensor in inputs.values()]
+    arguments = [tensor.float() if tensor.is_floating_point() else tensor for tensor in arguments]
     with job.device_alone(), torch.no_grad():
         arrays = [output.cpu().numpy() for output in networks.as_list(model(*arguments))]
     # Written last and by rename, since it marks the export as complete.

@@ -82,7 +82,7 @@ def load(job: Job, rewrite: bool) -> tuple[Any, list[Tensor]]:
 
 def prepare(job: Job, peer: str) -> None:
     model, inputs = load(job, peer == "by hand")
-    if peer != "eager" and not isinstance(model, by_hand.FusedResNet):
+    if peer != "eager" and not isinstance(model, by_hand.FusedResNet | by_hand.FastestAttention):
         model = torch.compile(model, dynamic=False)
 
     def run() -> list[Tensor]:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from cases import Case
 from torch import Tensor, nn
 from torch.nn import functional
 
-from . import bert, dit, llama, speech, stable_diffusion, unet3d, weights, yolo11, yolov3
+from . import attention, bert, dit, llama, speech, stable_diffusion, unet3d, weights, yolo11, yolov3
 
 Inputs = dict[str, Tensor]  # By their names in the ONNX model, in the order of the network's arguments.
 TIMESTEPS = 1000
@@ -85,13 +86,16 @@ class Network:
 
 
 NETWORKS = {
+    "attention-256": Network(lambda _: attention.Attention(256, is_causal=False), attention.inputs),
+    "attention-causal-128": Network(lambda _: attention.Attention(128, is_causal=True), attention.inputs),
     "bert-base": Network(lambda _: bert.Bert(), tokens(bert.VOCABULARY)),
     "bert-base-sparse": Network(lambda _: weights.prune_linear_layers(bert.Bert()), tokens(bert.VOCABULARY)),
     # Its layer scales of 1e-6 are below FP16's normal range, which must not cost speed.
     "convnext-initial": Network(lambda _: classifier("convnext_tiny"), images, keep_initial_weights=True),
     "dit-b2": Network(lambda size: dit.DiT(size, width=768, heads=12, depth=12), labelled_latents),
     "dit-xl2": Network(lambda size: dit.DiT(size, width=1152, heads=16, depth=28), labelled_latents),
-    "llama-135m": Network(llama.Llama, tokens(llama.VOCABULARY)),
+    "llama-135m": Network(partial(llama.Llama, llama.SMOLLM2_135M), tokens(llama.SMOLLM2_135M.vocabulary)),
+    "llama-1b": Network(partial(llama.Llama, llama.LLAMA_1B), tokens(llama.LLAMA_1B.vocabulary)),
     "sd-unet": Network(lambda _: stable_diffusion.UNet(), prompted_latents),
     "sd-vae-decoder": Network(lambda _: stable_diffusion.vae_decoder(), latents),
     "unet3d": Network(lambda _: unet3d.UNet3d(), volumes),
