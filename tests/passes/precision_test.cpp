@@ -40,6 +40,12 @@ TEST_F(Precisions, WiderPrecisionsWidenInnerValues) {
   }
 }
 
+TEST_F(Precisions, AnOutputIsNotCopiedToRoundItAgain) {
+  output(cast(view(dense(x, 8), ops::Transpose{{1, 0}}), DType::f16));
+  EXPECT_EQ(assigned(), "matmul view");
+  EXPECT_EQ(assigned(Precision::fp32), "matmul view pointwise");
+}
+
 TEST_F(Precisions, ViewsAndConcatsOfTerminalsKeepTheirType) {
   const ValueId turned = view(x, ops::Transpose{{1, 0}}), inner = dense(turned, 8);
   const ValueId left = dense(inner, 2), right = dense(inner, 3);

@@ -13,6 +13,7 @@
 #include "passes/analysis/comparisons.h"
 #include "passes/analysis/half_safety.h"
 #include "passes/analysis/queries.h"
+#include "passes/analysis/scalar_match.h"
 #include "passes/passes.h"
 #include "support/os/paging.h"
 
@@ -188,6 +189,16 @@ Op narrowed_plugin(const PrecisionPlan& plan, const Node& node, Precision precis
   return op;
 }
 
+// A 16-bit model rounds its outputs by a cast, which only copies an operand that is stored in that type.
+Replacement drop_stored_cast(Rewriter& rewriter, const Node& node) {
+  const ScalarMatch match(&node);
+  if (match.op != ScalarOp::cast || match.args[0].value < 0) return std::nullopt;
+  const DType dtype = program_of(node.op)->code().back().type;
+  const bool is_stored =
+      rewriter.dtype(match.args[0].value) == dtype && rewriter.dtype(node.outputs[0]) == dtype;
+  return is_stored ? Replacement(match.args[0].value) : std::nullopt;
+}
+
 }  // namespace
 
 QuantizedValues assign_precision(Graph& graph, const PrecisionPlan& plan) {
@@ -221,7 +232,7 @@ QuantizedValues assign_precision(Graph& graph, const PrecisionPlan& plan) {
   }
   needs_f32.resize(graph.values.size(), true);  // A float value that `quantize` added is an accumulator.
   StorageAssigner(graph, needs_f32, stored).run(storage_type(plan, plan.floats));
-  remove_dead_code(graph);
+  rewrite(graph, {drop_stored_cast});
   return quantized;
 }
 
