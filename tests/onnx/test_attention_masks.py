@@ -134,6 +134,15 @@ def test_a_finite_mask_hides_keys_only_where_they_get_no_weight(kiln, device, di
     assert (f"diagonals=..{diagonal}" in lowered(kiln)[0]) == is_band
 
 
+def test_only_the_scores_in_a_window_count_as_work(kiln):
+    g = Graph(domain="", opset=23)
+    visible = np.tri(50, 70, 30, dtype=bool) & ~np.tri(50, 70, -9, dtype=bool)
+    Layer(g, 3, 50, 70).operator(g.constant(visible))
+    kiln("build", g.save(kiln.folder / "model.onnx"), "-o", "model.engine", "--device", "cpu")
+    steps = kiln.json("inspect", "model.engine")["steps"]
+    assert sum(step["flop"] for step in steps) == 2 * 3 * 2 * visible.sum() * (8 + 8)
+
+
 def test_layers_share_the_margins_of_one_mask(kiln):
     g = Graph(domain="", opset=23)
     layers = [Layer(g, 2, 100, 100) for _ in range(2)]

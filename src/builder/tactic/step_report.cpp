@@ -18,6 +18,20 @@ Shape times(Shape factors, const Dim& factor) {
   return factors;
 }
 
+// Returns the factors of the number of scores between the op's diagonals.
+Shape scores_in_band(const ops::Attention& op, const Shape& scores) {
+  if (!op.has_band()) return scores;
+  const Dim &queries = scores[2], &keys = scores[3];
+  const auto twice_triangle = [](const Dim& side) { return max(side, 0) * (max(side, 0) + 1); };
+  const auto twice_up_to = [&](const Dim& given) {
+    const Dim last = max(min(given, keys), -queries);
+    return twice_triangle(queries + last) - twice_triangle(queries + last - keys) - twice_triangle(last);
+  };
+  const Dim twice =
+      twice_up_to(op.last_diagonal.value_or(keys)) - twice_up_to(op.first_diagonal.value_or(-queries) - 1);
+  return {scores[0], scores[1], max(floor_div(twice, 2), 0)};
+}
+
 // Only contractions count, as in the FLOP figures that models are published with.
 void count_flop(const Graph& graph, const Node& node, Count& flop) {
   const auto operand = [&](int index) -> const Shape& { return graph.type(node.inputs[index]).shape; };
@@ -28,8 +42,9 @@ void count_flop(const Graph& graph, const Node& node, Count& flop) {
     add(factors);
   } else if (node.op.as<ops::MatMul>()) {
     add(times(graph.type(node.outputs[0]).shape, operand(0).back()));
-  } else if (node.op.as<ops::Attention>()) {
-    add(times(ops::scores_shape(operand(0), operand(1)), operand(0).back() + operand(2).back()));
+  } else if (const auto* attention = node.op.as<ops::Attention>()) {
+    add(times(scores_in_band(*attention, ops::scores_shape(operand(0), operand(1))),
+              operand(0).back() + operand(2).back()));
   }
 }
 

@@ -156,11 +156,13 @@ class MaskTracer {
   }
 
   int read(const ViewChain& chain, const std::optional<Affine>& affine = std::nullopt) {
+    const std::pair key(chain.source, ops::View{chain.steps}.attributes());
+    if (const auto found = inputs_.find(key); found != inputs_.end()) return found->second;
     const ValueId value = chain.add_to(rewriter_);
     mask_.program.operands.push_back(value);
     const int input = code().input(static_cast<int>(mask_.program.operands.size()), rewriter_.dtype(value));
     if (affine) affines_[input] = *affine;
-    return input;
+    return inputs_[key] = input;
   }
 
   int read_constant(const ViewChain& chain, const Tensor& constant) {
@@ -254,7 +256,8 @@ class MaskTracer {
   Rewriter& rewriter_;
   const Shape& shape_;
   TracedMask mask_;
-  std::map<int, Affine> affines_;  // The keys are instructions.
+  std::map<int, Affine> affines_;                          // The keys are instructions.
+  std::map<std::pair<ValueId, std::string>, int> inputs_;  // This has the instruction that reads each view.
   int inlined_ = 0;
 };
 

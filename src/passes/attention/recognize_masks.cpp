@@ -81,7 +81,7 @@ Band visible_band(const TracedMask& mask, const Shape& scores, double least_visi
 }
 
 Band hiding_band(const TracedMask& mask, const Shape& scores) {
-  const Band finite = visible_band(mask, scores, -kHidingGap);
+  Band finite = visible_band(mask, scores, -kHidingGap);
   if (finite.leaves_each_query_a_key() && constant_bias(finite.apply(mask)) >= 0) return finite;
   return visible_band(mask, scores, std::numeric_limits<double>::lowest());
 }
