@@ -146,25 +146,33 @@ void emit(Emitter& emitter, const Gpu& gpu, const WgmmaAttentionConfig& config) 
                  static_cast<int>(config.shared_bytes(sizes))});
 }
 
+// Returns the cycles that TMA takes for a row. A panel that it must fill up with zeros is the slower kind.
+double row_cycles(int64_t elements) {
+  const int64_t whole_panels = elements / kPanel;
+  return 2.3 * static_cast<double>(whole_panels) + (elements % kPanel == 0 ? 0 : 6);
+}
+
 // The model counts the cycles of a work item. `multiplying` and `weighing` are a warpgroup's two GEMMs and
-// its softmax, `alone` adds their latencies, and `loading` brings Q, K and V at 26 bytes a cycle. The four
-// totals of an SM overlap, but imperfectly, so they are combined as a 4-norm. The constants are a
-// least-squares fit to H200 timings of heads from 40 to 512.
+// its softmax, `alone` adds their latencies, and `loading` brings Q, K and V. The four totals of an SM
+// overlap, but imperfectly, so they are combined as a 4-norm. The constants are a least-squares fit, to
+// within 10%, of 65 timings on an H200 with heads from 40 to 512.
 double estimate(const Gpu& gpu, const Problem& problem, const WgmmaAttentionConfig& config) {
   const AttentionSizes sizes(problem);
   const double keys = computed_keys(sizes, config.queries(), config.keys),
                tiles = std::ceil(keys / config.keys);
   const auto head_sizes = static_cast<double>(round_up(sizes.size, 16) + round_up(slice_columns(sizes), 16));
-  const double multiplying = keys * head_sizes / 32;
-  const double weighing = keys * (sizes.is_mostly_adjusted() ? 11 : 5.5) + 170 * tiles;
-  const double alone = multiplying + weighing + (config.overlaps ? 200 : 360) * tiles + 1500;
-  const double loading = (keys + config.queries()) * head_sizes / 26;
+  const double multiplying = keys * head_sizes / 29;
+  const double weighing = keys * (sizes.is_mostly_adjusted() ? 10 : 5) + 200 * tiles;
+  const double alone = multiplying + weighing + (config.overlaps ? 60 : 260) * tiles + 1800;
+  const double loading =
+      (keys + config.queries()) * row_cycles(sizes.size) + keys * row_cycles(slice_columns(sizes));
   double each = static_cast<double>(sizes.items(config.queries(), slice_columns(sizes)).typical()) /
                 gpu.multiprocessors;
   double rounds = each / config.blocks_per_sm;
   // Causal items even out among the SMs, but the longest takes twice as long as the average.
-  each = sizes.op.last_diagonal ? std::max(each, 1.0) : std::ceil(each);
-  rounds = sizes.op.last_diagonal ? std::max(rounds, 2.0) : std::ceil(rounds);
+  const bool is_causal = sizes.op.last_diagonal && !sizes.op.first_diagonal;
+  each = is_causal ? std::max(each, 1.0) : std::ceil(each);
+  rounds = is_causal ? std::max(rounds, 2.0) : std::ceil(rounds);
   double total = 0;
   for (const double cycles :
        {rounds * alone, each * config.groups * multiplying, each * config.groups * weighing, each * loading})

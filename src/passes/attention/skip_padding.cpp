@@ -156,9 +156,12 @@ void add_packed(Graph& graph, PackedTokens& packed, const TokenAxes& tokens, con
   std::vector<ValueId> operands;
   if (const auto* attention = node.op.as<ops::Attention>()) {
     using Blank = ops::Attention::Blank;
+    // The margins imply the diagonals, which tell the tuner how few keys a query sees.
     op = ops::Attention{.scale = attention->scale,
                         .blank = attention->blank == Blank::none ? Blank::empty : attention->blank,
                         .precision = attention->precision,
+                        .first_diagonal = 1 - tokens.length,
+                        .last_diagonal = tokens.length - 1,
                         .has_margins = true};
     for (int i = 0; i < kQkv; ++i) operands.push_back(packed.rows_of(node.inputs[i], 2));
     operands.push_back(packed.margins());
