@@ -39,7 +39,7 @@ kiln_layer(cuda/device USES kiln_runtime kiln_cuda_libraries)
 kiln_layer(cuda/jit USES kiln_builder kiln_cuda_libraries)
 kiln_layer(cuda/tactics USES kiln_cuda_jit kiln_cuda_device
            FOLDERS cuda/codegen cuda/gemm cuda/conv cuda/attention cuda/reduce cuda/elementwise cuda/backend
-                   cuda/gemv)
+                   cuda/gemv cuda/recurrent)
 include(cmake/EmbedKernels.cmake)
 kiln_layer(doctor USES kiln_cuda_jit kiln_cuda_device nlohmann_json::nlohmann_json)
 

@@ -11,7 +11,19 @@ from cases import Case
 from torch import Tensor, nn
 from torch.nn import functional
 
-from . import attention, bert, dit, llama, speech, stable_diffusion, unet3d, weights, yolo11, yolov3
+from . import (
+    attention,
+    bert,
+    dit,
+    llama,
+    recurrent,
+    speech,
+    stable_diffusion,
+    unet3d,
+    weights,
+    yolo11,
+    yolov3,
+)
 
 Inputs = dict[str, Tensor]  # By their names in the ONNX model, in the order of the network's arguments.
 TIMESTEPS = 1000
@@ -39,6 +51,10 @@ def spectrograms(batch: int, size: int) -> Inputs:
 
 def waveforms(batch: int, size: int) -> Inputs:
     return {"input": torch.randn(batch, size)}
+
+
+def frames(batch: int, size: int) -> Inputs:
+    return {"input": torch.randn(batch, size, recurrent.FEATURES)}
 
 
 def tokens(vocabulary: int) -> Callable[[int, int], Inputs]:
@@ -94,8 +110,10 @@ NETWORKS = {
     "convnext-initial": Network(lambda _: classifier("convnext_tiny"), images, keep_initial_weights=True),
     "dit-b2": Network(lambda size: dit.DiT(size, width=768, heads=12, depth=12), labelled_latents),
     "dit-xl2": Network(lambda size: dit.DiT(size, width=1152, heads=16, depth=28), labelled_latents),
+    "gru": Network(lambda _: recurrent.Recurrent(nn.GRU), frames),
     "llama-135m": Network(partial(llama.Llama, llama.SMOLLM2_135M), tokens(llama.SMOLLM2_135M.vocabulary)),
     "llama-1b": Network(partial(llama.Llama, llama.LLAMA_1B), tokens(llama.LLAMA_1B.vocabulary)),
+    "lstm": Network(lambda _: recurrent.Recurrent(nn.LSTM), frames),
     "sd-unet": Network(lambda _: stable_diffusion.UNet(), prompted_latents),
     "sd-vae-decoder": Network(lambda _: stable_diffusion.vae_decoder(), latents),
     "unet3d": Network(lambda _: unet3d.UNet3d(), volumes),

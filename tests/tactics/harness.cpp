@@ -78,7 +78,7 @@ class Sampler {
 // These round intermediate values to halves, where all others keep FP32.
 int slack_of(const std::string& candidate) {
   const auto holds = [&](const char* part) { return candidate.find(part) != std::string::npos; };
-  return holds(".fp16.half2") || holds(".fp16.winograd") ? 6 : 1;
+  return holds(".fp16.half2") || holds(".fp16.winograd") || holds("tensor_core.recurrent") ? 6 : 1;
 }
 
 // Later GPUs still run Volta's instruction, slowly, so its kernels are tested on them too.
@@ -227,6 +227,7 @@ class Examination {
         try {
           entries.push_back(
               {tactic.family, candidate.name, draft_of(problem, candidate, subject_.backend, derived_)});
+          if (case_.edit_plan) case_.edit_plan(entries.back().draft.plan);
         } catch (const Error& error) {
           report(variant, candidate.name, error.what());
         }

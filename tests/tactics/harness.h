@@ -2,10 +2,12 @@
 
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <string>
 #include <vector>
 
 #include "ir/graph.h"
+#include "plan/plan.h"
 
 namespace kiln::test {
 
@@ -39,6 +41,7 @@ struct Case {
   Graph graph;
   std::vector<Ints> runs = {{}};  // The symbols' values for each run.
   std::vector<std::optional<Tensor>> given_inputs;
+  std::function<void(Plan&)> edit_plan;  // If it is set, it changes each candidate's plan before that runs.
 };
 
 // Prunes the constant weights of the last node, a Conv or a MatMul, to the 2:4 pattern, and marks it so.

@@ -6,6 +6,7 @@
 #include "ops/contraction/attention.h"
 #include "ops/contraction/conv.h"
 #include "ops/contraction/matmul.h"
+#include "ops/contraction/recurrent.h"
 #include "ops/movement/gather.h"
 
 namespace kiln {
@@ -42,6 +43,8 @@ void count_flop(const Graph& graph, const Node& node, Count& flop) {
     add(factors);
   } else if (node.op.as<ops::MatMul>()) {
     add(times(graph.type(node.outputs[0]).shape, operand(0).back()));
+  } else if (node.op.as<ops::Recurrent>()) {
+    add(times(operand(ops::Recurrent::kInputs), operand(ops::Recurrent::kWeights).back()));
   } else if (const auto* attention = node.op.as<ops::Attention>()) {
     add(times(scores_in_band(*attention, ops::scores_shape(operand(0), operand(1))),
               operand(0).back() + operand(2).back()));

@@ -114,9 +114,11 @@ class CpuRunner final : public Runner {
     if (!kernel) return;
     auto* scratch = static_cast<std::byte*>(scratch_.get());
     entry.prepared->call.bind(binding.buffers, &prepared.offsets[entry.first_offset], binding.faults);
-    pool_.for_each(kernel->task_count(), [&](int64_t task, int worker) {
-      kernel->run_task(task, {worker, scratch + worker * scratch_bytes_});
-    });
+    for (int64_t phase = 0; phase < kernel->phase_count(); ++phase) {
+      pool_.for_each(kernel->task_count(), [&](int64_t task, int worker) {
+        kernel->run_task(task, {worker, scratch + worker * scratch_bytes_, phase});
+      });
+    }
   }
 
   const PreparedPlan& prepared_for(const Ints& symbols) {

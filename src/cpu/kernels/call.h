@@ -40,6 +40,7 @@ struct Array {
 struct Worker {
   int index = 0;
   std::byte* scratch = nullptr;
+  int64_t phase = 0;  // This is the phase of the kernel that is running.
 };
 
 template <class T>

@@ -15,6 +15,8 @@ class PreparedKernel {
  public:
   virtual ~PreparedKernel() = default;
 
+  // All tasks run once in each phase, and a phase starts only when the one before it has ended.
+  virtual int64_t phase_count() const { return 1; }
   int64_t task_count() const { return ceil_div(items_, items_per_task_); }
   void run_task(int64_t task, const Worker& worker) const {
     const int64_t first = task * items_per_task_;
@@ -49,7 +51,8 @@ class PreparedKernel {
   X(winograd_conv, "winograd_conv") X(sort, "sort") X(scan, "cumulate") X(scatter, "scatter")       \
   X(check, "check") X(wide_conv, "wide_conv") X(wide_matmul, "wide_matmul")                        \
   X(fused_reduce, "fused_reduce") X(dequantize, "dequantize")                                       \
-  X(dequantizing_matmul, "dequantizing_matmul") X(grouped_matmul, "grouped_matmul")
+  X(dequantizing_matmul, "dequantizing_matmul") X(grouped_matmul, "grouped_matmul")                 \
+  X(recurrent, "recurrent")
 // clang-format on
 
 // These require that the call's output is not empty.

@@ -28,6 +28,7 @@ Backend make_backend(int threads) {
   add("packed", packed_candidates, false);
   add("depthwise", depthwise_candidates, false);
   add("winograd", winograd_candidates, false);
+  add("recurrent", recurrent_candidates, true);
   add("dequantize", dequantize_candidates, true);
   backend.tactics.back().fusable = ops::dequantize_then_matmul;
   add("grouped", grouped_candidates, false);

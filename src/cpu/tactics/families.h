@@ -18,6 +18,7 @@ std::vector<Candidate> dequantize_candidates(const Problem& problem, int threads
 std::vector<Candidate> grouped_candidates(const Problem& problem, int threads);
 std::vector<Candidate> depthwise_candidates(const Problem& problem, int threads);
 std::vector<Candidate> fused_reduce_candidates(const Problem& problem, int threads);
+std::vector<Candidate> recurrent_candidates(const Problem& problem, int threads);
 std::vector<Candidate> winograd_candidates(const Problem& problem, int threads);
 
 std::vector<Attribute> format_attributes(const WeightFormat& format);

@@ -29,6 +29,9 @@ std::vector<Tactic> tactics_for(const Gpu& gpu) {
   if (gpu.has_wgmma()) add({dequantizing_wgmma_tactic});
   if (gpu.has_tensor_cores()) add({mma_tactic});
   if (gpu.has_mma()) add({stem_tactic, stem_gather_tactic, expand_depthwise_tactic});
+  add({recurrent_tactic, persistent_rnn_tactic});
+  // A compiler without wgmma lacks st.async too.
+  if (gpu.has_clusters() && gpu.compiler_has_wgmma) add({cluster_rnn_tactic});
   if (gpu.has_async_copies()) add({depthwise_mma_tactic});
   if (gpu.has_wgmma()) add({wgmma_tactic, chain_tactic, stem_rows_tactic, wgmma_attention_tactic});
   if (gpu.has_sparse_mma()) add({sparse_mma_tactic});

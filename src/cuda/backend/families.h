@@ -22,6 +22,7 @@ Tactic softmax_tactic(const Gpu& gpu);
 Tactic normalize_tactic(const Gpu& gpu);
 Tactic attention_tactic(const Gpu& gpu);
 Tactic key_margins_tactic(const Gpu& gpu);
+Tactic recurrent_tactic(const Gpu& gpu);
 Tactic gemm_simt_tactic(const Gpu& gpu);
 Tactic dequantize_tactic(const Gpu& gpu);
 
@@ -46,6 +47,8 @@ Tactic expand_depthwise_tactic(const Gpu& gpu);
 Tactic stem_tactic(const Gpu& gpu);
 Tactic stem_gather_tactic(const Gpu& gpu);
 Tactic stem_rows_tactic(const Gpu& gpu);
+Tactic persistent_rnn_tactic(const Gpu& gpu);
+Tactic cluster_rnn_tactic(const Gpu& gpu);
 Tactic wgmma_tactic(const Gpu& gpu);
 Tactic sparse_wgmma_tactic(const Gpu& gpu);
 Tactic chain_tactic(const Gpu& gpu);

@@ -3,6 +3,7 @@
 #include "ops/contraction/attention.h"
 #include "ops/contraction/conv.h"
 #include "ops/contraction/matmul.h"
+#include "ops/contraction/recurrent.h"
 
 namespace kiln::passes {
 namespace {
@@ -29,11 +30,12 @@ std::span<const ValueId> multiplied_operands(const Node& node) {
 }
 
 Op with_precision(const Op& contraction, Precision precision) {
-  if (const auto* attention = contraction.as<ops::Attention>()) {
-    ops::Attention changed = *attention;
-    changed.precision = precision;
-    return changed;
-  }
+  const auto changed = [&](auto copy) -> Op {
+    copy.precision = precision;
+    return copy;
+  };
+  if (const auto* attention = contraction.as<ops::Attention>()) return changed(*attention);
+  if (const auto* recurrent = contraction.as<ops::Recurrent>()) return changed(*recurrent);
   return changed_contraction(contraction, [&](auto& op) { op.precision = precision; });
 }
 

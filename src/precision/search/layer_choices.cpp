@@ -5,6 +5,7 @@
 
 #include "ops/contraction/attention.h"
 #include "ops/contraction/conv.h"
+#include "ops/contraction/recurrent.h"
 #include "passes/analysis/queries.h"
 
 namespace kiln::precision {
@@ -29,6 +30,7 @@ double multiplications(const Graph& graph, const Node& node) {
   const Ints a = typical(graph.type(node.inputs[0]).shape), b = typical(graph.type(node.inputs[1]).shape);
   if (node.op.as<ops::Attention>())
     return (elements_of(graph, node.inputs[0]) + results) * static_cast<double>(b[1]);
+  if (node.op.as<ops::Recurrent>()) return results * static_cast<double>(b[1]);
   return results * static_cast<double>(node.op.as<ops::Conv>() ? element_count(Ints(b.begin() + 1, b.end()))
                                                                : a.back());
 }

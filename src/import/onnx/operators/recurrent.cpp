@@ -3,11 +3,10 @@
 #include <functional>
 
 #include "frontend/checks.h"
-#include "frontend/control/control.h"
 #include "frontend/layers/contractions.h"
 #include "frontend/layers/elementwise.h"
-#include "frontend/layers/indexing.h"
 #include "frontend/layers/rearrange.h"
+#include "frontend/layers/recurrent.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/operators/integer_products.h"
 
@@ -59,135 +58,138 @@ class Activations {
   std::vector<float> alphas_, betas_;
 };
 
-// A state is the hidden state, followed by an LSTM's cell state. Each is [batch, hidden].
-using State = std::vector<Expr>;
-// A cell computes one time step, given that step's input times the weights, plus the input's bias.
-using Cell = std::function<State(Expr projected, const State& state)>;
-
-// Holds one direction's share of the operands.
-struct Direction {
-  NodeContext& call;
-  Activations& activations;
-  int index;
-
-  Expr operand(size_t input) const { return call.optional(input) ? pick(call[input], 0, index) : Expr(); }
-  Expr bias(int half) const { return call.optional(3) ? split_evenly(operand(3), 0, 2)[half] : Expr(); }
-  // Only DynamicQuantizeLSTM has these inputs. Its weights are transposed, and it quantizes what they
-  // multiply.
-  bool is_quantized() const { return static_cast<bool>(call.optional(8)); }
-  Expr project(Expr x) const {
-    if (!is_quantized()) return fully_connected(x, operand(1), bias(0));
-    const auto [bytes, scale] = quantize_dynamically(x);
-    const Expr sums = scaled_integer_product(bytes, scale, {operand(1), operand(9)}, operand(8));
-    return bias(0) ? sums + bias(0) : sums;
-  }
-  Expr recurrent_weights() const {
-    if (!is_quantized()) return operand(2);
-    return move_axis((cast(operand(2), DType::f32) - cast(operand(11), DType::f32)) * operand(10), 0, 1);
-  }
-  Activation gate(std::string_view fallback) const {
-    Activation function = activations.next(fallback);
-    if (!call.has("clip")) return function;
-    return [function, limit = call.real("clip", 0)](Expr x) { return function(clip(x, -limit, limit)); };
-  }
-};
-
-Cell rnn_cell(const Direction& direction) {
-  return [f = direction.gate("tanh"), weights = direction.operand(2), bias = direction.bias(1)](
-             Expr projected, const State& state) {
-    return State{f(fully_connected(state[0], weights, bias) + projected)};
-  };
+Activation next_gate(NodeContext& call, Activations& activations, std::string_view fallback) {
+  Activation function = activations.next(fallback);
+  if (!call.has("clip")) return function;
+  return [function, limit = call.real("clip", 0)](Expr x) { return function(clip(x, -limit, limit)); };
 }
 
-Cell gru_cell(const Direction& direction) {
-  const Activation f = direction.gate("sigmoid"), g = direction.gate("tanh");
-  const bool resets_late = direction.call.flag("linear_before_reset");
-  const Expr weights = direction.operand(2), bias = direction.bias(1);
-  const Expr last_weights = split_evenly(weights, 0, 3)[2],
-             last_bias = bias ? split_evenly(bias, 0, 3)[2] : bias;
-  return [=](Expr projected, const State& state) {
-    const std::vector<Expr> x = split_evenly(projected, 1, 3),
-                            h = split_evenly(fully_connected(state[0], weights, bias), 1, 3);
-    const Expr update = f(x[0] + h[0]), reset = f(x[1] + h[1]);
-    const Expr candidate =
-        g(x[2] + (resets_late ? reset * h[2] : fully_connected(reset * state[0], last_weights, last_bias)));
-    return State{(1 - update) * candidate + update * state[0]};
-  };
+Expr gate_sum(const CellOperands& cell, int gate) { return cell.inputs[gate] + cell.products[gate]; }
+
+Cell rnn_cell(NodeContext& call, Activations& activations) {
+  const Activation f = next_gate(call, activations, "tanh");
+  return {{1, {{0, [=](const CellOperands& cell) { return f(gate_sum(cell, 0)); }}}}};
 }
 
-Cell lstm_cell(const Direction& direction) {
-  const Activation f = direction.gate("sigmoid"), g = direction.gate("tanh"),
-                   h = direction.activations.next("tanh");
-  const bool is_coupled = direction.call.flag("input_forget");
-  const Expr weights = direction.recurrent_weights(), bias = direction.bias(1),
-             peepholes = direction.operand(7);
-  const bool is_quantized = direction.is_quantized();
-  return [=](Expr projected, const State& state) {
-    Expr hidden = state[0];
-    if (is_quantized) {
-      const auto [bytes, scale] = quantize_dynamically(hidden);
-      hidden = (bytes.values.as_floats - bytes.zero_point.as_floats) * scale;
-    }
-    // The gates are in the order input, output, forget, cell.
-    const std::vector<Expr> sums = split_evenly(fully_connected(hidden, weights, bias) + projected, 1, 4);
-    const auto gate = [&](int i, Expr cell) {
-      return f(peepholes ? sums[i] + split_evenly(peepholes, 0, 3)[i] * cell : sums[i]);
+// The gates are in the order update, reset, candidate.
+Cell gru_cell(NodeContext& call, Activations& activations) {
+  const Activation f = next_gate(call, activations, "sigmoid"), g = next_gate(call, activations, "tanh");
+  const auto blend = [](Expr update, Expr candidate, Expr old) {
+    return (1 - update) * candidate + update * old;
+  };
+  if (call.flag("linear_before_reset")) {
+    const auto hidden = [=](const CellOperands& cell) {
+      const Expr linear = cell.parameters.empty() ? cell.products[2] : cell.products[2] + cell.parameters[0];
+      return blend(f(gate_sum(cell, 0)), g(cell.inputs[2] + f(gate_sum(cell, 1)) * linear), cell.states[0]);
     };
-    const Expr input = gate(0, state[1]), forget = is_coupled ? 1 - input : gate(2, state[1]);
-    const Expr cell = forget * state[1] + input * g(sums[3]);
-    return State{gate(1, cell) * h(cell), cell};
+    return {{3, {{0, hidden}}}};
+  }
+  // The last product needs the reset state. Two more states carry the old one and the update gate past it.
+  const auto old = [](const CellOperands& cell) { return cell.states[0]; };
+  const auto update = [=](const CellOperands& cell) { return f(gate_sum(cell, 0)); };
+  const auto reset = [=](const CellOperands& cell) { return f(gate_sum(cell, 1)) * cell.states[0]; };
+  const auto hidden = [=](const CellOperands& cell) {
+    return blend(cell.states[2], g(gate_sum(cell, 2)), cell.states[1]);
+  };
+  return {{2, {{1, old}, {2, update}, {0, reset}}}, {1, {{0, hidden}}}};
+}
+
+// The gates are in the order input, output, forget, cell, and the parameters are the peepholes.
+Cell lstm_cell(NodeContext& call, Activations& activations) {
+  const Activation f = next_gate(call, activations, "sigmoid"), g = next_gate(call, activations, "tanh"),
+                   h = activations.next("tanh");
+  const auto gate = [=](const CellOperands& cell, int i) {
+    const Expr sum = gate_sum(cell, i);
+    return f(cell.parameters.empty() ? sum : sum + cell.parameters[i] * cell.states[1]);
+  };
+  const auto memory = [=, is_coupled = call.flag("input_forget")](const CellOperands& cell) {
+    const Expr input = gate(cell, 0), forget = is_coupled ? 1 - input : gate(cell, 2);
+    return forget * cell.states[1] + input * g(gate_sum(cell, 3));
+  };
+  const auto hidden = [=](const CellOperands& cell) { return gate(cell, 1) * h(cell.states[1]); };
+  return {{4, {{1, memory}, {0, hidden}}}};
+}
+
+// Only DynamicQuantizeLSTM has inputs from 8 on. Its weights are transposed, and it quantizes what they
+// multiply.
+void set_quantized_products(NodeContext& call, Expr x, RecurrentLayer& layer) {
+  const auto [bytes, scale] = quantize_dynamically(x);
+  Exprs inputs, weights;
+  for (int64_t direction = 0; direction < std::ssize(layer.cells); ++direction) {
+    const auto operand = [&](size_t input) { return pick(call[input], 0, direction); };
+    inputs.push_back(scaled_integer_product(bytes, scale, {operand(1), operand(9)}, operand(8)));
+    weights.push_back((cast(operand(2), DType::f32) - cast(operand(11), DType::f32)) * operand(10));
+  }
+  layer.inputs = concat(inputs, 2);
+  layer.weights = move_axis(stack(weights, 0), 1, 2);
+  layer.before_product = [](Expr hidden) {
+    const auto [codes, step] = quantize_dynamically(hidden);
+    return (codes.values.as_floats - codes.zero_point.as_floats) * step;
   };
 }
 
-// Runs one direction over projected [steps, batch, gates * hidden]. Returns every step's output, and leaves
-// the last state. A sequence keeps its state, and gives zeros, at the steps beyond its length.
-Expr run_steps(const Cell& cell, Expr projected, Expr lengths, bool backwards, State& state) {
-  GraphBuilder& builder = projected.builder();
-  const Dim steps = projected.dim(0);
-  const auto body = [&](const Dim& iteration, const State& before) {
-    const Dim step = backwards ? steps - 1 - iteration : iteration;
-    State next = cell(squeeze(slice(projected, 0, step, 1), {0}), before);
-    if (!lengths) return Iteration{next, {next[0]}};
-    const Expr is_live = less(size_value(builder, step), cast(along_axis(lengths, 0, 2), DType::i64));
-    const Expr output = where(is_live, next[0], 0);
-    for (size_t part = 0; part < next.size(); ++part) next[part] = where(is_live, next[part], before[part]);
-    return Iteration{next, {output}};
-  };
-  if (steps == 0) return expand(unsqueeze(state[0], {0}), {0, 1, 1});
-  state = repeat_or_unroll(builder, {.max_iterations = steps, .initial = state, .body = body});
-  const Expr outputs = state.back();
-  state.pop_back();
-  return backwards ? reverse(outputs, 0) : outputs;
+// Both biases join the inputs, except the one that a GRU's reset gate multiplies, which is a parameter.
+void add_biases(Expr biases, int gates, bool last_is_parameter, RecurrentLayer& layer) {
+  const Exprs halves = split_evenly(biases, 1, 2), recurrent = split_evenly(halves[1], 1, gates);
+  Exprs sums = split_evenly(halves[0], 1, gates);
+  for (int gate = 0; gate < gates - last_is_parameter; ++gate) sums[gate] = sums[gate] + recurrent[gate];
+  if (last_is_parameter) layer.parameters = {flatten(recurrent.back(), 0, 2)};
+  layer.inputs = layer.inputs + flatten(concat(sums, 1), 0, 2);
 }
 
-template <Cell (*kMakeCell)(const Direction&), size_t kStates>
+void check_recurrent_shapes(NodeContext& call, int64_t directions) {
+  const auto require = [&](size_t input, int rank, std::string_view what) {
+    const Expr operand = call.optional(input);
+    if (operand && (operand.rank() != rank || (input != 0 && operand.dim(0) != directions))) {
+      fail(ErrorKind::invalid_model, "Its {} must have {} axes{}, but the shape is {}.", what, rank,
+           input == 0 ? "" : fmt::format(", the first of size {}", directions), to_string(operand.shape()));
+    }
+  };
+  require(0, 3, "input");
+  require(1, 3, "input weights");
+  require(2, 3, "recurrent weights");
+  require(3, 2, "biases");
+  require(7, 2, "peepholes");
+}
+
+template <Cell (*kMakeCell)(NodeContext&, Activations&), int kGates, size_t kStates>
 OnnxValues recurrent(NodeContext& call) {
   call.ignore({"hidden_size"});  // The weights' shape gives it.
-  const bool is_batch_first = call.flag("layout");
-  const auto swap_layout = [&](Expr x) { return is_batch_first ? move_axis(x, 0, 1) : x; };
-  const Expr x = swap_layout(call[0]);
-  if (x.rank() != 3)
-    fail(ErrorKind::invalid_model, "Its input must have 3 axes, but has the shape {}.", to_string(x.shape()));
   const int heading = call.choice("direction", {"forward", "reverse", "bidirectional"});
-  const int directions = heading == 2 ? 2 : 1;
-  const Expr zeros =
-      expand(call.builder().scalar(0, x.dtype()), {x.dim(1), call[2].dim(call.optional(8) ? 1 : 2)});
+  const int64_t directions = heading == 2 ? 2 : 1;
+  check_recurrent_shapes(call, directions);
+  const bool is_batch_first = call.flag("layout");
+  const auto swap_if = [](bool swaps, Expr x) { return swaps ? move_axis(x, 0, 1) : x; };
+  const Expr x = swap_if(is_batch_first, call[0]);
 
-  const Expr lengths = call.optional(4) ? check_range(call[4], 0, x.dim(0), "A sequence length") : Expr();
+  RecurrentLayer layer{.backwards = heading == 1};
   Activations activations(call);
-  std::vector<Expr> outputs, finals[kStates];
-  for (int index = 0; index < directions; ++index) {
-    const Direction direction{call, activations, index};
-    State state;
-    for (size_t part = 0; part < kStates; ++part) {
-      state.push_back(call.optional(5 + part) ? pick(swap_layout(call[5 + part]), 0, index) : zeros);
-    }
-    const Expr projected = direction.project(x);
-    outputs.push_back(run_steps(kMakeCell(direction), projected, lengths, heading == 1 || index == 1, state));
-    for (size_t part = 0; part < kStates; ++part) finals[part].push_back(state[part]);
+  while (std::ssize(layer.cells) < directions) layer.cells.push_back(kMakeCell(call, activations));
+  if (call.optional(8)) {
+    set_quantized_products(call, x, layer);
+  } else {
+    layer.inputs = fully_connected(x, flatten(call[1], 0, 2), {});
+    layer.weights = call[2];
   }
-  OnnxValues results = {move_axis(stack(outputs, 1), 2, is_batch_first ? 0 : 2)};
-  for (const std::vector<Expr>& parts : finals) results.emplace_back(swap_layout(stack(parts, 0)));
+  const bool has_stages = layer.cells[0].size() > 1;
+  if (call.optional(3)) add_biases(call[3], kGates, kMakeCell == gru_cell && !has_stages, layer);
+  if (call.optional(4)) layer.lengths = check_range(call[4], 0, x.dim(0), "A sequence length");
+  for (const Expr peephole : call.optional(7) ? split_evenly(call[7], 1, 3) : Exprs())
+    layer.parameters.push_back(flatten(peephole, 0, 2));
+
+  const Dim hidden = layer.weights.dim(2);
+  const Expr zeros = expand(call.builder().scalar(0, x.dtype()), {x.dim(1), hidden * directions});
+  layer.initial.assign(has_stages ? 3 : kStates, zeros);
+  for (size_t part = 0; part < kStates; ++part) {
+    if (const Expr given = call.optional(5 + part))
+      layer.initial[part] = expand(flatten(swap_if(!is_batch_first, given), 1, 3), zeros.shape());
+  }
+
+  const Exprs values = run_recurrent(layer);
+  const auto by_direction = [&](Expr value) { return split_axis(value, -1, {directions, hidden}); };
+  OnnxValues results = {move_axis(by_direction(values[0]), 1, is_batch_first ? 0 : 2)};
+  for (size_t part = 0; part < kStates; ++part)
+    results.emplace_back(swap_if(!is_batch_first, by_direction(values[1 + part])));
   return results;
 }
 
@@ -195,10 +197,10 @@ OnnxValues recurrent(NodeContext& call) {
 
 Family recurrent_operators() {
   return {"Recurrent layers",
-          {{"RNN", recurrent<rnn_cell, 1>},
-           {"GRU", recurrent<gru_cell, 1>},
-           {"LSTM", recurrent<lstm_cell, 2>},
-           {"com.microsoft.DynamicQuantizeLSTM", recurrent<lstm_cell, 2>}}};
+          {{"RNN", recurrent<rnn_cell, 1, 1>},
+           {"GRU", recurrent<gru_cell, 3, 1>},
+           {"LSTM", recurrent<lstm_cell, 4, 2>},
+           {"com.microsoft.DynamicQuantizeLSTM", recurrent<lstm_cell, 4, 2>}}};
 }
 
 }  // namespace kiln::onnx
