@@ -42,6 +42,7 @@ TEST_P(Tactics, SuppressReadsItsThreshold) {
 
 TEST_P(Tactics, SuppressInManyRounds) {
   check(suppress_case({.limit = 700, .candidates = 1111, .overlap_threshold = 0.5}, {1, 2, 1500}, 1));
+  check(suppress_case({.limit = 300, .overlap_threshold = 0.6}, {3, 60, 420}, 1));
 }
 
 TEST_P(Tactics, SuppressWithoutBoxes) {

@@ -8,7 +8,7 @@
 namespace kiln::cuda {
 namespace {
 
-void emit_nms(const Gpu& gpu, Emitter& emitter) {
+void emit_nms(const Gpu& gpu, int threads, Emitter& emitter) {
   const Problem& problem = emitter.problem();
   const ops::NMS& op = *problem.only<ops::NMS>();
   // The scores are bound in place of an absent operand, and the kernel does not read that argument.
@@ -39,15 +39,19 @@ void emit_nms(const Gpu& gpu, Emitter& emitter) {
                               {{y.strides[0], y.strides[1]},
                                {scores.strides[0], scores.strides[1]},
                                {boxes.strides[0], boxes.shape[1] == 1 ? 0 : boxes.strides[1]}}});
-  kernel.launch({.blocks = y.shape[0] * y.shape[1]});
+  kernel.launch({.blocks = y.shape[0] * y.shape[1], .threads = threads});
 }
 
 std::vector<Candidate> nms_candidates(const Gpu& gpu, const Problem& problem) {
   if (!problem.only<ops::NMS>()) return {};
   constexpr double kMicrosecondsOfBarriers = 5;
-  return {{"cuda_core.suppress.fp32.block256.any", Unit::cuda_cores, "fp32",
+  const Shape& scores = problem.input_layout(0).shape;
+  // The tuner's random boxes say little about real ones, so the number of rows decides: while each can have
+  // an SM to itself, its block is as large as it can be.
+  const int threads = (scores[0] * scores[1]).typical() <= gpu.multiprocessors ? 1024 : 256;
+  return {{fmt::format("cuda_core.suppress.fp32.block{}.any", threads), Unit::cuda_cores, "fp32",
            gpu.launch_us() + gpu.traffic_us(problem.traffic_bytes()) + kMicrosecondsOfBarriers, 0,
-           std::bind_front(emit_nms, gpu)}};
+           std::bind_front(emit_nms, gpu, threads)}};
 }
 
 }  // namespace

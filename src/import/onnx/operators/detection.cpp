@@ -4,6 +4,7 @@
 #include "frontend/layers/elementwise.h"
 #include "frontend/layers/indexing.h"
 #include "frontend/layers/rearrange.h"
+#include "frontend/layers/reductions.h"
 #include "frontend/layers/vision/boxes.h"
 #include "import/onnx/operators.h"
 #include "import/onnx/size_operands.h"
@@ -54,6 +55,12 @@ Expr kept_boxes(NodeContext& call) {
 // Returns a row for each kept box: its image, its class and its position.
 Expr non_max_suppression(NodeContext& call) {
   const Expr kept = cast(kept_boxes(call), DType::i64);
+  if (kept.dim(0) == 1 && kept.dim(1) == 1) {
+    // One class of one image has its boxes in front of the padding already.
+    const Expr all = flatten(kept, 0, 3), marks = cast(less_equal(0, all), DType::i64);
+    const Dim count = read_count(sum(marks, {0}), all.dim(0), "number of selected elements");
+    return pad_axis(unsqueeze(slice(all, 0, 0, count), {1}), 1, 2, 0);
+  }
   const Expr places = nonzero_positions(less_equal(0, kept));
   const auto at_places = [&](Expr values) {
     return gather(flatten(expand(values, kept.shape()), 0, 3), places, 0);
