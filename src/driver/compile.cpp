@@ -56,8 +56,8 @@ class Pipeline {
       matrices = precision::quantize_weights(graph, *config_.weight_code, config_.precisions, data_.samples,
                                              earlier, build_);
     };
-    const RewriteBudget rewrites = simplify(
-        graph_, config_.passes, dumper(), config_.weight_code ? pack_weights : nullptr, largest_fused_head());
+    const RewriteBudget rewrites = simplify(graph_, config_.passes, dumper(),
+                                            config_.weight_code ? pack_weights : nullptr, pass_target());
     data_.has_rounded_weights = !matrices.empty();
     if (!rewrites.last.empty()) {
       reporter.log(Severity::info, "Rewrite {}, the last that the pass limit allows, was of {}.",
@@ -114,6 +114,14 @@ class Pipeline {
     const bool is_fast = precision != Precision::fp32 && precision != Precision::tf32 &&
                          std::ranges::count(backend.precisions, Precision::bf16) > 0;
     return backend.target.kind == DeviceKind::cpu || is_fast ? 512 : 256;
+  }
+
+  PassTarget pass_target() const {
+    const Precision precision = config_.precisions.precision;
+    const bool is_gpu = environment_.target.target.kind == DeviceKind::cuda;
+    return {.avoids_readbacks = is_gpu,
+            .prefers_floats = is_gpu && (precision == Precision::fp16 || precision == Precision::bf16),
+            .largest_head = largest_fused_head()};
   }
 
   void dump(std::string_view stage, const Graph& graph) {

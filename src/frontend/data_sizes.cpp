@@ -21,6 +21,9 @@ constexpr int64_t kMostComparedElements = 64;
 // A count of selected elements is guessed to be at most this.
 constexpr int64_t kTypicalCount = 1024;
 
+// The builder remembers how many elements of a tensor are nonzero as if that were its element of this index.
+constexpr int64_t kNonzeroCount = -1;
+
 SizeBounds bounds_of_element(GraphBuilder& builder, Element element, int64_t typical, std::string meaning) {
   const Bounds bounds = builder.bounds(element.value);
   const auto clamped = [](double bound) {
@@ -152,7 +155,11 @@ Dim read_count(Expr value, const Dim& most, std::string_view what) {
 Expr nonzero_positions(Expr x) {
   GraphBuilder& builder = x.builder();
   const Expr marks = cast(cast(flatten(x, 0, x.rank()), DType::boolean), DType::i64);
-  const Dim count = read_count(sum(marks, {0}), marks.dim(0), "number of selected elements");
+  // Exporters repeat a NonZero for each tensor that one mask selects from, and those share one size.
+  const Element nonzeros{x.id(), kNonzeroCount};
+  if (!builder.size_read_from(nonzeros))
+    builder.note_read(nonzeros, read_count(sum(marks, {0}), marks.dim(0), "number of selected elements"));
+  const Dim count = builder.size_read_from(nonzeros).value();
   if (count == 0) return iota(builder, 0);
   // The nth of them is the last element that has n before it.
   const Expr totals = cumulate(marks, Reduction::sum, 0, false, false);

@@ -10,12 +10,20 @@ namespace kiln::passes {
 // Removes the nodes that no output or side effect depends on, and frees the data of unused constants.
 void remove_dead_code(Graph& graph);
 
+// Replaces each DynamicProduct with its integer sums, or with its product of floats where those are preferred
+// and its scale cancels.
+void choose_dynamic_products(Graph& graph, bool prefers_floats);
+
 // Replaces the nodes whose results are known at build time with constants.
 void fold_constants(Graph& graph);
 
 // Removes the run-time checks that interval analysis proves to hold, and fuses checks of indices into the
 // gathers that read them.
 void simplify_checks(Graph& graph);
+
+// Keeps the sizes that come from data on the device, and pads the tensors that have them to their bounds, so
+// that a run needs no readback. It changes nothing unless it can do that for all of them, at little cost.
+void pad_data_sizes(Graph& graph);
 
 // Replaces nodes that compute the same result with one node.
 void merge_common_subexpressions(Graph& graph);

@@ -13,8 +13,11 @@ struct Pass {
 };
 
 std::vector<Pass> simplifying_passes(const PassConfig& config,
-                                     const std::function<void(Graph&)>& pack_weights, int64_t largest_head) {
+                                     const std::function<void(Graph&)>& pack_weights,
+                                     const PassTarget& target) {
   return {
+      {"choose_dynamic_products",
+       [=](Graph& graph) { passes::choose_dynamic_products(graph, target.prefers_floats); }, true},
       {"remove_dead_code", passes::remove_dead_code, true},
       {"attach_packed_weights", passes::attach_packed_weights, true},
       // This runs before constant folding, which would materialize broadcasts that their readers can do.
@@ -24,7 +27,8 @@ std::vector<Pass> simplifying_passes(const PassConfig& config,
       {"merge_common_subexpressions", passes::merge_common_subexpressions},
       {"simplify_checks", passes::simplify_checks},
       {"canonicalize_grouped_matmuls", passes::canonicalize_grouped_matmuls},
-      {"recognize_attention", [=](Graph& graph) { passes::recognize_attention(graph, largest_head); }},
+      {"pad_data_sizes", target.avoids_readbacks ? passes::pad_data_sizes : nullptr},
+      {"recognize_attention", [=](Graph& graph) { passes::recognize_attention(graph, target.largest_head); }},
       {"recognize_masks", passes::recognize_masks},
       {"group_reductions", passes::group_reductions},
       {"patch_conv_to_matmul", passes::patch_conv_to_matmul},
@@ -91,9 +95,9 @@ RewriteBudget run_passes(Graph& graph, const std::vector<Pass>& passes, RewriteB
 }  // namespace
 
 RewriteBudget simplify(Graph& graph, const PassConfig& config, const PassObserver& observer,
-                       const std::function<void(Graph&)>& pack_weights, int64_t largest_head) {
-  return run_passes(graph, simplifying_passes(config, pack_weights, largest_head),
-                    {.limit = config.pass_limit}, observer);
+                       const std::function<void(Graph&)>& pack_weights, const PassTarget& target) {
+  return run_passes(graph, simplifying_passes(config, pack_weights, target), {.limit = config.pass_limit},
+                    observer);
 }
 
 QuantizedValues lower(Graph& graph, const PrecisionPlan& plan, const PassObserver& observer) {

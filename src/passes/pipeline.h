@@ -20,15 +20,21 @@ constexpr auto fields_of(Tag<PassConfig> /*tag*/) {
                     KILN_FIELD("skip_padding", skip_padding));
 }
 
+// This says what the device gains from, where devices differ.
+struct PassTarget {
+  bool avoids_readbacks = false;  // It runs apart from the host.
+  bool prefers_floats = false;    // It multiplies floats faster than it quantizes them dynamically.
+  int64_t largest_head = 256;     // Attention is fused if its heads are no larger than this.
+};
+
 // The observer is called after each pass. It may be empty.
 using PassObserver = std::function<void(std::string_view pass, const Graph& graph)>;
 
 // Runs the passes that do not depend on precision, and verifies the graph after each. Afterwards no node is
 // dead or has only constant operands. Returns the budget, with the number of rewrites that the optional
 // passes made. `pack_weights`, if given, runs as one of the passes, once the matrices of products are final.
-// Attention is fused if its heads are no larger than `largest_head`.
 RewriteBudget simplify(Graph& graph, const PassConfig& config = {}, const PassObserver& observer = {},
-                       const std::function<void(Graph&)>& pack_weights = {}, int64_t largest_head = 256);
+                       const std::function<void(Graph&)>& pack_weights = {}, const PassTarget& target = {});
 
 // Gives each value of a simplified graph its storage type, and orders the nodes so that the only reader of a
 // value follows its producer wherever it can. Value ids stay valid. Returns the values that were replaced by

@@ -33,6 +33,9 @@ struct OnnxValue {
   // An integer tensor that was computed from floats may offer them here, as f32. Readers that want floats
   // then skip the round trip.
   Expr as_floats;
+  // The bytes and the zero point of a dynamic quantization keep the floats that they stand for, and the
+  // scale.
+  Expr unquantized, scale;
 
   bool is_sequence() const { return sequence || stacked || ragged; }
   // Stacks a sequence's tensors, or returns an empty vector if it has none. Throws `unsupported` if they

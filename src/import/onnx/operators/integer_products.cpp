@@ -10,6 +10,7 @@
 #include "frontend/layers/elementwise.h"
 #include "frontend/layers/rearrange.h"
 #include "frontend/layers/reductions.h"
+#include "ops/dynamic_product.h"
 
 namespace kiln::onnx {
 namespace {
@@ -61,6 +62,15 @@ struct SignedInput {
 Expr real_weights(Expr weights) { return cast(weights, DType::f32) * (1 / kByteRange); }
 Expr integer_sums(Expr reals) { return cast(round(reals * (kByteRange * kByteRange)), DType::i32); }
 
+// If the input was quantized dynamically, this offers the passes the contraction of its floats as well.
+template <class Contract>
+Expr with_float_form(Expr sums, const IntegerOperand& x, const Contract& contract) {
+  const Expr floats = x.values.unquantized, same = x.zero_point.unquantized;
+  if (!floats || !same || floats.id() != same.id()) return sums;
+  return sums.builder().node(ops::DynamicProduct{},
+                             {sums, contract(cast(floats, DType::f32)), x.values.scale});
+}
+
 }  // namespace
 
 OnnxValue integer_convolution(const IntegerOperand& input, const IntegerOperand& filters,
@@ -77,7 +87,9 @@ OnnxValue integer_convolution(const IntegerOperand& input, const IntegerOperand&
   const Expr ones = expand(weights.builder().scalar(1, DType::i32), plane);
   const Expr totals = conv(ones, sum(weights, {1}), {}, {options.sliding});
   OnnxValue result = integer_sums(sums) + cast(x.offset, DType::i32) * totals;
-  result.as_floats = sums * (kByteRange * kByteRange) + x.offset * cast(totals, DType::f32);
+  result.as_floats =
+      with_float_form(sums * (kByteRange * kByteRange) + x.offset * cast(totals, DType::f32), input,
+                      [&](Expr floats) { return conv(floats, cast(weights, DType::f32), {}, options); });
   return result;
 }
 
@@ -106,8 +118,10 @@ OnnxValue integer_product(const IntegerOperand& a, const IntegerOperand& b) {
   const Expr totals = reduce(weights, Reduction::sum, {0}, false);
   OnnxValue result = total + cast(x.offset, DType::i32) * totals;
   // Floats need no parts, since an accumulator beyond 2^24 is only rounded as the result would be.
-  result.as_floats = matmul(x.reals, real_weights(weights)) * (kByteRange * kByteRange) +
-                     x.offset * cast(totals, DType::f32);
+  result.as_floats =
+      with_float_form(matmul(x.reals, real_weights(weights)) * (kByteRange * kByteRange) +
+                          x.offset * cast(totals, DType::f32),
+                      a, [&](Expr floats) { return matmul(floats, cast(weights, DType::f32)); });
   return result;
 }
 
@@ -127,9 +141,11 @@ DynamicallyQuantized quantize_dynamically(Expr x) {
   // The values are stored as i8, which the INT8 kernels read. The second rounding changes nothing, but
   // completes the pattern by which the passes know a quantization.
   const Expr bytes = cast(round(round(cast(x / scale, DType::f32)) + (zero - kByteRange / 2)), DType::i8);
-  const auto from_floats = [](Expr floats) {
+  const auto from_floats = [&](Expr floats) {
     OnnxValue value = cast(floats, DType::u8);
     value.as_floats = floats;
+    value.unquantized = x;
+    value.scale = scale;
     return value;
   };
   return {{from_floats(cast(bytes, DType::f32) + kByteRange / 2), from_floats(zero)}, scale};
