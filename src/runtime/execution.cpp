@@ -4,7 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "runtime/input_shapes.h"
 #include "support/cancellation.h"
 
 namespace kiln {
@@ -14,11 +13,8 @@ constexpr size_t kRememberedShapes = 64;
 
 void assign_sizes(const std::vector<SizeTarget>& targets, const Ints& values, Ints& symbols) {
   for (size_t i = 0; i < values.size(); ++i) {
-    const auto& [size, meaning] = targets[i];
-    if (values[i] < size.lower() || values[i] > size.upper()) {
-      fail(ErrorKind::invalid_argument, "{} is {}, but the engine was built for {}.", meaning, values[i],
-           range_text(size.lower(), size.upper()));
-    }
+    const Dim& size = targets[i].size;
+    if (values[i] < size.lower() || values[i] > size.upper()) fail_size_out_of_range(targets[i], values[i]);
     if (!size.is_constant()) symbols[size.symbol_index()] = values[i];
   }
 }
@@ -41,7 +37,7 @@ const std::vector<BufferNeed>& Execution::Stage::validate(const Ints& symbols) {
 }
 
 Execution::Execution(const Engine& engine)
-    : engine_(engine), faults_(engine), growing_(engine.plan(), engine.device()) {
+    : engine_(engine), faults_(engine), growing_(engine.plan(), engine.device()), recorded_(engine) {
   for (size_t specialization = 0; specialization < engine.specializations().size(); ++specialization) {
     std::vector<Stage>& stages = specializations_.emplace_back();
     for (const Segment& segment : engine.specializations()[specialization].segments) {
@@ -69,10 +65,9 @@ void Execution::read_sizes(const SizeReadback& readback, const BufferView& view,
   assign_sizes(readback.targets, values, binding.symbols);
 }
 
-size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
+void Execution::run_steps(size_t index, Binding& binding, void* stream) {
   throw_if_cancelled();
-  std::vector<Stage>& stages = specializations_[selected_];
-  Stage& stage = stages[index];
+  Stage& stage = specializations_[selected_][index];
   const auto& [plan, step] = *stage.segment;
   // A loop has several stages that only direct control flow, and those need no bounds checks.
   if (plan.steps.empty() && step && step->reads.empty()) {
@@ -83,7 +78,21 @@ size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
   if (!plan.steps.empty()) stage.enqueue(binding, stream);
   ++stage.runs;
   stage.latest_symbols = binding.symbols;
+}
 
+void Execution::assign(const SizeAssignment& assignment, Binding& binding) {
+  assign_sizes(assignment.targets, evaluate(assignment.values, binding.symbols), binding.symbols);
+  for (const SizeTarget& target : assignment.targets) {
+    const int symbol = target.size.symbol_index();
+    if (symbol >= 0 && target.meaning == kRandomKey)
+      binding.symbols[symbol] = random_keys_.next(symbol) % (target.size.upper() + 1);
+  }
+}
+
+size_t Execution::follow_control(size_t index, Binding& binding, void* stream) {
+  std::vector<Stage>& stages = specializations_[selected_];
+  Stage& stage = stages[index];
+  const std::optional<Step>& step = stage.segment->control;
   if (!step) return index + 1;
   const int partner = engine_.specializations()[selected_].partners[index];
   const auto holds = [&](const BlockBegin& block) { return block.condition.evaluate(binding.symbols) > 0; };
@@ -93,12 +102,7 @@ size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
     faults_.throw_if_raised();  // The sizes may have been computed from the bad value.
     read_sizes(*readback, step->reads[0], binding);
   } else if (const auto* assignment = step->as<SizeAssignment>()) {
-    assign_sizes(assignment->targets, evaluate(assignment->values, binding.symbols), binding.symbols);
-    for (const SizeTarget& target : assignment->targets) {
-      const int symbol = target.size.symbol_index();
-      if (symbol >= 0 && target.meaning == kRandomKey)
-        binding.symbols[symbol] = random_keys_.next(symbol) % (target.size.upper() + 1);
-    }
+    assign(*assignment, binding);
   } else if (const auto* block = step->as<BlockBegin>()) {
     if (!holds(*block)) return partner + 1;
   } else if (step->is<BlockEnd>()) {
@@ -111,14 +115,16 @@ size_t Execution::run_stage(size_t index, Binding& binding, void* stream) {
 void Execution::enqueue(const Binding& binding, void* stream) {
   std::vector<Stage>& stages = specializations_[selected_];
   if (stages.size() == 1) return stages[0].enqueue(binding, stream);
-  run_stages(binding, stream);
+  std::optional<Ints> last_symbols = recorded_.enqueue(selected_, binding, stream, *this);
+  read_symbols_ = last_symbols ? std::move(*last_symbols) : run_stages(binding, stream).symbols;
 }
 
 Binding Execution::run_stages(Binding binding, void* stream) {
   growing_.start_run();
   for (Stage& stage : specializations_[selected_]) stage.runs = 0;
-  for (size_t index = 0; index < specializations_[selected_].size();)
-    index = run_stage(index, binding, stream);
+  for (size_t index = 0; index < specializations_[selected_].size();
+       index = follow_control(index, binding, stream))
+    run_steps(index, binding, stream);
   read_symbols_ = binding.symbols;
   // A pool may have moved since some of its buffers were last used.
   for (int buffer = 0; buffer < binding.buffers.size(); ++buffer) {
@@ -172,6 +178,7 @@ std::vector<StepProfile> Execution::profile(const Binding& binding, int samples)
 // Every stage is checked, since new shapes may have selected another specialization after the run, and any
 // segment may have been its last.
 void Execution::synchronize(void* stream) {
+  recorded_.synchronize(stream);
   for (std::vector<Stage>& stages : specializations_) {
     for (Stage& stage : stages) {
       if (std::exchange(stage.is_busy, false)) stage.runner->synchronize(stream);

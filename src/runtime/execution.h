@@ -8,13 +8,14 @@
 #include "runtime/fault_monitor.h"
 #include "runtime/memory/growing_memory.h"
 #include "runtime/random_keys.h"
+#include "runtime/steering/recorded_runs.h"
 #include "runtime/step_profile.h"
 
 namespace kiln {
 
 // Runs an engine for one caller. It selects the specialization for the inputs' sizes, and interprets the
 // control steps between its segments. No segment runs before it is known to stay inside its buffers.
-class Execution {
+class Execution : private RecordedRuns::Host {
  public:
   explicit Execution(const Engine& engine);
 
@@ -59,13 +60,16 @@ class Execution {
 
   // Returns the binding with the last sizes, and the addresses of the buffers that grow.
   Binding run_stages(Binding binding, void* stream);
-  size_t run_stage(size_t index, Binding& binding, void* stream);  // Returns the index of the next stage.
+  void run_steps(size_t index, Binding& binding, void* stream) override;
+  size_t follow_control(size_t index, Binding& binding, void* stream) override;
+  void assign(const SizeAssignment& assignment, Binding& binding) override;
   void read_sizes(const SizeReadback& readback, const BufferView& view, Binding& binding) const;
 
   const Engine& engine_;
   FaultMonitor faults_;
   GrowingMemory growing_;
   std::vector<std::vector<Stage>> specializations_;
+  RecordedRuns recorded_;
   RandomKeys random_keys_;
   size_t selected_ = 0;
   Ints read_symbols_;

@@ -81,6 +81,15 @@ void Gpu::launch(const cuda::LaunchConfig& config, void* function, void** argume
   launch(config.stream, {accept(config, function, arguments)});
 }
 
+Capture& Gpu::capture_of(void* graph) {
+  const bool is_capturing = std::ranges::any_of(objects, [&](const auto& entry) {
+    const auto* stream = std::get_if<Stream>(&entry.second);
+    return stream && stream->capture.get() == graph;
+  });
+  require(graph && is_capturing, "A graph must be alive, and of the current context");
+  return *static_cast<Capture*>(graph);
+}
+
 int64_t Gpu::unfinished() {
   std::erase_if(busy, [](const auto& progress) { return progress->finished == progress->issued; });
   int64_t count = 0;

@@ -27,6 +27,11 @@ struct Capture {
   Launches launches;
   void* last_node = nullptr;  // A node's handle is its place among the launches, counted from 1.
   std::vector<void*> forks;   // The other streams that have joined it.
+  // A capture's address is the handle of its graph. The body of a conditional node counts as running once.
+  std::vector<uint64_t> unused_conditions;
+  std::shared_ptr<Capture> body;  // This belongs to the last conditional node.
+  void* body_handle = nullptr;
+  Capture* parent = nullptr;
 };
 
 struct Stream {
@@ -90,6 +95,7 @@ struct Gpu {
   uintptr_t accept(const cuda::LaunchConfig& config, void* function, void** arguments);
   void launch(const cuda::LaunchConfig& config, void* function, void** arguments);
   int64_t unfinished();
+  Capture& capture_of(void* graph);  // The graph must be one that a stream is capturing.
 
   int ordinal = 0, capability = 0;
   int64_t capacity = int64_t{80} << 30;
@@ -120,8 +126,8 @@ void require_no_global_capture();
 int call(const std::function<void()>& work);
 
 // Declared and exported from the product's list, so that a definition with other parameters does not compile.
-using cuda::DeviceAttribute, cuda::FunctionAttribute, cuda::KernelNodeParameters, cuda::LaunchConfig,
-    cuda::PointerAttribute;
+using cuda::ConditionalNodeParameters, cuda::DeviceAttribute, cuda::FunctionAttribute,
+    cuda::KernelNodeParameters, cuda::LaunchConfig, cuda::PointerAttribute;
 #pragma GCC visibility push(default)
 #define KILN_DECLARE(member, symbol, parameters) extern "C" int symbol parameters;
 KILN_DRIVER_FUNCTIONS(KILN_DECLARE)

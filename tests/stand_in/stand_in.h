@@ -17,7 +17,7 @@ struct Usage {
   int64_t bytes = 0;
   int64_t objects = 0;   // Allocations, modules, streams, events and graphs.
   int64_t launches = 0;  // This counts kernels, those in graphs included.
-  int64_t graph_launches = 0;
+  int64_t graph_launches = 0, conditional_nodes = 0;
   int64_t unfinished = 0;   // Launches that the host has not waited for.
   int64_t early_reads = 0;  // Copies to the host beside unfinished launches of another stream.
 };

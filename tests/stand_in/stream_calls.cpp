@@ -65,17 +65,20 @@ int cuStreamEndCapture(void* handle, void** graph) {
       is_joined &= std::exchange(stream.joined, stream.captured) == stream.captured;
     }
     require(is_joined, "Every fork of a capture must be joined");
-    *graph = current().add(Graph{capture->launches});
+    require(capture->unused_conditions.empty(), "Every condition must belong to a node");
+    if (capture->parent) std::ranges::copy(capture->launches, std::back_inserter(capture->parent->launches));
+    *graph = capture->parent ? capture.get() : current().add(Graph{capture->launches});
   });
 }
 
-int cuStreamGetCaptureInfo_v2(void* stream, int* status, uint64_t*, void**, void* const** nodes,
+int cuStreamGetCaptureInfo_v2(void* stream, int* status, uint64_t*, void** graph, void* const** nodes,
                               size_t* count) {
   return call([&] {
     const std::shared_ptr<Capture>& capture = current().stream(stream).capture;
     *status = capture != nullptr;
     if (!capture) return;
     capture->last_node = std::bit_cast<void*>(capture->launches.size());
+    if (graph) *graph = capture.get();
     *nodes = &capture->last_node;
     *count = capture->launches.empty() ? 0 : 1;
   });

@@ -4,6 +4,7 @@
 
 #include "cuda/device/driver.h"
 #include "cuda/device/executable.h"
+#include "cuda/device/graph_recorder.h"
 
 namespace kiln::cuda {
 namespace {
@@ -34,7 +35,7 @@ Target describe_gpu(int gpu) {
           attribute(gpu, DeviceAttribute::multiprocessors)};
 }
 
-class CudaDevice final : public Device {
+class CudaDevice final : public Device, public RecordingDevice {
  public:
   CudaDevice(int gpu, const Allocator& allocator)
       : target_(describe_gpu(gpu)),
@@ -123,6 +124,8 @@ class CudaDevice final : public Device {
     }
     return load_executable(context_, std::move(plan));
   }
+
+  std::unique_ptr<RunRecorder> make_recorder() override { return make_graph_recorder(context_); }
 
  private:
   template <class Start, class Source>

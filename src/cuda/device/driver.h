@@ -29,6 +29,18 @@ struct KernelNodeParameters {
   void **arguments, **extra;
 };
 
+// This is CUgraphNodeParams for an IF or a WHILE node with one body.
+struct ConditionalNodeParameters {
+  int node_type = 13, reserved[3] = {};
+  uint64_t handle = 0;
+  int repeats = 0;
+  unsigned body_count = 1;
+  void** bodies = nullptr;  // The driver sets this.
+  void* context = nullptr;
+  int64_t padding[26] = {};
+};
+static_assert(sizeof(void*) != 8 || sizeof(ConditionalNodeParameters) == 256);
+
 enum class DeviceAttribute : int {
   multiprocessors = 16,
   major = 75,
@@ -88,8 +100,14 @@ enum class FunctionAttribute : int { max_dynamic_shared_bytes = 8, shared_carveo
   X(event_synchronize, cuEventSynchronize, (void*))                                                  \
   X(event_elapsed, cuEventElapsedTime, (float*, void*, void*))
 
-// These came after CUDA 11.4, and only Hopper and later GPUs need them. They are null if the driver lacks them.
+// These are null if the driver lacks them. The first four let the GPU steer branches and loops, and only Hopper
+// and later GPUs need the others.
 #define KILN_OPTIONAL_DRIVER_FUNCTIONS(X)                                                            \
+  X(conditional_create, cuGraphConditionalHandleCreate, (uint64_t*, void*, void*, unsigned, unsigned)) \
+  X(graph_add_node, cuGraphAddNode, (void**, void*, void* const*, size_t, ConditionalNodeParameters*)) \
+  X(capture_set_dependencies, cuStreamUpdateCaptureDependencies, (void*, void**, size_t, unsigned))  \
+  X(capture_begin_in_graph, cuStreamBeginCaptureToGraph,                                             \
+    (void*, void*, void* const*, const void*, size_t, int))                                          \
   X(launch_with_attributes, cuLaunchKernelEx, (const LaunchConfig*, void*, void**, void**))          \
   X(encode_tiled_map, cuTensorMapEncodeTiled,                                                        \
     (void*, int, unsigned, void*, const uint64_t*, const uint64_t*, const unsigned*, const unsigned*, \

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "cuda/device/driver.h"
+#include "cuda/device/graphs.h"
 #include "cuda/device/host_steps.h"
 #include "cuda/device/loaded_kernels.h"
 #include "cuda/device/stream_capture.h"
@@ -50,17 +51,13 @@ class CudaRunner final : public Runner {
     try {
       launch_or_replay(binding, stream);
     } catch (const Error&) {
-      mark_end(stream);
+      end_.mark(stream);
       throw;
     }
-    mark_end(stream);
+    end_.mark(stream);
   }
 
-  void synchronize(void* stream) override {
-    const ContextScope scope(context_);
-    if (!stream) check(driver().stream_synchronize(stream), "Running on the GPU");
-    if (stream && end_) check(driver().event_synchronize(end_.get()), "Running on the GPU");
-  }
+  void synchronize(void* stream) override { end_.wait(stream); }
 
   void drain(void* stream) override {
     const ContextScope scope(context_);
@@ -163,17 +160,8 @@ class CudaRunner final : public Runner {
       if (stream_capture_) return stream_capture_->record(own_stream(), graph.nodes.size(), launch);
       for (size_t step = 0; step < graph.nodes.size(); ++step) launch(step, own_stream());
     });
-    graph.instance = instantiate(graph.definition);
+    graph.instance = instantiate_graph(context_, graph.definition);
     return graph;
-  }
-
-  // The caller may destroy its stream before anything waits for the run, so `synchronize` waits for an event
-  // instead.
-  void mark_end(void* stream) {
-    constexpr unsigned kWithoutTiming = 2;
-    if (!stream) return;
-    if (!end_) end_ = make_event(context_, kWithoutTiming);
-    check(driver().event_record(end_.get(), stream), "Recording an event");
   }
 
   void replay(const Recording& recording, const Binding& binding, void* stream) {
@@ -267,32 +255,15 @@ class CudaRunner final : public Runner {
     });
   }
 
-  Handle capture(const std::function<void()>& launch) { return instantiate(define(launch)); }
+  Handle capture(const std::function<void()>& launch) { return instantiate_graph(context_, define(launch)); }
 
-  Handle define(const std::function<void()>& launch) {
-    // The capture is relaxed, because other threads may allocate and synchronize meanwhile.
-    check(driver().capture_begin(own_stream(), kRelaxedCapture), "Starting a graph");
-    void* graph = nullptr;
-    try {
-      launch();
-    } catch (const Error&) {
-      if (driver().capture_end(own_stream(), &graph) == 0) driver().graph_destroy(graph);
-      throw;
-    }
-    check(driver().capture_end(own_stream(), &graph), "Capturing a graph");
-    return own(context_, graph, driver().graph_destroy);
-  }
-
-  Handle instantiate(const Handle& definition) const {
-    void* instance = nullptr;
-    check(driver().graph_instantiate(&instance, definition.get(), 0), "Instantiating a graph");
-    return own(context_, instance, driver().graph_executable_destroy);
-  }
+  Handle define(const std::function<void()>& launch) { return define_graph(context_, own_stream(), launch); }
 
   const CudaExecutable& executable_;
   void* context_;
   HostSteps host_steps_;
-  Handle stream_, end_;
+  Handle stream_;
+  RunEnd end_{context_};
   std::optional<StreamCapture> stream_capture_;
   std::list<Recent> recent_;
   std::optional<LaunchDependencies> dependencies_;

@@ -2,31 +2,10 @@
 
 #include <algorithm>
 
+#include "cuda/device/graphs.h"
+#include "plan/device_steering.h"
+
 namespace kiln::cuda {
-namespace {
-
-// Returns every size that the grid or the arguments of a kernel's step are computed from.
-Shape sizes_of_launch(const Step& step, const Launch& launch) {
-  Shape sizes(launch.grid.begin(), launch.grid.end());
-  const auto add = [&](const Shape& more) { sizes.insert(sizes.end(), more.begin(), more.end()); };
-  for (const auto* views : {&step.reads, &step.writes}) {
-    for (const BufferView& view : *views) {
-      add({view.layout.offset});
-      add(view.layout.shape);
-    }
-  }
-  for (const Argument& argument : launch.arguments) {
-    if (const auto* integer = std::get_if<IntegerArgument>(&argument)) add({integer->value});
-    if (const auto* map = std::get_if<TensorMapArgument>(&argument)) {
-      for (const Shape* part : {&map->sizes, &map->byte_strides, &map->im2col_lower, &map->im2col_upper})
-        add(*part);
-    }
-  }
-  std::erase_if(sizes, [](const Dim& size) { return size.is_constant(); });
-  return sizes;
-}
-
-}  // namespace
 
 LaunchDependencies::LaunchDependencies(const Plan& plan)
     : step_count_(plan.steps.size()),
@@ -38,7 +17,7 @@ LaunchDependencies::LaunchDependencies(const Plan& plan)
     for (const auto* views : {&step.reads, &step.writes}) {
       for (const BufferView& view : *views) steps_of_buffer_[view.buffer].push_back(index);
     }
-    const Shape sizes = sizes_of_launch(step, std::get<GpuKernel>(step.action).launch);
+    const Shape sizes = sizes_used_by(step);
     for (size_t symbol = 0; symbol < one_symbol.size(); ++symbol) {
       one_symbol[symbol] = true;
       if (std::ranges::any_of(sizes, [&](const Dim& size) { return mentions(size, one_symbol); }))
@@ -75,11 +54,8 @@ bool UpdatableGraph::update(const LoadedKernels& kernels, const LaunchDependenci
 }
 
 void* last_captured_node(void* stream) {
-  int status = 0;
-  void* const* nodes = nullptr;
-  size_t count = 0;
-  check(driver().capture_info(stream, &status, nullptr, nullptr, &nodes, &count), "Querying a capture");
-  KILN_ASSERT(count == 1);
+  const std::span<void* const> nodes = capture_of(stream).last_nodes;
+  KILN_ASSERT(nodes.size() == 1);
   return nodes[0];
 }
 

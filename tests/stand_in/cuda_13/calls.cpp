@@ -24,6 +24,45 @@ int cuLaunchKernelEx(const cuda::LaunchConfig* config, void* function, void** ar
   return call([&] { current().launch(*config, function, arguments); });
 }
 
+int cuGraphConditionalHandleCreate(uint64_t* handle, void* graph, void* context, unsigned, unsigned) {
+  return call([&] {
+    static uint64_t last_handle = 0;
+    require(context == &current(), "A condition must be of the context that its node runs in");
+    current().capture_of(graph).unused_conditions.push_back(*handle = ++last_handle);
+  });
+}
+
+int cuGraphAddNode(void** node, void* graph, void* const*, size_t, ConditionalNodeParameters* parameters) {
+  return call([&] {
+    Capture& capture = current().capture_of(graph);
+    require(std::erase(capture.unused_conditions, parameters->handle) == 1,
+            "A conditional node needs a condition of its own, which was made for its graph");
+    require(parameters->context == &current() && parameters->body_count == 1,
+            "A conditional node has one body");
+    capture.body = std::make_shared<Capture>(Capture{.parent = &capture});
+    *node = capture.body_handle = capture.body.get();
+    parameters->bodies = &capture.body_handle;
+    ++current().usage.conditional_nodes;
+  });
+}
+
+int cuStreamUpdateCaptureDependencies(void* stream, void** nodes, size_t count, unsigned) {
+  return call([&] {
+    const std::shared_ptr<Capture>& capture = current().stream(stream).capture;
+    require(capture && count == 1 && *nodes == capture->body_handle,
+            "A capture can only follow its own nodes");
+  });
+}
+
+int cuStreamBeginCaptureToGraph(void* handle, void* graph, void* const*, const void*, size_t, int mode) {
+  return call([&] {
+    Stream& stream = current().get<Stream>(handle);
+    require(!stream.capture, "A stream can have only one capture");
+    stream.capture = current().capture_of(static_cast<Capture*>(graph)->parent).body;
+    stream.capture->mode = mode;
+  });
+}
+
 int cuTensorMapEncodeTiled(void* object, int type, unsigned rank, void* address, const uint64_t* sizes,
                            const uint64_t* strides, const unsigned* box, const unsigned* steps, int,
                            int swizzle, int, int) {
