@@ -153,6 +153,17 @@ def test_a_loop_that_appends_moves_only_what_is_new(kiln):
     assert sum(step["bytes"] for step in steps) <= 8 * 41 * 64 * 64 * 4
 
 
+def test_a_loop_that_appends_in_a_branch_moves_only_what_is_new(kiln):
+    body = """y = Loop(many, yes, x) <body = b (int64 i, bool c, all) => (bool d, longer) {
+        d = Identity(c)  is_later = Greater(i, one)
+        longer = If(is_later) <then_branch = a () => (r) { r = Concat<axis = 1>(all, x) },
+                               else_branch = e () => (r) { r = Identity(all) }>
+    }>"""
+    build(kiln, "(float[64, 64] x) => (y)", body, "--device", "cpu")
+    steps = kiln.json("bench", "model.engine", "--runs", "2", "--profile")["steps"]
+    assert sum(step["bytes"] for step in steps) <= 12 * 41 * 64 * 64 * 4
+
+
 @pytest.mark.parametrize("name", ["branches of different shapes", "a cache that grows", "nested loops"])
 def test_the_reference_and_the_profile_follow_the_same_paths(kiln, device, name):
     build_program(kiln, name, "--device", device)

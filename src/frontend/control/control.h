@@ -16,7 +16,7 @@ using Exprs = std::vector<Expr>;
 Dim truth_of(Expr condition);
 
 // Runs the first branch if the condition is 1, and the second if it is 0. Their results may differ in their
-// sizes, and `unsupported` is thrown if they differ in rank.
+// sizes, and `unsupported` is thrown if they differ in rank. Each branch may be called twice.
 Exprs branch(GraphBuilder& builder, const Dim& condition, const std::function<Exprs()>& if_true,
              const std::function<Exprs()>& if_false);
 

@@ -17,6 +17,8 @@ void remove_dead_code(Graph& graph) {
   for (const ValueId effect : effects(graph)) needed[effect] = true;
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
     if (!is_needed(*node)) continue;
+    // A block lists the outer values that its nodes read, and some of those nodes may be dead.
+    if (node->op.as<BeginBlock>()) std::erase_if(node->inputs, [&](ValueId value) { return !needed[value]; });
     for (const ValueId value : node->inputs) needed[value] = true;
   }
   std::erase_if(graph.nodes, [&](const Node& node) { return !is_needed(node); });
