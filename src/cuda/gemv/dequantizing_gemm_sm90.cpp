@@ -73,8 +73,6 @@ void emit_mixed_gemm(const Gpu& gpu, const MixedConfig& config, Emitter& emitter
                     {"kChunkSize", gemm->chunk_size()},
                     {"kChunkBytes", gemm->chunk_bytes()},
                     {"kDepth", kMixedStageSize / gemm->chunk_size()},
-                    {"kUsesTma", true},
-                    {"kEvicts", gemm->row_tiles(config).typical() == 1},
                     {"kSumsPitch", config.sums_pitch()},
                     {"kBarriersAt", gemm->barriers_at(config)}});
   write_weight_format(kernel, format);

@@ -7,7 +7,9 @@
 // the accumulators pass through shared memory, which transposes them back and adds them in a fixed order.
 #pragma once
 
+#include "cuda/codegen/cluster.cuh"
 #include "cuda/codegen/epilogue.cuh"
+#include "cuda/codegen/hopper.cuh"
 #include "cuda/gemv/packed_chunks.cuh"
 
 constexpr int kConsumerWarps = 8, kPanels = kConsumerWarps * kStack, kTileColumns = kPanels * kPanel;
@@ -51,8 +53,11 @@ inline void load_weights(const Args& a, const Tile& tile, int stage, int slot) {
   tile.full(slot).expect(kXBytes + kPanels * chunks_in(stage) * kChunkBytes);
 #pragma unroll 1
   for (int panel = 0; panel < kPanels; ++panel) {
-    load_chunks(tile.weights(slot, panel), a.weights, min(tile.first_panel + panel, (kColumns - 1) / kPanel),
-                stage * kDepth, chunks_in(stage), tile.full(slot));
+    copy_chunks(tile.weights(slot, panel), a.weights.data,
+                min(tile.first_panel + panel, (kColumns - 1) / kPanel), stage * kDepth, chunks_in(stage),
+                [&](char* to, const unsigned char* from, int bytes) {
+                  load_bytes(shared_address(to), from, bytes, tile.full(slot));
+                });
   }
 }
 
@@ -100,12 +105,12 @@ inline void decode_slice(const char* panel, int position, int chunks, u32 (&frag
   const char* chunk = panel + position / kChunkSize * kChunkBytes;
   ColumnPair columns(chunk);
   if (position / kChunkSize >= chunks) columns.scales = {};
-  const int own = lane_index() % 4 * 2;
+  const int own = threadIdx.x % 32 % 4 * 2;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const int word = (position % kChunkSize + i / 2 * 8) / kPerWord + own / kPerWord;
     const auto words =
-        ((const Vector<u32, 2>*)(chunk + kHeaderBytes))[word * (kPanel / 2) + lane_index() / 4];
+        ((const Vector<u32, 2>*)(chunk + kHeaderBytes))[word * (kPanel / 2) + threadIdx.x % 32 / 4];
     fragment[i] = scaled_pair<Element>(words.of[i % 2] >> own % kPerWord / 2 * kBits,
                                        columns.zero_points[i % 2], columns.scales.of[i % 2]);
   }
@@ -141,7 +146,7 @@ inline void consume(const Tile& tile, int warp, Accumulators& acc) {
       wgmma_wait<1>();
     }
     wgmma_wait<0>();
-    if (lane_index() == 0) tile.empty(ring.slot).arrive();
+    if (threadIdx.x % 32 == 0) tile.empty(ring.slot).arrive();
   }
 #pragma unroll
   for (int i = 0; i < kStack * kRows / 2; ++i) pin(acc[i / (kRows / 2)][i % (kRows / 2)]);
@@ -151,8 +156,8 @@ inline void share_sums(const Accumulators& acc, int warp, TileSums& sums) {
 #pragma unroll
   for (int i = 0; i < kStack * kRows / 4; ++i) {
     const int panel = i / (kRows / 4), eight = i % (kRows / 4) / 2, odd = i % 2;
-    *(float2*)&sums[eight * 8 + lane_index() % 4 * 2 + odd]
-                   [(warp * kStack + panel) * kPanel + lane_index() / 4 * 2] = {
+    *(float2*)&sums[eight * 8 + threadIdx.x % 32 % 4 * 2 + odd]
+                   [(warp * kStack + panel) * kPanel + threadIdx.x % 32 / 4 * 2] = {
         acc[panel][4 * eight + odd], acc[panel][4 * eight + 2 + odd]};
   }
 }
@@ -161,18 +166,9 @@ inline void synchronize_consumers() { asm volatile("bar.sync 1, %0;" ::"n"(32 * 
 
 inline void synchronize_cluster() {
   __syncwarp();
-  if (kSplit > 1) asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-}
-
-inline float4 read_from_block(int rank, const float* own) {
-  if (kSplit == 1) return *(const float4*)own;
-  float4 values;
-  asm volatile(
-      "{ .reg .b32 from; mapa.shared::cluster.u32 from, %4, %5;"
-      " ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [from]; }"
-      : "=f"(values.x), "=f"(values.y), "=f"(values.z), "=f"(values.w)
-      : "r"(shared_address(own)), "r"(rank));
-  return values;
+  if (kSplit == 1) return;
+  cluster_arrive();
+  cluster_wait();
 }
 
 // Each block finishes its share of the tile's rows. A thread keeps its 4 columns, and loads the operands of
@@ -195,7 +191,8 @@ inline void finish_tile(const Args& a, const Tile& tile, const TileSums& sums) {
     for (int i = 0; i < kBatch; ++i) {
 #pragma unroll
       for (int rank = 0; rank < kSplit; ++rank) {
-        const float4 part = read_from_block(rank, &sums[local_row(i)][local_column]);
+        const float* own = &sums[local_row(i)][local_column];
+        const float4 part = *(const float4*)(kSplit == 1 ? own : in_block(own, rank));
         results[i][0] += part.x, results[i][1] += part.y, results[i][2] += part.z, results[i][3] += part.w;
       }
       finish(a, lesser<Index>(tile.first_row + local_row(i), a.rows - 1), column, count, constants.of,

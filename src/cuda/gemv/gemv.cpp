@@ -15,29 +15,17 @@ namespace kiln::cuda {
 namespace {
 
 // Declares the weights, and `matrix`, which returns those of either product.
-void write_matrices(KernelWriter& kernel, const GemvProblem& gemv, const GemvConfig& config,
-                    const GemvGeometry& geometry) {
+void write_matrices(KernelWriter& kernel, const GemvProblem& gemv) {
   for (int i = 0; i < gemv.matrices(); ++i) {
-    const std::string name = fmt::format("weights{}", i);
+    const bool is_transposed = gemv.matmuls.graph.nodes[i].op.as<ops::MatMul>()->transpose_b;
     const BufferView view =
-        gemv.format
-            ? kernel.emitter().view(gemv.weights[i])
-            : k_major_weights(kernel.emitter(), gemv.weights[i],
-                              gemv.matmuls.graph.nodes[i].op.as<ops::MatMul>()->transpose_b, gemv.precision);
+        gemv.format ? kernel.emitter().view(gemv.weights[i])
+                    : k_major_weights(kernel.emitter(), gemv.weights[i], is_transposed, gemv.precision);
     if (!gemv.format && i == 0) kernel.constants({{"kStoredColumns", view.layout.shape[0].constant()}});
-    if (gemv.format || !config.uses_tma) {
-      kernel.input(name, view);
-      continue;
-    }
-    kernel.input_map(name, view,
-                     {.sizes = {view.layout.shape[1], view.layout.shape[0]},
-                      .byte_strides = {view.layout.shape[1] * size_of(view.layout.dtype)},
-                      .box = {geometry.chunk_size, WeightFormat::kPanel},
-                      .element_strides = {1, 1},
-                      .swizzle_bytes = 128});
+    kernel.input(fmt::format("weights{}", i), view);
   }
   kernel.define(fmt::format(
-      "inline const auto& matrix(const Args& a, int i) {{ return i == 0 ? a.weights0 : a.weights{}; }}",
+      "inline auto matrix(const Args& a, int i) {{ return (i == 0 ? a.weights0 : a.weights{}).data; }}",
       gemv.matrices() - 1));
   gemv.format ? write_weight_format(kernel, *gemv.format)
               : kernel.alias("Weight", type_name(element_of(gemv.precision)));
@@ -91,7 +79,6 @@ void emit_gemv(const Gpu& gpu, GemvRun::Kind kind, const GemvConfig& config, Emi
   const GemvGeometry geometry(gpu, *gemv, config);
   KernelWriter kernel(emitter, gpu, "gemv");
   kernel.alias("Element", type_name(geometry.element));
-  kernel.constants({{"kEvicts", geometry.busy_row_tiles == gemv->used_groups()}});
   kernel.constants({{"kColumns", gemv->columns},
                     {"kK", gemv->k},
                     {"kMatrices", gemv->matrices()},
@@ -100,7 +87,7 @@ void emit_gemv(const Gpu& gpu, GemvRun::Kind kind, const GemvConfig& config, Emi
                     {"kPanels", config.panels},
                     {"kDepth", config.depth},
                     {"kStages", config.stages},
-                    {"kUsesTma", config.uses_tma},
+                    {"kEarlyStages", geometry.early_stages},
                     {"kStreamsX", config.streams_x},
                     {"kChunkSize", geometry.chunk_size},
                     {"kChunkBytes", geometry.chunk_bytes},
@@ -113,9 +100,8 @@ void emit_gemv(const Gpu& gpu, GemvRun::Kind kind, const GemvConfig& config, Emi
                     {"kXAt", geometry.x_at},
                     {"kSumsAt", geometry.sums_at},
                     {"kStatisticsAt", geometry.statistics_at},
-                    {"kMembersAt", geometry.members_at},
-                    {"kBarriersAt", geometry.barriers_at}});
-  write_matrices(kernel, *gemv, config, geometry);
+                    {"kMembersAt", geometry.members_at}});
+  write_matrices(kernel, *gemv);
   kernel.sizes(
       {{"rows", gemv->rows}, {"row_tiles", geometry.row_tiles}, {"streams_x", int{config.streams_x}}});
   write_block_rows(kernel, *gemv);
@@ -125,22 +111,19 @@ void emit_gemv(const Gpu& gpu, GemvRun::Kind kind, const GemvConfig& config, Emi
   kernel.launch({.blocks = geometry.row_tiles * geometry.column_blocks,
                  .threads = 32 * config.warps,
                  .blocks_per_sm = config.blocks_per_sm,
-                 .shared_bytes = static_cast<int>(geometry.shared_bytes)});
+                 .shared_bytes = static_cast<int>(geometry.reserved_bytes)});
 }
 
 std::vector<Candidate> gemv_candidates(const Gpu& gpu, GemvRun::Kind kind, const Problem& problem) {
   const std::optional<GemvProblem> gemv = GemvProblem::of(problem, kind);
   if (!gemv) return {};
-  std::vector<Candidate> candidates;
-  for (const GemvConfig& config : gemv_configs(gpu, *gemv)) {
-    const std::string precision(to_string(config.uses_mma ? gemv->precision : Precision::fp32));
-    candidates.push_back({fmt::format("{}.{}.{}.{}.any", config.uses_mma ? "tensor_core" : "cuda_core",
-                                      operation_name(problem), precision, tile_name(*gemv, config)),
-                          config.uses_mma ? Unit::tensor_cores : Unit::cuda_cores, precision,
-                          estimate_gemv(gpu, *gemv, config), 0,
-                          std::bind_front(emit_gemv, gpu, kind, config)});
-  }
-  return candidates;
+  const std::optional<GemvConfig> config = gemv_config(gpu, *gemv);
+  if (!config) return {};
+  const std::string precision(to_string(config->uses_mma ? gemv->precision : Precision::fp32));
+  return {{fmt::format("{}.{}.{}.{}.any", config->uses_mma ? "tensor_core" : "cuda_core",
+                       operation_name(problem), precision, tile_name(*gemv, *config)),
+           config->uses_mma ? Unit::tensor_cores : Unit::cuda_cores, precision,
+           estimate_gemv(gpu, *gemv, *config), 0, std::bind_front(emit_gemv, gpu, kind, *config)}};
 }
 
 Tactic gemv_family(const Gpu& gpu, std::string family, GemvRun::Kind kind) {

@@ -5,11 +5,11 @@
 // The kernel is persistent. A block takes kRows rows, and loops over tiles of kPanels panels of 16 columns.
 // K is divided into "chunks" of kChunkSize positions. In each of a tile's kRounds rounds, every warp takes
 // kDepth consecutive chunks, so the warps split K. Each warp has a ring of kStages stages in shared memory,
-// which it fills itself, with TMA or cp.async. The warps meet only at the end of a tile.
+// which it fills itself with cp.async. The warps meet only at the end of a tile.
 //
-// A block takes a part of an SM, so that the next kernel fits beside it. With programmatic dependent launch
-// that one fills its rings while it waits, which keeps DRAM busy between kernels. The "megakernel" of Spector
-// et al. ("Look Ma, No Bubbles!", 2025) overlaps its loads likewise.
+// With programmatic dependent launch, kEarlyStages are filled while the previous kernel ends, which keeps
+// DRAM busy between kernels. The "megakernel" of Spector et al. ("Look Ma, No Bubbles!", 2025) overlaps its
+// loads likewise.
 //
 // The rows x either stream through the rings too, or a prologue computes them whole (gemv_prologue.cuh). The
 // tactic includes gemv_dense.cuh or gemv_packed.cuh, which define load_chunks and multiply_chunks, and
@@ -20,9 +20,7 @@
 
 constexpr int kStageBytes = kAllPanels * kDepth * kChunkBytes;
 constexpr bool kHasWholeRounds = kChunks == kRounds * kWarps * kDepth;
-constexpr bool kUsesCopyGroups = kStreamsX || !kUsesTma;
 constexpr bool kRefills = kStages < (kColumnTiles + kColumnBlocks - 1) / kColumnBlocks * kRounds;
-constexpr bool kLoadsEarly = __CUDA_ARCH__ >= 900 && BlockRows::kAreKnownEarly;
 
 // A Work is one round of one tile.
 struct Work {
@@ -41,32 +39,19 @@ struct WarpPipeline {
 
   int first_chunk(int round) const { return (round * kWarps + warp) * kDepth; }
   char* weights(int slot) const { return shared + (warp * kStages + slot) * kStageBytes; }
-  Barrier full(int slot) const {
-    return Barrier{shared_address(shared) + kBarriersAt}[warp * kStages + slot];
-  }
   Element* x(int slot, int round) const {
     return (Element*)(shared + kXAt) +
            (kStreamsX ? (warp * kStages + slot) * kRows * kXPitch : first_chunk(round) * kChunkSize);
   }
 
-  void init_barriers() const {
-    if (lane_index() < kStages) full(lane_index()).init(1);
-    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-    __syncwarp();
-  }
-
   void load_weights(const Args& a, Work work, int slot) const {
     const int first = first_chunk(work.round);
     const int count = kHasWholeRounds ? kDepth : max(0, min(kChunks - first, kDepth));
-    if constexpr (kUsesTma) {
-      if (!is_elected()) return;
-      full(slot).expect(kAllPanels * count * kChunkBytes);
-    }
 #pragma unroll
     for (int i = 0; count > 0 && i < kAllPanels; ++i) {
       load_chunks(weights(slot) + i * kDepth * kChunkBytes, matrix(a, i / kPanels),
                   rows.first_panel() + lesser(work.tile * kPanels + i % kPanels, (kColumns - 1) / kPanel),
-                  first, count, full(slot));
+                  first, count);
     }
   }
 
@@ -86,49 +71,57 @@ struct WarpPipeline {
     }
   }
 
-  void multiply(Ring<kStages> ring, int round, Accumulators& acc) const {
-    if constexpr (kUsesTma) full(ring.slot).wait(ring.parity);
-    if constexpr (kUsesCopyGroups) {
-      await_copy_groups<kStages - 1>();
-      __syncwarp();
+  // Each stage is one group of copies, which is empty beyond the last tile.
+  void load_stage(const Args& a, Work work, int slot) const {
+    if (work.exists()) {
+      load_weights(a, work, slot);
+      load_x(a, work.round, slot);
     }
+    close_copy_group();
+  }
+
+  void multiply(int round, int slot, Accumulators& acc) const {
+    await_copy_groups<kStages - 1>();
+    __syncwarp();
 #pragma unroll
     for (int i = 0; i < kDepth; ++i) {
       if (!kHasWholeRounds && first_chunk(round) + i >= kChunks) break;
-      multiply_chunks(weights(ring.slot) + i * kChunkBytes, x(ring.slot, round) + i * kChunkSize, acc);
+      multiply_chunks(weights(slot) + i * kChunkBytes, x(slot, round) + i * kChunkSize, acc);
     }
   }
 };
 
 KILN_KERNEL(gemv) {
-  extern __shared__ __align__(1024) char shared[];
+  extern __shared__ __align__(128) char shared[];
   const int first_tile = blockIdx.x / a.row_tiles;
   BlockRows rows(a, (Index*)(shared + kMembersAt));
   // The shuffle tells the compiler that the warp's index is uniform.
   const WarpPipeline pipeline{shared, __shfl_sync(~0u, int(threadIdx.x / 32), 0), rows};
-  if constexpr (kUsesTma) pipeline.init_barriers();
   Prologue prologue(a);
   TileEpilogue epilogue(first_tile);
   epilogue.load_constants(a);
   Work ahead{first_tile};
 #pragma unroll 1
-  for (int slot = 0; kLoadsEarly && slot < kStages && ahead.exists(); ++slot, ahead.advance())
-    pipeline.load_weights(a, ahead, slot);
+  for (int slot = 0; slot < kEarlyStages; ++slot, ahead.advance()) {
+    if (ahead.exists()) pipeline.load_weights(a, ahead, slot);
+    if (!kStreamsX) close_copy_group();
+  }
   await_previous_kernel();
-  // Only now has every SM room for one block of the next kernel. Released earlier, those blocks would crowd
+  // Only now has every SM room for a block of the next kernel. Released earlier, those blocks would crowd
   // onto the first SMs to become free.
   release_next_kernel();
   if (!rows.find(a)) return;
 
-  ahead = {first_tile};
-#pragma unroll
-  for (int slot = 0; slot < kStages; ++slot, ahead.advance()) {
-    if (!kLoadsEarly && ahead.exists()) pipeline.load_weights(a, ahead, slot);
-    if (ahead.exists()) pipeline.load_x(a, ahead.round, slot);
-    if (kUsesCopyGroups) close_copy_group();
-  }
   epilogue.load_residual(a, rows);
   prologue.run(a, rows, first_tile == 0, (Element*)(shared + kXAt), (float*)(shared + kStatisticsAt));
+  Work early{first_tile};
+#pragma unroll
+  for (int slot = 0; kStreamsX && slot < kEarlyStages; ++slot, early.advance()) {
+    if (early.exists()) pipeline.load_x(a, early.round, slot);
+    close_copy_group();
+  }
+#pragma unroll 1
+  for (int slot = kEarlyStages; slot < kStages; ++slot, ahead.advance()) pipeline.load_stage(a, ahead, slot);
 
   PartialSums& partial = *(PartialSums*)(shared + kSumsAt);
   Ring<kStages> ring;
@@ -136,13 +129,9 @@ KILN_KERNEL(gemv) {
     Accumulators acc = {};
 #pragma unroll 1
     for (int round = 0; round < kRounds; ++round, ring.advance(), ahead.advance()) {
-      pipeline.multiply(ring, round, acc);
-      if (kRefills && ahead.exists()) {
-        __syncwarp();
-        pipeline.load_weights(a, ahead, ring.slot);
-        pipeline.load_x(a, ahead.round, ring.slot);
-      }
-      if (kUsesCopyGroups) close_copy_group();
+      pipeline.multiply(round, ring.slot, acc);
+      __syncwarp();
+      kRefills ? pipeline.load_stage(a, ahead, ring.slot) : close_copy_group();
     }
     if (tile != first_tile) __syncthreads();  // The previous tile's sums have then been read.
     share_sums(acc, partial);

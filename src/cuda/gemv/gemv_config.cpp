@@ -12,13 +12,14 @@
 #include "cuda/gemv/weights.h"
 
 namespace kiln::cuda {
-
 namespace {
 
 constexpr int64_t kPanel = WeightFormat::kPanel;
 constexpr int kMostGemvStages = 16, kMostWholeRows = 8, kMostRowVectors = 32;
+// DRAM delivers about this much to an SM while a kernel waits for the previous one.
+constexpr int64_t kEarlyBytes = 72 << 10;
 
-// A float chunk is one row of TMA's widest swizzle.
+// A float chunk is one cache line of each column.
 int64_t chunk_size_of(const GemvProblem& gemv) {
   if (!gemv.format) return 128 / size_of(element_of(gemv.precision));
   return gemv.format->block_size <= 128 ? gemv.format->block_size
@@ -74,8 +75,12 @@ bool fit_ring(const Gpu& gpu, const GemvProblem& gemv, GemvConfig& config) {
   const int64_t useful = gpu.has_async_copies()
                              ? std::min<int64_t>(geometry.tiles_per_block * geometry.rounds, kMostGemvStages)
                              : 1;
-  for (config.stages = static_cast<int>(useful); config.stages >= std::min<int64_t>(useful, 2);
-       --config.stages) {
+  // Where SMs are shared with other kernels, two blocks of this one may land on the same SM. That costs
+  // little only if they have nothing left to load.
+  const int64_t least = config.blocks_per_sm > 1 && !geometry.fills_sms
+                            ? geometry.tiles_per_block * geometry.rounds
+                            : std::min<int64_t>(useful, 2);
+  for (config.stages = static_cast<int>(useful); config.stages >= least; --config.stages) {
     if (GemvGeometry(gpu, gemv, config).shared_bytes <= gpu.shared_bytes_per_block(config.blocks_per_sm))
       return true;
   }
@@ -86,7 +91,7 @@ bool fit_ring(const Gpu& gpu, const GemvProblem& gemv, GemvConfig& config) {
 std::optional<GemvConfig> best_config(const Gpu& gpu, const GemvProblem& gemv, const GemvConfig& base) {
   std::optional<GemvConfig> best;
   double least = 0;
-  for (int blocks_per_sm = gpu.has_dependent_launch() ? 3 : 2; blocks_per_sm > 0; --blocks_per_sm) {
+  for (const int blocks_per_sm : {gpu.has_dependent_launch() ? 3 : 2, 1}) {
     for (const int warps : {8, 4}) {
       for (const int panels : {1, 2, 4}) {
         for (const int stage_bytes : {5120, 2560, 10240}) {
@@ -114,10 +119,9 @@ GemvGeometry::GemvGeometry(const Gpu& gpu, const GemvProblem& gemv, const GemvCo
       column_tiles(ceil_div(gemv.columns, config.panels * kPanel)),
       row_tiles(gemv.grouped ? gemv.rows : ceil_div(gemv.rows, config.rows)),
       busy_row_tiles(gemv.used_groups() * ceil_div(gemv.rows_per_group(), config.rows)),
+      fills_sms(!gpu.has_dependent_launch() || gemv.grouped || config.warps < 4 || busy_row_tiles > 1),
       loads_constants_early(row_vectors_per_thread(gemv, config) * shared_constants(gemv) <= 4) {
-  // With dependent launch, the rest of an SM is left to the next kernels.
-  const int64_t own_blocks =
-      gpu.has_dependent_launch() && config.warps >= 4 && !gemv.grouped ? 1 : config.blocks_per_sm;
+  const int64_t own_blocks = fills_sms ? config.blocks_per_sm : 1;
   // Groups differ in size, so each is divided among several blocks however many there are.
   const int64_t sharing =
       std::max<int64_t>(gpu.multiprocessors * own_blocks / busy_row_tiles, gemv.grouped ? 4 : 1);
@@ -137,11 +141,17 @@ GemvGeometry::GemvGeometry(const Gpu& gpu, const GemvProblem& gemv, const GemvCo
   statistics_at = sums_at + config.warps * config.rows * sums_pitch * 4;
   members_at = round_up(
       statistics_at + std::ssize(gemv.row_program.program.statistics) * config.rows * config.warps * 4, 8);
-  barriers_at = members_at + (gemv.grouped ? 8 * (config.rows + 1) : 0);
-  shared_bytes = barriers_at + 8 * slots;
+  shared_bytes = members_at + (gemv.grouped ? 8 * (config.rows + 1) : 0);
+  // More than half of an SM keeps a second block out.
+  reserved_bytes = std::max<int64_t>(shared_bytes, config.blocks_per_sm == 1 ? gpu.shared_bytes / 2 : 0);
+
+  // A group's weights are not known early. Streamed rows are awaited together with all earlier copies.
+  const bool loads_early = !gemv.grouped && (gpu.has_dependent_launch() || !config.streams_x);
+  early_stages =
+      loads_early ? std::clamp<int64_t>(kEarlyBytes / (x_at / config.stages), 1, config.stages) : 0;
 }
 
-std::vector<GemvConfig> gemv_configs(const Gpu& gpu, const GemvProblem& gemv) {
+std::optional<GemvConfig> gemv_config(const Gpu& gpu, const GemvProblem& gemv) {
   GemvConfig base{.uses_mma = (gemv.precision == Precision::fp16 && gpu.has_mma()) ||
                               (gemv.precision == Precision::bf16 && gpu.capability >= 80)};
   const int64_t widest = base.uses_mma ? 32 : 4, typical = gemv.rows_per_group();
@@ -153,16 +163,9 @@ std::vector<GemvConfig> gemv_configs(const Gpu& gpu, const GemvProblem& gemv) {
   base.streams_x = can_stream(gemv, base.uses_mma ? element_of(gemv.precision) : DType::f32);
   const auto most_rows = static_cast<int>(
       std::bit_ceil<uint64_t>(base.streams_x ? wanted : std::min<int64_t>(wanted, kMostWholeRows)));
-  std::vector<GemvConfig> configs;
-  for (const bool uses_tma : {true, false}) {
-    if (uses_tma && !gpu.has_dependent_launch()) continue;
-    base.uses_tma = uses_tma;
-    std::optional<GemvConfig> config;
-    for (base.rows = most_rows; !config && base.rows > 0; base.rows /= 2)
-      config = best_config(gpu, gemv, base);
-    if (config) configs.push_back(*config);
-  }
-  return configs;
+  std::optional<GemvConfig> config;
+  for (base.rows = most_rows; !config && base.rows > 0; base.rows /= 2) config = best_config(gpu, gemv, base);
+  return config;
 }
 
 // The main loop takes the longest of these:
@@ -173,8 +176,8 @@ std::vector<GemvConfig> gemv_configs(const Gpu& gpu, const GemvProblem& gemv) {
 // The prologue and the ends of the tiles are added. So is a launch that nothing overlaps, for a block that
 // leaves no room for the next kernel.
 double estimate_gemv(const Gpu& gpu, const GemvProblem& gemv, const GemvConfig& config) {
-  constexpr double kLoadCycles = 1200, kTileCycles = 150, kRoundInstructions = 30, kCopyInstructions = 12,
-                   kBytesPerCycle = 40;
+  constexpr double kLoadCycles = 1200, kTileCycles = 150, kRoundInstructions = 30, kCopyInstructions = 3,
+                   kUnhiddenMicroseconds = 0.4, kBytesPerCycle = 40;
   const GemvGeometry geometry(gpu, gemv, config);
   const auto real = [](int64_t count) { return static_cast<double>(count); };
   const double blocks = real(geometry.busy_row_tiles * geometry.column_blocks);
@@ -189,7 +192,7 @@ double estimate_gemv(const Gpu& gpu, const GemvProblem& gemv, const GemvConfig& 
   const double per_step =
       config.uses_mma ? (gemv.format ? 28 : 2) + real(ceil_div(config.rows, 8)) * (gemv.format ? 8 : 4)
                       : (gemv.format ? 64 : 8) + 20 * config.rows;
-  const double copies = panels * (gemv.format ? 1 : config.depth);
+  const double copies = panels * real(ceil_div(config.depth * geometry.chunk_bytes, 32 * kVectorBytes));
   const double per_round = kRoundInstructions + copies * kCopyInstructions +
                            panels * config.depth * real(geometry.chunk_size) / 32 * per_step;
   // A warp alone issues about every fourth cycle, and an SM's four schedulers about every second.
@@ -205,18 +208,15 @@ double estimate_gemv(const Gpu& gpu, const GemvProblem& gemv, const GemvConfig& 
                                             : real(8 * config.rows * row_vectors_per_thread(gemv, config)) *
                                                   (instruction_count(gemv.row_program.program.code) / 2 + 1) *
                                                   cycles_per_instruction;
-  const double unhidden =
-      gpu.has_dependent_launch() ? 2.0 / (config.blocks_per_sm * config.blocks_per_sm) : 0;
-  const double estimate = gpu.launch_us() + std::max(in_sm, in_memory) + 0.05 * std::min(in_sm, in_memory) +
-                          (preparing + tiles * kTileCycles) / gpu.cycles_per_us + unhidden;
-  return estimate * (gpu.has_dependent_launch() && !config.uses_tma ? 1.01 : 1);
+  const double unhidden = gpu.has_dependent_launch() && config.blocks_per_sm == 1 ? kUnhiddenMicroseconds : 0;
+  return gpu.launch_us() + std::max(in_sm, in_memory) + 0.05 * std::min(in_sm, in_memory) +
+         (preparing + tiles * kTileCycles) / gpu.cycles_per_us + unhidden;
 }
 
 std::string tile_name(const GemvProblem& gemv, const GemvConfig& config) {
   std::string name =
       fmt::format("gemv-m{}n{}k{}-w{}s{}b{}", config.rows, config.panels * kPanel,
                   config.depth * chunk_size_of(gemv), config.warps, config.stages, config.blocks_per_sm);
-  if (config.uses_tma) name += "-tma";
   if (gemv.format) name += fmt::format("-{}", to_string(gemv.format->code));
   return name;
 }

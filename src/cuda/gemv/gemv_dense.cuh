@@ -1,5 +1,5 @@
 // This file loads and multiplies the chunks of gemv.cuh for weights that are floats, stored as [N][K]. A
-// chunk is 128 bytes of each of a panel's 16 columns, swizzled as TMA does it.
+// chunk is 128 bytes of each of a panel's 16 columns, swizzled against bank conflicts.
 #pragma once
 
 #include "cuda/gemv/gemv_tile.cuh"
@@ -9,14 +9,7 @@ constexpr int kPerVector = 16 / sizeof(Weight);
 // Returns the first or the second of the columns that this lane accumulates.
 inline int own_column(int which) { return lane_index() / 4 + 8 * which; }
 
-inline void load_chunks(char* to, const TensorMap& matrix, int panel, int first, int count, Barrier done) {
-#pragma unroll
-  for (int i = 0; i < kDepth; ++i) {
-    if (i < count) stream_box(to + i * kChunkBytes, matrix, (first + i) * kChunkSize, panel * kPanel, done);
-  }
-}
-
-inline void load_chunks(char* to, Tensor<Weight, 1> matrix, int panel, int first, int /*count*/, Barrier) {
+inline void load_chunks(char* to, const Weight* matrix, int panel, int first, int /*count*/) {
   constexpr long long kPitch = (kK + kPerVector - 1) / kPerVector * kPerVector;
 #pragma unroll
   for (int i = 0; i < 4 * kDepth; ++i) {
@@ -24,7 +17,7 @@ inline void load_chunks(char* to, Tensor<Weight, 1> matrix, int panel, int first
     const int position = (first + chunk) * kChunkSize + vector * kPerVector;
     const bool exists = position < kK && (kColumns % kPanel == 0 || panel * kPanel + column < kStoredColumns);
     copy_vector(to + chunk * kChunkBytes + swizzled<128>(column * 128 + vector * 16),
-                matrix.data + (exists ? (panel * kPanel + column) * kPitch + position : 0), exists);
+                matrix + (exists ? (panel * kPanel + column) * kPitch + position : 0), exists);
   }
 }
 

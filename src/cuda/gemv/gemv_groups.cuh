@@ -13,8 +13,6 @@ inline int group_of(const Args& a, Index row) {
 
 class BlockRows {
  public:
-  static constexpr bool kAreKnownEarly = false;
-
   BlockRows(const Args& a, Index* members) : first_(blockIdx.x % a.row_tiles), members_(members) {}
 
   // Returns false if the block has no rows.

@@ -1,4 +1,4 @@
-// This file multiplies the chunks of gemv.cuh for packed weights.
+// This file loads and multiplies the chunks of gemv.cuh for packed weights.
 //
 // Within each step of 32 positions, lane l decodes 8 consecutive ones, from 8 * (l % 4) on, of two adjacent
 // columns. A sum does not depend on the order of K, so they enter the mma as they lie. The codes are exact in
@@ -12,6 +12,16 @@ constexpr int kStep = 32, kPerLane = 8, kLaneWords = kPerLane / kPerWord;
 
 // Returns the first or the second of the columns that this lane accumulates.
 inline int own_column(int which) { return lane_index() / 4 * 2 + which; }
+
+inline void load_chunks(char* stage, const unsigned char* matrix, int panel, int first, int count) {
+  copy_chunks(stage, matrix, panel, first, count, [](char* to, const unsigned char* from, int bytes) {
+#pragma unroll
+    for (int start = 0; start < kDepth * kChunkBytes; start += 32 * 16) {
+      const int at = start + lane_index() * 16;
+      if (at < bytes) copy_vector(to + at, from + at);
+    }
+  });
+}
 
 template <class T>
 inline void multiply_step(const char* codes, const u32 (&zero_points)[2], const T* x,

@@ -3,8 +3,6 @@
 
 class BlockRows {
  public:
-  static constexpr bool kAreKnownEarly = true;
-
   BlockRows(const Args& a, Index*) : first_(blockIdx.x % a.row_tiles * kRows) {}
 
   bool find(const Args&) const { return true; }

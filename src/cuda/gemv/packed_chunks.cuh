@@ -3,22 +3,20 @@
 #pragma once
 
 #include "cuda/gemv/packed_weights.cuh"
-#include "cuda/gemv/weight_copies.cuh"
 
 constexpr int kChunksPerBlock = kBlockSize / kChunkSize, kCodeBytes = kChunkBytes - kHeaderBytes;
 
-// Starts to copy `count` chunks, at most kDepth.
-inline void load_chunks(char* to, Tensor<unsigned char, 1> matrix, int panel, int first, int count,
-                        Barrier done) {
+// Copies `count` chunks by calls of copy(to, from, bytes), whose sizes are multiples of 16.
+template <class Copy>
+inline void copy_chunks(char* to, const unsigned char* matrix, int panel, int first, int count,
+                        const Copy& copy) {
   if constexpr (kChunksPerBlock == 1) {
-    stream_bytes<kDepth * kChunkBytes>(to, block_at(matrix.data, panel, first), count * kChunkBytes, done);
+    copy(to, block_at(matrix, panel, first), count * kChunkBytes);
   } else {
     for (int i = 0; i < count; ++i, to += kChunkBytes) {
-      const unsigned char* block = block_at(matrix.data, panel, (first + i) / kChunksPerBlock);
-      stream_bytes<kHeaderBytes>(to, block, kHeaderBytes, done);
-      stream_bytes<kCodeBytes>(to + kHeaderBytes,
-                               block + kHeaderBytes + (first + i) % kChunksPerBlock * kCodeBytes, kCodeBytes,
-                               done);
+      const unsigned char* block = block_at(matrix, panel, (first + i) / kChunksPerBlock);
+      copy(to, block, kHeaderBytes);
+      copy(to + kHeaderBytes, block + kHeaderBytes + (first + i) % kChunksPerBlock * kCodeBytes, kCodeBytes);
     }
   }
 }
@@ -28,9 +26,9 @@ struct ColumnPair {
   Vector<Scale, 2> scales;
   u32 zero_points[2] = {u32(kZeroPoint), u32(kZeroPoint)};
 
-  explicit ColumnPair(const char* chunk) : scales(((const Vector<Scale, 2>*)chunk)[lane_index() / 4]) {
+  explicit ColumnPair(const char* chunk) : scales(((const Vector<Scale, 2>*)chunk)[threadIdx.x % 32 / 4]) {
     if (kZeroPoint >= 0) return;
-    const u32 both = ((const unsigned short*)(chunk + kScaleBytes))[lane_index() / 4];
+    const u32 both = ((const unsigned short*)(chunk + kScaleBytes))[threadIdx.x % 32 / 4];
     zero_points[0] = both & 0xFF, zero_points[1] = both >> 8;
   }
 };
