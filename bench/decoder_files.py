@@ -46,7 +46,7 @@ SIZES = {
 }
 
 
-class _Writer:
+class Writer:
     def __init__(self, sizes: Sizes, is_int4: bool, data: BinaryIO) -> None:
         self.sizes, self.is_int4, self.data = sizes, is_int4, data
         self.graph = helper.make_graph([], "decoder", [], [])
@@ -140,7 +140,7 @@ def write_decoder(sizes: Sizes, is_int4: bool, folder: Path) -> Path:
     """The floats are FP16. With `is_int4`, the products are MatMulNBits."""
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "model.data").open("wb") as data:
-        writer = _Writer(sizes, is_int4, data)
+        writer = Writer(sizes, is_int4, data)
         writer.decoder()
     opsets = [helper.make_opsetid("", 17), helper.make_opsetid(MICROSOFT, 1)]
     onnx.save(helper.make_model(writer.graph, opset_imports=opsets, ir_version=8), folder / "model.onnx")
