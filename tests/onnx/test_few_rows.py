@@ -1,4 +1,4 @@
-"""Decoder layers without attention, whose products have few rows for a token and many for a prompt."""
+"""Decoder layers without attention, whose products have few rows, and mixtures of experts."""
 
 import numpy as np
 import pytest
@@ -80,3 +80,33 @@ def test_tokens_and_prompts_share_float_weights(kiln, target):
     layer.node("MatMul", layer.normal(1, 1, WIDTH), layer.weights(WIDTH, 4096))
     path = build(kiln, layer, "--dim", "rows=1:1:512", "--target", target)
     assert (kiln.folder / "model.engine").stat().st_size < 1.1 * path.stat().st_size / 2
+
+
+def experts(rows):
+    """The first product is spelled as transformers does it, with the matrices on the left."""
+    g = Graph(domain="")
+    x, chosen = g.normal(rows, 64, 1), g.integers(-6, 6, rows, dtype=np.int64)
+    hidden = g.inner("Relu", g.inner("MatMul", g.inner("Gather", g.weights(6, 48, 64), chosen), x))
+    matrices = g.inner("Gather", g.weights(6, 48, 32), chosen)
+    g.node("MatMul", g.inner("Transpose", hidden, perm=[0, 2, 1]), matrices)
+    return g
+
+
+@pytest.mark.parametrize(("flags", "tolerance"), [([], 1e-5), (["--weight-precision", "int8"], 2e-2)])
+def test_experts_copy_no_matrix(kiln, device, flags, tolerance):
+    path = experts(1).save(kiln.folder / "model.onnx", {"x0": ["rows"], "x1": ["rows", 64, 1]})
+    flags = [*flags, "--dim", "rows=1000:1000:2000", "--tactics", "grouped,grouped_gemv"]
+    kiln("build", path, "-o", "model.engine", "--device", device, *flags)
+    assert kiln.json("inspect", "model.engine")["arena_bytes"] < 2000 * 48 * 32
+    feeds = experts(1500).feeds
+    assert_close(kiln.run("model.engine", feeds), onnx_runtime(path).run(None, feeds), tolerance)
+
+
+def test_quantized_experts_stay_packed(kiln):
+    g = Graph()
+    layers = [(g.codes(0, 256, 8, 256, 128), g.scales(8, 256, 2), None) for _ in range(2)]
+    g.node("QMoE", g.normal(3, 256), g.normal(3, 8), *layers[0], *layers[1], k=2, block_size=128)
+    path = g.save(kiln.folder / "model.onnx")
+    kiln("build", path, "-o", "model.engine", "--device", "cpu")
+    assert (kiln.folder / "model.engine").stat().st_size < 1.1 * path.stat().st_size
+    assert_close(kiln.run("model.engine", g.feeds), onnx_runtime(path).run(None, g.feeds), 2e-5)
