@@ -6,6 +6,7 @@
 
 #include "builder/tactic/storage.h"
 #include "core/scalar/convert.h"
+#include "ops/contraction/recurrent.h"
 
 namespace kiln {
 namespace {
@@ -134,6 +135,7 @@ std::optional<Draft> general_draft(const Problem& problem, const Backend& backen
     if (element_count(problem.graph.type(node.outputs[0]).shape).typical() > kLargestCheckResult)
       return std::nullopt;
   }
+  if (problem.only<ops::Recurrent>()) return std::nullopt;
   GeneralDrafter drafter(problem, backend, derived);
   for (const GraphIO& input : problem.graph.inputs) drafter.reblock(input.value, true);
   for (int node = 0; node < problem.graph.nodes.size(); ++node) drafter.compute(node);

@@ -8,7 +8,9 @@
 namespace kiln {
 
 // Returns a draft like draft_of's that solves each node with its general tactic. Returns nothing if running
-// it would take too long, as a large convolution in scalar code does.
+// it would take too long, as a large convolution in scalar code does. It also returns nothing for a recurrent
+// layer. With large weights and random inputs that is chaotic, so the results of two right kernels drift
+// apart.
 std::optional<Draft> general_draft(const Problem& problem, const Backend& backend, DerivedConstants& derived);
 
 // Runs both plans on random inputs, and returns the relative L2 distance of their outputs. Large outputs are
