@@ -122,6 +122,29 @@ TEST_P(DeviceMemory, AProgramsOwnCudaContextGivesTheSameResults) {
   cuda("cuCtxDestroy_v2", own);
 }
 
+TEST_P(DeviceMemory, AProfilerHearsNothingOfARunThatIsBeingCaptured) {
+  if (!on_gpu()) GTEST_SKIP() << "Only a GPU has graphs.";
+  struct Counter : IProfiler {
+    void reportLayerTime(const char*, float) noexcept override { ++reports; }
+    int reports = 0;
+  } counter;
+  add_perceptron();
+  const auto engine = build();
+  const ContextPointer context(engine->createExecutionContext());
+  context->setProfiler(&counter);
+  prepare_rows(*context, 3);
+  void *stream = nullptr, *graph = nullptr;
+  cuda("cuStreamCreate", &stream, 0U);
+  cuda("cuStreamBeginCapture_v2", stream, 0);
+  EXPECT_TRUE(context->enqueueV3(static_cast<cudaStream_t>(stream)) && context->reportToProfiler());
+  cuda("cuStreamEndCapture", stream, &graph);
+  EXPECT_EQ(counter.reports, 0);
+  EXPECT_TRUE(context->reportToProfiler());
+  EXPECT_EQ(counter.reports, engine->getNbLayers());
+  cuda("cuGraphDestroy", graph);
+  cuda("cuStreamDestroy_v2", stream);
+}
+
 TEST_P(DeviceMemory, AnEngineThatNeedsNoneRunsWithoutABlock) {
   mark(network->addUnary(input({1, {2}}), UnaryOperation::kNEG));
   const auto engine = build();

@@ -186,7 +186,7 @@ class ExecutionContext final : public IExecutionContext {
   }
 
   bool reportToProfiler() const noexcept override {
-    return succeeds(reporter(), [&] { session_.report(*required(getProfiler(), "The context's profiler")); });
+    return succeeds(reporter(), [&] { report(*required(getProfiler(), "The context's profiler"), nullptr); });
   }
 
  private:
@@ -217,11 +217,16 @@ class ExecutionContext final : public IExecutionContext {
           "The engine has an explicit batch, so its inputs' shapes count, and not the batch size given.");
   }
 
+  // A run that is being captured has not happened yet, and measuring it would break the capture.
+  void report(IProfiler& profiler, cudaStream_t stream) const {
+    if (is_in_own_context(loaded_.device) || !is_capturing(loaded_.device, stream)) session_.report(profiler);
+  }
+
   void run(std::optional<int32_t> batch, cudaStream_t stream, cudaEvent_t consumed) {
     if (batch || loaded_.hides_batch) use_batch(batch.value_or(1));
     session_.enqueue(stream);
     if (getDebugSync()) session_.synchronize();
-    if (getProfiler() && getEnqueueEmitsProfile()) session_.report(*getProfiler());
+    if (getProfiler() && getEnqueueEmitsProfile()) report(*getProfiler(), stream);
     if (consumed && loaded_.device != kCpu) record_event(consumed, stream);
   }
 

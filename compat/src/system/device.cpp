@@ -202,8 +202,11 @@ void DeviceBuffer::wait() const {
 bool is_capturing(const std::string& device, void* stream) {
   if (device == kCpu) return false;
   const PrimaryContext context(device);
+  constexpr int kWouldJoinCapture = 906;
   int status = 0;
-  require_success(call_driver("cuStreamIsCapturing", stream, &status), "Querying the stream");
+  const int result = call_driver("cuStreamIsCapturing", stream, &status);
+  if (result == kWouldJoinCapture) return true;
+  require_success(result, "Querying the stream");
   return status != 0;
 }
 

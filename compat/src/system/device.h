@@ -32,6 +32,7 @@ bool is_in_own_context(const std::string& device);
 void wait_for(void* stream);  // The stream belongs to the thread's context.
 // Waits for a stream of the program's, whichever context the thread has made current, if any.
 void wait_for_program(const std::string& device, void* stream);
+// The default stream counts as capturing while a stream that it synchronizes with is.
 bool is_capturing(const std::string& device, void* stream);
 void record_event(void* event, void* stream);
 
