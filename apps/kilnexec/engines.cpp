@@ -10,6 +10,7 @@
 #include "log.h"
 #include "model.h"
 #include "strong_types.h"
+#include "support/os/system.h"
 #include "support/paths.h"
 #include "syntax.h"
 
@@ -34,7 +35,8 @@ kiln_precision precision_of(const BuildSettings& build) {
   if (build.fp8) return KILN_PRECISION_FP8;
   if (build.fp16) return KILN_PRECISION_FP16;
   if (build.bf16) return KILN_PRECISION_BF16;
-  return build.no_tf32 || kiln_gpu_count() == 0 ? KILN_PRECISION_FP32 : KILN_PRECISION_TF32;
+  const bool forbids_tf32 = build.no_tf32 || system::environment("NVIDIA_TF32_OVERRIDE") == "0";
+  return forbids_tf32 || kiln_gpu_count() == 0 ? KILN_PRECISION_FP32 : KILN_PRECISION_TF32;
 }
 
 // Kiln applies a type without a name only to the float tensors, whereas trtexec applies a single item to all.

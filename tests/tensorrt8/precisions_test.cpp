@@ -17,6 +17,18 @@ TEST_P(Precisions, AnOutputTypeKeepsALayerInFloats) {
   EXPECT_EQ(run(*build(), {{1}})["y"], Floats{kOdd});
 }
 
+TEST_P(Precisions, NvidiasVariableForbidsTf32) {
+  constexpr int kSide = 256;
+  mark(network->addConvolutionNd(input(Dims3(kSide, 16, 16)), kSide, DimsHW(1, 1),
+                                 weights(Floats(kSide * kSide, kOdd)), {}));
+  config->setFlag(BuilderFlag::kTF32);
+  setenv("NVIDIA_TF32_OVERRIDE", "0", 1);
+  const auto engine = build();
+  unsetenv("NVIDIA_TF32_OVERRIDE");
+  // TF32 has the same 11 significant bits as FP16.
+  EXPECT_EQ(run(*engine, {Floats(kSide * kSide, 1)})["y"].at(0), kSide * kOdd);
+}
+
 TEST_P(Precisions, ThePrecisionOfALayerThatIsRemovedIsNoError) {
   IIdentityLayer* identity = network->addIdentity(input(Dims3(1, 1, 2)));
   identity->setPrecision(DataType::kFLOAT);

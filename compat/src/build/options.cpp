@@ -1,5 +1,7 @@
 #include "build/options.h"
 
+#include "support/os/system.h"
+
 namespace kiln::tensorrt {
 namespace {
 
@@ -144,7 +146,8 @@ kiln_precision float_precision(const Definition& network, const Lowering& loweri
   if (config.getFlag(BuilderFlag::kBF16) || (is_typed && lowering.uses(KILN_BF16)))
     return KILN_PRECISION_BF16;
   // TF32 is on by default, so the CPU ignores it without a warning.
-  return config.getFlag(BuilderFlag::kTF32) && !is_for_cpu ? KILN_PRECISION_TF32 : KILN_PRECISION_FP32;
+  if (is_for_cpu || system::environment("NVIDIA_TF32_OVERRIDE") == "0") return KILN_PRECISION_FP32;
+  return config.getFlag(BuilderFlag::kTF32) ? KILN_PRECISION_TF32 : KILN_PRECISION_FP32;
 }
 
 std::vector<LayerPrecision> layer_precisions(const Definition& network, const Lowering& lowering,
