@@ -66,6 +66,8 @@ IntegerRange range_of_function(ScalarOp op, DType dtype, const IntegerRange& a, 
   return range_of_type(dtype);
 }
 
+constexpr int64_t kMostScannedBytes = 1 << 20;
+
 class RangeAnalysis {
  public:
   explicit RangeAnalysis(const Graph& graph) : graph_(graph) {}
@@ -74,6 +76,8 @@ class RangeAnalysis {
     for (const Value& value : graph_.values) {
       IntegerRange& range = ranges_.emplace_back(range_of_type(value.type.dtype));
       if (!value.constant || value.constant->size() == 0 || !is_tracked(value.type.dtype)) continue;
+      // So many bytes are quantized weights, which take long to scan and fill their type's range.
+      if (size_of(value.type.dtype) == 1 && value.constant->size() > kMostScannedBytes) continue;
       visit_compute_type(value.type.dtype, [&]<class T>(T) {
         const auto [least, most] = std::ranges::minmax(value.constant->values<T>());
         range = {static_cast<int64_t>(least), static_cast<int64_t>(most)};

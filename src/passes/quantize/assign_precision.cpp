@@ -79,8 +79,10 @@ class StorageAssigner {
       if (shares_storage(graph_, node)) join_operands(node);
       graph_.nodes.push_back(std::move(node));
     }
+    narrow_tables(preferred);
+    const Uses uses(graph_);
     for (ValueId id = 0; id < graph_.values.size(); ++id) {
-      if (!is_adjustable(graph_, id)) continue;
+      if (!is_adjustable(graph_, id) || (graph_.constant(id) && uses.readers[id].empty() && !uses.is_output[id])) continue;
       Value& value = graph_.values[id];
       value.type.dtype = groups_.demand(id).value_or(preferred);
       if (value.constant) value.constant = paged_out(value.constant->converted(value.type.dtype));
@@ -102,6 +104,24 @@ class StorageAssigner {
       for (const ValueId value : node->inputs) {
         if (uses.has_one_reader(value) && uses.producer[value] >= 0) groups_.demand(value) = type;
       }
+    }
+  }
+
+  // A constant that is looked up by index, such as an embedding table, needs no more bits than it came with,
+  // or than its result is stored in. Its other readers keep the original.
+  void narrow_tables(DType preferred) {
+    std::map<std::pair<ValueId, DType>, ValueId> copies;
+    for (Node& node : graph_.nodes) {
+      const Traits traits = node.op.traits();
+      if (!traits.selects || traits.index_operands == 0) continue;
+      ValueId& table = node.inputs[0];
+      if (!graph_.constant(table) || !is_adjustable(graph_, table)) continue;
+      const DType given = graph_.type(table).dtype;
+      const DType held = given != DType::f32 ? given : groups_.demand(node.outputs[0]).value_or(preferred);
+      if (held == DType::f32 || !is_adjustable(graph_, node.outputs[0])) continue;
+      const auto [copy, is_new] = copies.try_emplace({table, held});
+      if (is_new) groups_.demand(copy->second = own_constant(table, false)) = held;
+      table = copy->second;
     }
   }
 
