@@ -2,7 +2,7 @@
 """Times torch.compile(backend="kiln") on a GPU by the wall clock, beside PyTorch's own backend.
 
 Each side of each case has a process. All make their first calls at once, from empty caches, and then each is
-timed alone. The ONNX side is the engine of the same network's export, called with the same tensors.
+timed alone. The ONNX side is the engine of the same network's export, which shares Kiln's cache.
 """
 
 from __future__ import annotations
@@ -48,12 +48,8 @@ def first_call(case: Case, side: str, folder: Path) -> float:
         engine = kilnrt.build(path, precision="fp16")
         calls.append(lambda: next(iter(engine.run(named).values())))
     else:
-        settings: dict[str, dict[str, Any]] = {
-            "kiln": {"backend": "kiln"},
-            "reduce-overhead": {"mode": side},
-            "eager": {"disable": True},
-        }
-        compiled = torch.compile(module, dynamic=False, **settings[side])
+        settings: dict[str, Any] = {"backend": side} if side == "kiln" else {"mode": side}
+        compiled = module if side == "eager" else torch.compile(module, dynamic=False, **settings)
         calls.append(lambda: compiled(*inputs))
     calls.append(lambda: module(*inputs))
     calls[0]()
@@ -63,6 +59,7 @@ def first_call(case: Case, side: str, folder: Path) -> float:
 
 def measure() -> tuple[float, float]:
     """Returns the median milliseconds of a call that is waited for, and its distance from eager mode."""
+    import networks
     import torch
 
     call, eager = calls
@@ -72,8 +69,8 @@ def measure() -> tuple[float, float]:
         result = call()
         torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
-    expected = eager().double()
-    error = (result.double() - expected).norm() / expected.norm()
+    actual, expected = (networks.as_list(outputs)[0].double() for outputs in (result, eager()))
+    error = (actual - expected).norm() / expected.norm()
     return 1e3 * statistics.median(seconds[WARM_UP_CALLS:]), float(error)
 
 
@@ -101,7 +98,6 @@ def main() -> None:
                 times[side], error = worker.submit(measure).result()
                 figures = f"{times[side]:7.3f} ms, error {error:.1e}, first call {first:5.1f} s"
                 print(f"{case!s:14} {side:16} {figures}", flush=True)
-                worker.shutdown(wait=False)
             ratios.append(times["reduce-overhead"] / times["kiln"])
         print(f"Kiln is {statistics.geometric_mean(ratios):.2f}x as fast in the geometric mean.", flush=True)
         for (case, side), (_, first) in start(("kiln", "eager")).items():
