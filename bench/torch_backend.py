@@ -57,8 +57,8 @@ def first_call(case: Case, side: str, folder: Path) -> float:
     return time.perf_counter() - start
 
 
-def measure() -> tuple[float, float]:
-    """Returns the median milliseconds of a call that is waited for, and its distance from eager mode."""
+def measure() -> tuple[float, float, float]:
+    """Returns the milliseconds of a call that is waited for, and of one among many, and then the error."""
     import networks
     import torch
 
@@ -69,9 +69,14 @@ def measure() -> tuple[float, float]:
         result = call()
         torch.cuda.synchronize()
         seconds.append(time.perf_counter() - start)
+    start = time.perf_counter()
+    for _ in range(CALLS):
+        result = call()
+    torch.cuda.synchronize()
+    among_many = (time.perf_counter() - start) / CALLS
     actual, expected = (networks.as_list(outputs)[0].double() for outputs in (result, eager()))
     error = (actual - expected).norm() / expected.norm()
-    return 1e3 * statistics.median(seconds[WARM_UP_CALLS:]), float(error)
+    return 1e3 * statistics.median(seconds[WARM_UP_CALLS:]), 1e3 * among_many, float(error)
 
 
 def main() -> None:
@@ -95,9 +100,9 @@ def main() -> None:
             times = {}
             for side in SIDES:
                 worker, first = sides[case, side]
-                times[side], error = worker.submit(measure).result()
-                figures = f"{times[side]:7.3f} ms, error {error:.1e}, first call {first:5.1f} s"
-                print(f"{case!s:14} {side:16} {figures}", flush=True)
+                times[side], among_many, error = worker.submit(measure).result()
+                figures = f"{times[side]:7.3f} ms, {among_many:7.3f} among many, error {error:.1e}"
+                print(f"{case!s:14} {side:16} {figures}, first call {first:5.1f} s", flush=True)
             ratios.append(times["reduce-overhead"] / times["kiln"])
         print(f"Kiln is {statistics.geometric_mean(ratios):.2f}x as fast in the geometric mean.", flush=True)
         for (case, side), (_, first) in start(("kiln", "eager")).items():
