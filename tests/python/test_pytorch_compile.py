@@ -349,3 +349,14 @@ def test_a_call_stays_on_the_callers_stream():
         result = fast(x.copy_(source))
         x.zero_()
         assert_close(result, model(source), atol=0.01, rtol=0.01)
+
+
+def test_literals_made_on_the_cpu_are_constants_of_the_engine(device):
+    def masked(x):
+        mask = x.new_zeros(4, 6)
+        mask[:2, 3:] = 5
+        return (x + mask) / torch.sqrt(torch.tensor(8.0) * 2) + torch.arange(6.0).to(x.device)
+
+    x = torch.randn(4, 6, device=device)
+    assert_close(compiled(masked)(x), masked(x))
+    assert fallbacks() == [] and total("pieces") == 1

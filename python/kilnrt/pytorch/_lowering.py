@@ -17,7 +17,7 @@ from .._build import import_network, to_input_shapes
 from .._errors import Error, UnsupportedError
 from . import _onnx, _operators
 from ._graphs import NUMBERS, expression_of, hint_of, inverse, is_view, memory_order, tensors_of, value_of
-from ._partition import Partition, Subgraph
+from ._partition import Partition, Subgraph, is_literal
 from ._precision import own_precision
 from ._ranges import Ranges
 from ._signature import Operand, Result, Signature, Symbol
@@ -38,9 +38,10 @@ def lower(
 ) -> tuple[Partition, dict[int, Lowered], dict[Node, str]]:
     """Returns the partition, its pieces by phase, and the reason for each node that was refused."""
     device = _main_device(module.graph)
-    reasons = _screen(module.graph, device)
+    reasons: dict[Node, str] = {}
     accepted: dict[tuple[Any, ...], Lowered] = {}
     while True:
+        _screen(module.graph, device, reasons)
         _refuse_parts(reasons)
         partition = Partition(module.graph, reasons, weights)
         pieces, known = {}, len(reasons)
@@ -61,23 +62,33 @@ def _main_device(graph: Graph) -> torch.device:
     return next((device for device in devices if device.type == "cuda"), torch.device("cpu"))
 
 
-def _screen(graph: Graph, device: torch.device) -> dict[Node, str]:
-    reasons: dict[Node, str] = {}
+def _screen(graph: Graph, device: torch.device, reasons: dict[Node, str]) -> None:
+    """Adds to `reasons` the nodes that need no trial to be refused."""
+    # These depend on no input, so they are computed anew on whichever side reads them, and have no device.
+    constants = {node for node in graph.nodes if is_literal(node)}
     for node in graph.nodes:
         if node.op != "call_function" or node.target is operator.getitem:
             continue
-        if reason := _operators.refusal(node) or _misplaced(node, device, reasons):
+        if constants.issuperset(node.all_input_nodes):
+            constants.add(node)
+        if (
+            reason := reasons.get(node)
+            or _operators.refusal(node)
+            or _misplaced(node, device, reasons, constants)
+        ):
             reasons[node] = reason
+            constants.discard(node)
         if "as_strided" in str(node.target):
             base = node.args[0]
             while is_view(base):
                 base = base.args[0]
             if base.op == "call_function" and not _is_dense(value_of(base)):
                 reasons.setdefault(base, "as_strided reads the gaps between its elements.")
-    return reasons
 
 
-def _misplaced(node: Node, device: torch.device, refused: Mapping[Node, str]) -> str | None:
+def _misplaced(
+    node: Node, device: torch.device, refused: Mapping[Node, str], constants: set[Node]
+) -> str | None:
     values = [value_of(source) for source in (node, *node.all_input_nodes)]
     if node.target is aten._local_scalar_dense.default or any(map(_depends_on_data, values)):
         return "It has a size or a number that depends on the data."
@@ -89,8 +100,10 @@ def _misplaced(node: Node, device: torch.device, refused: Mapping[Node, str]) ->
             and not isinstance(value_of(source), torch.SymInt)
         ):
             return "It reads a number that is not an integer."
+    if node in constants:
+        return None
     # A GPU's operators may read a scalar on the CPU.
-    read = [tensor for source in node.all_input_nodes for tensor in tensors_of(source)]
+    read = [tensor for source in {*node.all_input_nodes} - constants for tensor in tensors_of(source)]
     for tensor in (*tensors_of(node), *(tensor for tensor in read if tensor.dim() > 0)):
         if tensor.device != device:
             return f"It has a tensor on {tensor.device}, and the engines are for {device}."

@@ -81,7 +81,7 @@ class Partition:
                 phase += phase % 2
                 if _has_effect(node):
                     phase = last_effect = max(phase, last_effect)
-            elif _is_literal(node):
+            elif is_literal(node):
                 fixed.add(node)
                 self._rematerialized.add(node)
             elif node.op == "call_function" and not self._is_part_of_result(node):
@@ -169,7 +169,7 @@ def _is_number(node: Node) -> bool:
     return isinstance(value_of(node), NUMBERS)
 
 
-def _is_literal(node: Node) -> bool:
+def is_literal(node: Node) -> bool:
     """Tracing keeps what torch.tensor makes as an attribute. Any other attribute may be a live tensor."""
     return node.op == "get_attr" and {user.target for user in node.users} == {
         torch.ops.aten.lift_fresh_copy.default
