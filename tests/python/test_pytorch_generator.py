@@ -111,6 +111,41 @@ def test_an_encoder_of_speech(device):
         generator.generate(features[..., 1:])
 
 
+WIDE = (
+    SIZES | HEADS | {"hidden_size": 256, "intermediate_size": 512, "head_dim": 64, "initializer_range": 0.05}
+)
+WIDE_MODELS = {
+    "llama": WIDE,
+    "qwen3": WIDE,
+    "gemma3_text": WIDE | {"sliding_window": 5},
+    "qwen3_moe": WIDE | {"num_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 64},
+    "gpt2": {"vocab_size": 96, "n_embd": 256, "n_head": 4, "initializer_range": 0.05},
+    "t5": {"vocab_size": 96, "d_model": 256, "d_ff": 512, "num_heads": 4, "decoder_start_token_id": 0},
+    "whisper": {"d_model": 384, "decoder_layers": 2, "max_source_positions": 50, "num_mel_bins": 16},
+}
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", WIDE_MODELS)
+def test_logits_in_fp16(name):
+    config = transformers.AutoConfig.for_model(name, num_hidden_layers=2, **WIDE_MODELS[name])
+    kinds = {"t5": transformers.AutoModelForSeq2SeqLM, "whisper": transformers.AutoModelForSpeechSeq2Seq}
+    model = random_model(kinds.get(name, transformers.AutoModelForCausalLM), config)
+    prompt = torch.randn(16, 100) if name == "whisper" else torch.tensor(PROMPTS[0])
+    generator = kilnrt.Generator(model, device="cuda", precision="fp16", max_length=24)
+    given = torch.tensor([generator.generate(prompt.numpy(), 12, stop_tokens=[])[:-1]])
+    with torch.no_grad():
+        if config.is_encoder_decoder:
+            start = torch.tensor([[config.decoder_start_token_id]])
+            outputs = model(prompt[None], decoder_input_ids=torch.cat([start, given], 1))
+        else:
+            outputs = model(torch.cat([prompt[None], given], 1))
+    wanted, logits = outputs.logits[0, -1].numpy(), generator._idle[0]._decoder.read("logits")[0, -1]
+    error = np.linalg.norm(logits - wanted) / np.linalg.norm(wanted)
+    print(f"The logits of {name} are off by {error:.1e}.")
+    assert error < 1e-2
+
+
 def test_other_modules_are_refused():
     with pytest.raises(kilnrt.ArgumentError, match="language modelling head, not a Linear"):
         kilnrt.Generator(torch.nn.Linear(2, 2))
