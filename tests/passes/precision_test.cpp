@@ -31,11 +31,14 @@ TEST_F(Precisions, Fp16NarrowsInnerValuesOnly) {
 
 TEST_F(Precisions, ATableIsAsNarrowAsWhatIsGatheredFromIt) {
   const ValueId table = random_constant({32, 32}), indices = input({4}, DType::i64);
-  const ValueId inner = add_node(ops::Gather{}, {table, indices}), outer = add_node(ops::Gather{}, {table, indices});
+  const ValueId inner = add_node(ops::Gather{}, {table, indices}),
+                outer = add_node(ops::Gather{}, {table, indices});
   output(dense(inner, 8));
   output(outer);
   assigned();
-  const auto table_of = [&](ValueId rows) { return stored(result.nodes[Uses(result).producer[rows]].inputs[0]); };
+  const auto table_of = [&](ValueId rows) {
+    return stored(result.nodes[Uses(result).producer[rows]].inputs[0]);
+  };
   EXPECT_EQ(table_of(inner), DType::f16);
   EXPECT_EQ(table_of(outer), DType::f32);
 }

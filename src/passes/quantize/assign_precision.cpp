@@ -82,7 +82,9 @@ class StorageAssigner {
     narrow_tables(preferred);
     const Uses uses(graph_);
     for (ValueId id = 0; id < graph_.values.size(); ++id) {
-      if (!is_adjustable(graph_, id) || (graph_.constant(id) && uses.readers[id].empty() && !uses.is_output[id])) continue;
+      if (!is_adjustable(graph_, id) ||
+          (graph_.constant(id) && uses.readers[id].empty() && !uses.is_output[id]))
+        continue;
       Value& value = graph_.values[id];
       value.type.dtype = groups_.demand(id).value_or(preferred);
       if (value.constant) value.constant = paged_out(value.constant->converted(value.type.dtype));
