@@ -20,6 +20,8 @@ struct Tile {
 
 // A TapMask has a bit for each position of the window on each padded axis. A line marks the positions that
 // fall into the padding and a piece marks those of its tap, so one AND tells whether the piece is padding.
+// A line beyond the matrix marks all bits, and every piece has one. If such lines repeated the last real one
+// instead, all blocks would queue for that line in L2.
 struct Line {
   Index at;
   TapMask outside;
@@ -55,8 +57,10 @@ struct Rows {
   }
 
   static Line line(const Args& a, const Tile& tile, int own, int further) {
-    const auto row = row_of(a, lesser<Index>(tile.first_row + own + further, a.rows - 1));
-    Line line = {batch_of(a, tile.batch).at[0] + a.x_origin + row.at[0], 0};
+    const Index index = tile.first_row + own + further;
+    const auto row = row_of(a, lesser<Index>(index, a.rows - 1));
+    const bool is_beyond = a.rows % kTileRows != 0 && index >= a.rows;
+    Line line = {batch_of(a, tile.batch).at[0] + a.x_origin + row.at[0], is_beyond ? ~TapMask(0) : 0};
     int bit = 0;
 #pragma unroll
     for (int axis = 0; axis < kPaddedAxes; ++axis) {
@@ -81,7 +85,7 @@ struct Rows {
     }
     const Index channel = index * kPerPiece;
     const auto place = tap_of(a, tap);
-    Piece piece = {place.at[0] + place_of_channel(a, channel), 0,
+    Piece piece = {place.at[0] + place_of_channel(a, channel), kPaddedAxes == 0,
                    kTaps > 1 ? tap < kTaps : channel < a.channels,
                    kLeftPiecesAreWhole ? kPerPiece : int(lesser<Index>(a.channels - channel, kPerPiece))};
     int bit = 0;
@@ -104,14 +108,14 @@ struct Columns {
   }
 
   static Line line(const Args& a, const Tile& tile, int own, int further) {
-    Index column = tile.first_column + Warp::column_in(own) + Warp::column_in(further);
-    if (a.columns % kTileColumns != 0) column = lesser(column, a.columns - 1);
-    return {batch_of(a, tile.batch).at[1] + column * a.weights_column_stride, 0};
+    const Index column = tile.first_column + Warp::column_in(own) + Warp::column_in(further);
+    const bool is_beyond = a.columns % kTileColumns != 0 && column >= a.columns;
+    return {batch_of(a, tile.batch).at[1] + (is_beyond ? 0 : column) * a.weights_column_stride, is_beyond};
   }
 
   static Piece piece(const Args& a, Index step, int within) {
     const Index k = (step * kPieces + within) * kPerPiece;
-    return {k * a.weights_step, 0, k < a.weights_k_size,
+    return {k * a.weights_step, 1, k < a.weights_k_size,
             kRightPiecesAreWhole ? kPerPiece : int(lesser<Index>(a.weights_k_size - k, kPerPiece))};
   }
 };
