@@ -25,6 +25,7 @@ Case gather_case(const Shape& shape, int axis, const Tensor& indices, DType dtyp
 TEST_P(Tactics, NearestResize) {
   check(unary_case(resize_to({2, 32, 14, 10}, ResizeMode::nearest, Mapping::asymmetric), {2, 32, 7, 5}));
   check(unary_case(resize_to({1, 3, 4, 301}, ResizeMode::nearest), {1, 3, 9, 17}, DType::i64));
+  check(unary_case(resize_to({2, 40, 6, 10}, ResizeMode::nearest), {2, 40, 3, 5}, DType::i8));
   check(unary_case(resize_to({0, 3, 4, 4}, ResizeMode::nearest), {0, 3, 2, 2}));
   using enum ops::Resize::Rounding;
   for (const ops::Resize::Rounding rounding : {prefer_floor, prefer_ceil, floor, ceil}) {
@@ -55,6 +56,7 @@ TEST_P(Tactics, Pad) {
     check(unary_case(ops::Pad{mode, {2, 7}, {3, 9}, -3}, {1, 3}, DType::i16));
   }
   check(unary_case(ops::Pad{PadMode::constant, {1, 3, 0, 0}, {0, 5, 0, 0}}, {1, 8, 3, 5}));
+  check(unary_case(ops::Pad{PadMode::constant, {0, 0, 1, 1}, {0, 0, 1, 2}, -128}, {2, 40, 3, 5}, DType::i8));
   check(unary_case(ops::Pad{PadMode::constant, {1, 0}, {2, 1}, 7}, {0, 3}));
 }
 

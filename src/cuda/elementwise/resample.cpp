@@ -61,7 +61,7 @@ void emit_resampling(Emitter& emitter, const Gpu& gpu, const Resampling& resampl
 std::vector<Candidate> candidates_of(const Gpu& gpu, const Problem& problem, const Resampling& resampling) {
   const Layout& x = problem.input_layout(0);
   const std::string precision = arithmetic_name(x.dtype);
-  const int widest = std::min(full_width(x.dtype), 8);
+  const int widest = x.dtype == DType::i8 ? full_width(x.dtype) : std::min(full_width(x.dtype), 8);
   std::vector<Candidate> candidates;
   for (const int width : {widest, widest / 2}) {
     const ThreadMap thread_map = thread_map_of(problem, resampling.axes, width);
