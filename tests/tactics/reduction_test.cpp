@@ -32,6 +32,8 @@ TEST_P(Tactics, MaxPool) {
                    {1, 9, 5, 7, 9}));
   check(unary_case(ops::Pool{PoolKind::max, {{1, 3}, {1, 1}, {1, 1}, {0, 1}, {0, 1}}}, {1, 2, 1, 2500}));
   check(unary_case(ops::Pool{PoolKind::max, square(3, 2, 1, 1)}, {2, 5, 7, 7}, DType::u8));
+  check(unary_case_on(ops::Pool{PoolKind::max, square(5, 1, 2, 2)},
+                      random_tensor({2, 40, 7, 9}, 5, 129).converted(DType::i8)));
   check(unary_case(ops::Pool{PoolKind::max, square(2, 2, 0, 0)}, {0, 8, 4, 4}));
   check(unary_case_on(ops::Pool{PoolKind::max, square(3, 1, 1, 1)},
                       with_one(std::numeric_limits<float>::quiet_NaN(), {1, 16, 7, 7})));
@@ -91,6 +93,7 @@ TEST_P(Tactics, Softmax) {
   check(unary_case(ops::Softmax{1}, {2, 2, 37, 31}));
   check(unary_case(ops::Softmax{3}, {2, 3, 17, 67}));
   check(unary_case(ops::Softmax{0, true}, {7, 5, 3}));
+  check(unary_case(ops::Softmax{0}, {600, 24}));
   check(unary_case(ops::Softmax{1}, {5, 1}));
   check(unary_case(ops::Softmax{1}, {3, 9}, DType::f64));
   check(unary_case(ops::Softmax{0}, {0, 4}));

@@ -53,7 +53,10 @@ void write_reduce(KernelWriter& kernel, const ops::Reduce& op, DType value) {
   kernel.define(fmt::format("inline Total initial() {{ return {}; }}", literal(initial, total)));
 }
 
-int block_threads(int group_size) { return std::max(group_size, 256); }
+// Where a group's members read far apart, a block takes four groups if it can, whose vectors are adjacent.
+int block_threads(int group_size, bool reduces_innermost) {
+  return std::clamp(reduces_innermost ? group_size : 4 * group_size, 256, 1024);
+}
 
 void emit_reduction(Emitter& emitter, const Gpu& gpu, int group_size) {
   const Problem& problem = emitter.problem();
@@ -72,8 +75,8 @@ void emit_reduction(Emitter& emitter, const Gpu& gpu, int group_size) {
   } else {
     kernel.constants({{"kLog", problem.only<ops::Softmax>()->log}});
   }
-  kernel.launch(
-      {ceil_div(kept.vectors(), block_threads(group_size) / group_size), block_threads(group_size)});
+  const int threads = block_threads(group_size, reduces_innermost);
+  kernel.launch({ceil_div(kept.vectors(), threads / group_size), threads});
 }
 
 // The kernel is bound by memory, of which short accesses waste a part, plus a nominal latency for each
@@ -85,7 +88,7 @@ double estimate(const Gpu& gpu, const Problem& problem, const Reduction& reducti
   // This many adjacent elements are loaded together, and so share sectors.
   const int together = reduction.reduces_innermost
                            ? group_size
-                           : block_threads(group_size) / group_size * reduction.kept.width();
+                           : block_threads(group_size, false) / group_size * reduction.kept.width();
   const double waste = std::max(1.0, 32.0 / (together * size_of(problem.input_layout(0).dtype)));
   const double instructions =
       passes * group_size * (each * (6 + 3 * reduction.kept.width()) + levels * (6 + reduction.kept.width()));

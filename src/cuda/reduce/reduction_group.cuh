@@ -18,11 +18,18 @@ inline Index group_vector() {
 // nothing.
 inline auto group_place(const Args& a) { return locate(a, lesser<Index>(group_vector(), a.vectors - 1)); }
 
+// All of a kernel's combinations of one type share this array, since two would not fit for a large block.
+template <class T>
+inline auto& group_scratch() {
+  __shared__ T shared[kWidth][kThreads];
+  return shared;
+}
+
 // Combines the members' values in a fixed order, and gives the result to all of them.
 template <class T, class Combine>
 inline void combine_across_group(T (&values)[kWidth], Combine combine) {
   if constexpr (kReductionGroup > 1) {
-    __shared__ T shared[kWidth][kThreads];
+    auto& shared = group_scratch<T>();
     constexpr int kStep = kGroupIsAdjacent ? 1 : kGroupsInBlock;
     const int member = group_member();
 #pragma unroll
