@@ -383,6 +383,7 @@ TEST_P(Tactics, Int8DepthwiseConv) {
   check(conv_case({{1, 72, 14, 13}, 72, {3, 3}, Tail::swish, {2, 2}, {}, {}, {}, 72}, bytes));
   check(conv_case({{2, 48, 9, 11}, 48, {5, 5}, Tail::residual_relu, {}, {}, {}, {}, 48}, bytes));
   check(conv_case({{1, 58, 7, 7}, 58, {3, 3}, Tail::bias, {}, {}, {}, {}, 58}, bytes_to_floats));
+  check(small_group_case(4, {{2, 24, 9, 13}, 24, {7, 7}, Tail::bias}, bytes_to_floats));
 }
 
 TEST_P(Tactics, Int8ConvThenMaxPool) {

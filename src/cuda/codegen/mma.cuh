@@ -111,6 +111,14 @@ inline void copy_piece(u32 address, const void* source, bool exists, u32 bytes) 
                "r"(exists ? bytes : 0));
 }
 
+// Starts a copy of 8 or 16 bytes, which are all zeros unless the source `exists`.
+template <int kBytes>
+inline void copy_bytes(u32 address, const void* source, bool exists) {
+  if (kBytes == 16) return copy_piece(address, source, exists, 16);
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 8, %2;" ::"r"(address), "l"(source),
+               "r"(exists ? 8 : 0));
+}
+
 inline void close_copy_group() {
   if constexpr (kHasAsyncCopies) asm volatile("cp.async.commit_group;");
 }

@@ -76,7 +76,7 @@ int resident_blocks(const Gpu& gpu, const StripTile& tile, const StripGeometry& 
 // [input channel of the pair]. Each row gets a last tap of zeros, and the vectors are padded to whole tiles.
 BufferView banded_filters(Emitter& emitter) {
   const Problem& problem = emitter.problem();
-  const DType type = problem.input_layout(0).dtype;
+  const DType type = problem.input_layout(0).dtype == DType::bf16 ? DType::bf16 : DType::f16;
   return emitter.derived(problem.input(1), fmt::format("depthwise_mma {}", to_string(type)), [&] {
     const Tensor filter = problem.graph.constant(problem.input(1))->converted(DType::f32);
     const Ints& shape = filter.shape();
@@ -160,8 +160,12 @@ bool suits_strips(const Problem& problem) {
   if (!filter || filter->size() == 0) return false;
   const Layout &x = problem.input_layout(0), &y = problem.output_layout();
   const int64_t channels = filter->shape()[0], group = filter->shape()[1];
-  const bool has_operands = (conv->precision == Precision::fp16 && x.dtype == DType::f16) ||
-                            (conv->precision == Precision::bf16 && x.dtype == DType::bf16);
+  // Bytes are multiplied as halves, and the FP32 sum of this many products is still exact.
+  constexpr int64_t kMostExactTerms = 1023;
+  const bool has_operands =
+      (conv->precision == Precision::int8 && filter->size() / channels <= kMostExactTerms) ||
+      (conv->precision == Precision::fp16 && x.dtype == DType::f16) ||
+      (conv->precision == Precision::bf16 && x.dtype == DType::bf16);
   // An asynchronous copy addresses all 16 bytes of a vector, so a ragged last one could reach past the
   // buffer.
   return has_operands && 8 % group == 0 && channels == conv->groups * group && channels % 8 == 0 &&

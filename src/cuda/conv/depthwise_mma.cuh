@@ -13,12 +13,14 @@
 //   2. loads each row of the patch once for each K step, and applies it to every output row that needs it,
 //   3. applies the epilogue, and passes the results through shared memory so that they fill whole sectors.
 // Each warp has a plane of shared memory, which holds [image][row][pixel] vectors and later its results.
+// A vector of bytes takes half of its place there, and becomes halves as it is loaded.
 #pragma once
 
 #include "cuda/codegen/epilogue.cuh"
 #include "cuda/codegen/mma.cuh"
 
-using Element = decltype(Args::x)::Element;
+using Stored = decltype(Args::x)::Element;
+using Element = Choice<sizeof(Stored) - 1, half, Stored>;
 using Results = Vector<decltype(Args::y)::Element, 8>;
 using Pairs = Vector<u32, 4>;
 
@@ -74,15 +76,15 @@ inline void copy_patch(const Args& a, const Tile& tile, u32 planes) {
 #pragma unroll
     for (int image = 0; image < kImages; ++image) {
       const bool exists = channels > 0 && tile.image + image < a.images && is_inside(w, a.x_size(1));
-      const Element* from = a.x.data + (lesser<Index>(tile.image + image, a.images - 1) * a.x_image_stride +
-                                        top * a.x_stride(0) + w * a.x_stride(1) + channel);
+      const Stored* from = a.x.data + (lesser<Index>(tile.image + image, a.images - 1) * a.x_image_stride +
+                                       top * a.x_stride(0) + w * a.x_stride(1) + channel);
       const u32 to = planes + vector * kPlaneBytes +
                      16 * ((image * kPatchHeight + first_row) * kPatchPitch + swizzled(pixel));
 #pragma unroll
       for (int row = 0; row < kPatchHeight; row += kDown) {
         if (row + kDown > kPatchHeight && row + first_row >= kPatchHeight) break;
-        copy_piece(to + 16 * row * kPatchPitch, from + row * a.x_stride(0),
-                   exists && is_inside(top + row, a.x_size(0)), 2 * channels);
+        copy_bytes<8 * sizeof(Stored)>(to + 16 * row * kPatchPitch, from + row * a.x_stride(0),
+                                       exists && is_inside(top + row, a.x_size(0)));
       }
     }
   }
@@ -110,6 +112,20 @@ inline Pairs load_fragment_words(const Args& a, const Pairs* from) {
   Pairs words = *from;
 #pragma unroll
   for (int i = 0; i < 4; ++i) words.of[i] += u32(a.zero);
+  return words;
+}
+
+// With the byte b + 128 as its mantissa, the half of exponent 10 is 1152 + b.
+inline Pairs load_pixel_words(const Args& a, const Pairs* from) {
+  if (sizeof(Stored) == 2) return load_fragment_words(a, from);
+  const uint2 bytes = *(const uint2*)from;
+  Pairs words;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const u32 biased =
+        __byte_perm((i < 2 ? bytes.x : bytes.y) ^ 0x80808080, 0x64, i % 2 == 0 ? 0x4140 : 0x4342);
+    asm("sub.f16x2 %0, %1, %2;" : "=r"(words.of[i]) : "r"(biased), "r"(0x64806480));
+  }
   return words;
 }
 
@@ -142,7 +158,7 @@ inline void accumulate_quads(const Args& a, int first_quad, const Pairs* plane, 
     Pairs left[kCount][2];
 #pragma unroll
     for (int i = 0; i < 2 * kCount; ++i)
-      left[i / 2][i % 2] = load_fragment_words(a, pixels[i / 2][i % 2] + down * kPatchPitch);
+      left[i / 2][i % 2] = load_pixel_words(a, pixels[i / 2][i % 2] + down * kPatchPitch);
 #pragma unroll
     for (int row = kRows - 1; row >= 0; --row) {
       const int reach = down - row * kRowStride, r = reach / kRowDilation;
