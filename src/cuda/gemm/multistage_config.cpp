@@ -212,7 +212,9 @@ double estimate_multistage(const Gpu& gpu, const MultistageProblem& problem, con
   const double finishing = tile.rows * tile.columns * per_result / gpu.fp32_per_cycle;
   const double waiting =
       is_deep && steps <= config.stages ? 0 : kLoadLatency / (is_deep ? config.stages - 1 : 1);
-  const double alone = kBlockLatency + steps * std::max(step + kStepLatency, waiting) + finishing;
+  // A prologue loads its other operands only when it needs them.
+  const double stalling = kStepLatency + (problem.left.prologue ? kLoadLatency : 0);
+  const double alone = kBlockLatency + steps * std::max(step + stalling, waiting) + finishing;
   const double busy = steps * step + finishing;
 
   // Blocks that share an SM hide most of each other's latencies.
