@@ -88,7 +88,7 @@ class Pipeline {
   }
 
   // A record that is replayed is not overwritten, so that it keeps the decisions that were timed.
-  Plan tune(std::optional<TuningRecord>& record) const {
+  Plan tune(std::optional<TuningRecord>& record) {
     TuningOptions options = tuning_;
     options.inputs = precision::encodings_of(io_tensors_.inputs);
     options.outputs = precision::encodings_of(io_tensors_.outputs);

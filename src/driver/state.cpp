@@ -6,6 +6,7 @@
 #include <map>
 #include <utility>
 
+#include "ops/movement/cache_update.h"
 #include "ops/movement/concat.h"
 #include "ops/pointwise.h"
 #include "passes/passes.h"
@@ -67,20 +68,34 @@ std::vector<StatePair> match_request(const Graph& graph, const StateRequest& req
   return pairs;
 }
 
-// Returns the concatenation that makes `output` by appending to `input`, if nothing else reads `input`. Other
-// readers would have been tuned for a dense tensor.
-const ops::Concat* appending_concat(const Graph& graph, const Uses& uses, ValueId input, ValueId output) {
-  if (!uses.has_one_reader(input) || uses.readers[input][0] != uses.producer[output]) return nullptr;
+// Returns true if a concatenation or a cache's update makes `output` by adding entries to `input`, and
+// nothing else reads `input`. Other readers would have been tuned for a dense tensor, or would need the old
+// entries.
+bool can_update_in_place(const Graph& graph, const Uses& uses, ValueId input, ValueId output) {
+  if (!uses.has_one_reader(input) || uses.readers[input][0] != uses.producer[output]) return false;
   const Node& node = graph.nodes[uses.producer[output]];
-  const bool appends = node.inputs[0] == input && std::ranges::count(node.inputs, input) == 1 &&
-                       growth_of(graph.type(output).shape) == Growth::reserved &&
-                       std::ranges::count(graph.outputs, output, &GraphIO::value) == 1;
-  return appends ? node.op.as<ops::Concat>() : nullptr;
+  return (node.op.as<ops::Concat>() || node.op.as<ops::CacheUpdate>()) && node.inputs[0] == input &&
+         std::ranges::count(node.inputs, input) == 1 &&
+         growth_of(graph.type(output).shape) == Growth::reserved &&
+         std::ranges::count(graph.outputs, output, &GraphIO::value) == 1;
 }
 
-// A model of 16-bit floats rounds each output. If this one is a concatenation that appends to `input`, it is
-// stored rounded instead, so that the old entries need not be rewritten.
-void round_in_concat(Graph& graph, const Uses& uses, ValueId input, GraphIO& output) {
+// Returns the encoding that gives the operand and the result of such an op one buffer, and tells the op.
+IOEncoding share_buffer(Op& op, const Shape& result) {
+  if (const auto* concat = op.as<ops::Concat>()) {
+    // The rounding keeps the outer axes' strides aligned for vector accesses.
+    return {.append_axis = concat->axis, .capacity = round_up(result[concat->axis].upper(), kVectorBytes)};
+  }
+  ops::CacheUpdate update = *op.as<ops::CacheUpdate>();
+  update.in_place = true;
+  op = update;
+  // The cache keeps its shape, and room on the outermost axis leaves it dense.
+  return {.append_axis = 0, .capacity = std::max<int64_t>(result[0].upper(), 1)};
+}
+
+// A model of 16-bit floats rounds each output. If this one can update `input` in place, it is stored
+// rounded instead, so that the old entries need not be rewritten.
+void round_in_update(Graph& graph, const Uses& uses, ValueId input, GraphIO& output) {
   const int producer = uses.producer[output.value];
   const DType held = graph.type(output.value).dtype;
   if (producer < 0 || graph.type(input).dtype != held || !uses.readers[output.value].empty()) return;
@@ -90,7 +105,7 @@ void round_in_concat(Graph& graph, const Uses& uses, ValueId input, GraphIO& out
   const auto* pointwise = node.op.as<ops::Pointwise>();
   if (!pointwise || pointwise->program != rounding || uses.is_output[node.inputs[0]]) return;
   const ValueId rounded = std::exchange(output.value, node.inputs[0]);
-  if (appending_concat(graph, uses, input, output.value)) {
+  if (can_update_in_place(graph, uses, input, output.value)) {
     graph.values[output.value].type.dtype = held;
   } else {
     output.value = rounded;
@@ -133,17 +148,17 @@ void round_appended_states(Graph& graph, const std::vector<StatePair>& pairs,
                            const precision::IOChoices& choices) {
   const Uses uses(graph);
   for (const StatePair& pair : pairs) {
-    round_in_concat(graph, uses, graph.inputs[pair.input].value, graph.outputs[pair.output]);
+    round_in_update(graph, uses, graph.inputs[pair.input].value, graph.outputs[pair.output]);
     const ValueId input = graph.inputs[pair.input].value, output = graph.outputs[pair.output].value;
     DType& dtype = graph.values[output].type.dtype;
     const DType held = choices.outputs[pair.output].dtype.value_or(dtype);
-    if (compute_type(held) == compute_type(dtype) && appending_concat(graph, uses, input, output))
+    if (compute_type(held) == compute_type(dtype) && can_update_in_place(graph, uses, input, output))
       dtype = held;
   }
   if (!pairs.empty()) passes::remove_dead_code(graph);
 }
 
-void encode_states(const Graph& graph, const std::vector<StatePair>& pairs, TuningOptions& options) {
+void encode_states(Graph& graph, const std::vector<StatePair>& pairs, TuningOptions& options) {
   const Uses uses(graph);
   const auto tensor_of = [&](const GraphIO& io, const IOEncoding& form) {
     return IOTensor{.name = io.name,
@@ -155,12 +170,9 @@ void encode_states(const Graph& graph, const std::vector<StatePair>& pairs, Tuni
     const GraphIO &input = graph.inputs[pair.input], &output = graph.outputs[pair.output];
     check_state_pair(tensor_of(input, options.inputs[pair.input]),
                      tensor_of(output, options.outputs[pair.output]), ErrorKind::invalid_argument);
-    const ops::Concat* concat = appending_concat(graph, uses, input.value, output.value);
-    if (!concat) continue;
-    // The rounding keeps the outer axes' strides aligned for vector accesses.
-    const int64_t capacity = round_up(graph.type(output.value).shape[concat->axis].upper(), kVectorBytes);
-    options.inputs[pair.input] =
-        options.outputs[pair.output] = {.append_axis = concat->axis, .capacity = capacity};
+    if (!can_update_in_place(graph, uses, input.value, output.value)) continue;
+    options.inputs[pair.input] = options.outputs[pair.output] =
+        share_buffer(graph.nodes[uses.producer[output.value]].op, graph.type(output.value).shape);
   }
 }
 

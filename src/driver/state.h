@@ -18,15 +18,15 @@ struct StatePair {
 // a tensor would be in two pairs.
 std::vector<StatePair> match_states(const Graph& graph, const std::vector<StateRequest>& requests);
 
-// Where a state that only grows is held in another float type than the model's, this gives the concatenation
-// that type. Otherwise each run would convert the whole state, to round what the next run reads rounded
-// anyway.
+// Where a state that only gets new entries is held in another float type than the model's, this gives the op
+// that adds them that type. Otherwise each run would convert the whole state, to round what the next run
+// reads rounded anyway.
 void round_appended_states(Graph& graph, const std::vector<StatePair>& pairs,
                            const precision::IOChoices& choices);
 
-// Checks the pairs' types in the lowered graph. Where an output only appends to its input, it gives both
-// encodings the capacity that lets a run append in place.
-void encode_states(const Graph& graph, const std::vector<StatePair>& pairs, TuningOptions& options);
+// Checks the pairs' types in the lowered graph. Where an output only adds entries to its input, it gives both
+// encodings the capacity that lets a run write them in place, and marks a cache's update as `in_place`.
+void encode_states(Graph& graph, const std::vector<StatePair>& pairs, TuningOptions& options);
 
 // Moves the pairs to the end of the plan's inputs and outputs, which must still be in the graph's order.
 void declare_states(const std::vector<StatePair>& pairs, Plan& plan);

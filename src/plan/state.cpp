@@ -6,7 +6,10 @@ namespace kiln {
 namespace {
 
 int length_axis_of(const Plan& plan, const IOTensor& input, const IOTensor& output) {
-  if (output.form.capacity > 0) return output.form.append_axis;
+  if (output.form.capacity > 0) {
+    const int axis = output.form.append_axis;
+    return is_same_size(plan, input.shape[axis], output.shape[axis]) ? -1 : axis;
+  }
   for (int axis = 0; axis < std::ssize(input.shape); ++axis) {
     if (!input.shape[axis].is_constant() && !is_same_size(plan, input.shape[axis], output.shape[axis]))
       return axis;

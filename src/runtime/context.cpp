@@ -242,6 +242,7 @@ struct Context::State {
     if (samples < 1) fail(ErrorKind::invalid_argument, "Timing needs at least one sample, not {}.", samples);
     update_binding_for_timing();
     states.fill_reset_states();
+    states.bind_copies(binding);
     if (has_state()) forget_outputs();
     binding.faults = nullptr;  // Made-up inputs may well fail a check.
     for (IOSlot& slot : inputs) {
@@ -400,6 +401,7 @@ void Context::enqueue(void* stream) {
   state_->busy_stream = stream;
   state_->forget_outputs();  // A size that is read may be out of range.
   state_->states.fill_reset_states();
+  state_->states.begin_run();
   try {
     state_->with_borrowed_memory([&] { state_->execution.enqueue(state_->binding, stream); });
   } catch (const Error&) {

@@ -128,6 +128,16 @@ void StateStore::bind(Binding& binding) const {
   }
 }
 
+void StateStore::bind_copies(Binding& binding) {
+  for (Entry& entry : entries_) {
+    if (!entry.is_overwritten() || !entry.shape) continue;  // A state that is reset has nothing to lose.
+    if (!entry.copy) entry.copy = device_.allocate(entry.bytes);
+    device_.copy(entry.copy.get(), entry.current.get(), entry.bytes);
+    binding.buffers[entry.io->buffer] = binding.buffers[plan_.outputs[entry.tensor.output].buffer] =
+        entry.copy.get();
+  }
+}
+
 void StateStore::fill_reset_states() {
   for (const Entry& entry : entries_) {
     const Ints& shape = shapes_.get(entry.tensor.input);
@@ -135,9 +145,17 @@ void StateStore::fill_reset_states() {
   }
 }
 
+void StateStore::begin_run() {
+  for (Entry& entry : entries_) {
+    entry.copy.reset();
+    entry.is_invalid = entry.is_overwritten();
+  }
+}
+
 void StateStore::advance(SymbolValues symbols) {
   for (Entry& entry : entries_) {
     entry.shape = evaluate(plan_.outputs[entry.tensor.output].shape, symbols);
+    entry.is_invalid = false;
     std::swap(entry.current, entry.next);
   }
 }

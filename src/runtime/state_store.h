@@ -9,8 +9,9 @@
 
 namespace kiln {
 
-// A state store holds a context's states (plan/state.h) in device memory. A state that is appended in place
-// has one buffer, with room on its length axis. Any other has two, which swap after each run.
+// A state store holds a context's states (plan/state.h) in device memory. A state that is updated in place
+// has one buffer: a run either appends to it, in the room on its length axis, or overwrites some of its
+// entries. Any other has two, which swap after each run.
 //
 // No run may be in flight during a call that touches memory. A `row` is an index on a state's row axis, and
 // without one a call applies to the whole tensor. Misuse throws `invalid_argument`.
@@ -26,8 +27,13 @@ class StateStore {
   void present(const Profile* typical_of = nullptr);
   // Puts the addresses that the next run reads and writes into the binding.
   void bind(Binding& binding) const;
+  // Binds a copy of each state that a run would overwrite, for runs that must not advance it. The copies last
+  // until `begin_run`.
+  void bind_copies(Binding& binding);
   // Fills the states that are reset with zeros, at the shapes that were presented.
   void fill_reset_states();
+  // Marks the states that a run overwrites as invalid, which they stay if it fails before `advance`.
+  void begin_run();
   // Makes the outputs of a run with these sizes the new states.
   void advance(SymbolValues symbols);
   // Refuses every use of the states until they are reset or written, since a failed run has written them.
@@ -50,9 +56,11 @@ class StateStore {
     // For each axis, this lists the axes of the plan's other inputs that always have its size.
     std::vector<std::vector<AxisOfInput>> equals;
     int64_t bytes = 0;  // Each buffer has this size.
-    DeviceMemory current, next;
+    DeviceMemory current, next, copy;
     std::optional<Ints> shape;  // A state that is reset has neither a shape nor values.
     bool is_invalid = false;
+
+    bool is_overwritten() const { return io->form.capacity > 0 && tensor.length_axis < 0; }
   };
 
   // A box is the part of a tensor that has the sizes `extent`, from the coordinates `start` on.

@@ -118,8 +118,8 @@ class Model:
         self.graph.node.append(helper.make_node("Identity", [value], [name]))
         self.graph.output.append(helper.make_empty_tensor_value_info(name))
 
-    def save(self, path, **options):
-        model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
+    def save(self, path, opset=17, **options):
+        model = helper.make_model(self.graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=8)
         onnx.save(model, str(path), **options)
         return path
 

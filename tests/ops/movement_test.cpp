@@ -1,4 +1,5 @@
 #include "ops/dim_values.h"
+#include "ops/movement/cache_update.h"
 #include "ops/movement/concat.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
@@ -24,6 +25,23 @@ TEST(Gather, WrapsNegativeIndicesAndClampsTheRest) {
   EXPECT_TRUE(gives(ops::Gather{0}, {counting({3}), Tensor::of_ints({}, {1})}, {}, {2}));
   EXPECT_TRUE(refuses(ops::Gather{0}, {counting({0}), Tensor::of_ints({}, {0})}, "picks from"));
   EXPECT_TRUE(refuses(ops::Gather{0}, {counting({3}), counting({1})}, "i32 or i64"));
+}
+
+TEST(CacheUpdate, WritesEachRowFromItsOwnStart) {
+  const auto operands = [](int64_t first, int64_t second) {
+    return std::vector{Tensor(DType::f32, {2, 3}), counting({2, 2}), Tensor::of_ints({2}, {first, second})};
+  };
+  const ops::CacheUpdate linear{1}, circular{1, true};
+  EXPECT_TRUE(gives(linear, operands(1, 0), {2, 3}, {0, 1, 2, 3, 4, 0}));
+  EXPECT_TRUE(gives(linear, operands(2, -1), {2, 3}, {0, 0, 1, 4, 0, 0}));
+  EXPECT_TRUE(gives(linear, operands(INT64_MAX, INT64_MIN), {2, 3}, {0, 0, 0, 0, 0, 0}));
+  EXPECT_TRUE(gives(circular, operands(5, -2), {2, 3}, {2, 0, 1, 0, 3, 4}));
+  EXPECT_TRUE(gives(linear, {counting({1, 2, 2}), counting({1, 1, 2}), Tensor::of_ints({1}, {1})}, {1, 2, 2},
+                    {1, 2, 1, 2}));
+  EXPECT_TRUE(refuses(ops::CacheUpdate{0}, operands(0, 0), "its batch"));
+  EXPECT_TRUE(refuses(linear, {counting({2, 1}), counting({2, 2}), Tensor::of_ints({2}, {0, 0})},
+                      "length of the cache"));
+  EXPECT_TRUE(refuses(linear, {counting({2, 3}), counting({2, 2}), counting({2})}, "vector of i64"));
 }
 
 TEST(DimValues, EvaluatesItsSizes) {

@@ -327,3 +327,109 @@ def test_a_model_of_halves_appends_in_place(tmp_path, device):
         largest = context.run(entries[:, count - 1 : count])["largest"]
         np.testing.assert_array_equal(largest, (entries * entries)[:, :count].max(1), strict=True)
     np.testing.assert_array_equal(context.read_state("past"), entries * entries, strict=True)
+
+
+def scattering_engine(folder, device, mode="linear", dtype=np.float32, reads_past=False, **options):
+    """It writes x + x into a cache of 6 entries, and returns the sums of the cache's entries."""
+    model = Model()
+    past = model.input("past", ["batch", 2, 6, 8], dtype)
+    x, starts = model.input("x", ["batch", 2, "new", 8], dtype), model.input("starts", ["batch"], np.int64)
+    model.output("present", model.node("TensorScatter", past, model.node("Add", x, x), starts, mode=mode))
+    model.output("sums", model.node("ReduceSum", "present", model.constant(np.int64([2]))))
+    if reads_past:
+        model.output("earlier", model.node("Add", "sums", past))
+    path, dims = model.save(folder / "model.onnx", opset=24), {"batch": (1, 2, 3), "new": (1, 1, 4)}
+    engine = kilnrt.build(path, dims=dims, state={"past": "present"}, device=device, **options)
+    return kilnrt.load(engine.to_bytes())
+
+
+@pytest.fixture(scope="module")
+def scattering(tmp_path_factory, device):
+    return scattering_engine(tmp_path_factory.mktemp("scattering"), device)
+
+
+def entries(batch, count, dtype=np.float32):
+    """They are small integers, whose sums are exact in every type."""
+    return RANDOM.integers(1, 50, (batch, 2, count, 8)).astype(dtype)
+
+
+def assert_scatters(context, cache, starts, count=1):
+    """Runs once, updates `cache` likewise, and returns the outputs."""
+    x = entries(len(cache), count, cache.dtype)
+    for row, start in enumerate(starts):
+        cache[row][:, (start + np.arange(count)) % 6] = 2 * x[row]
+    outputs = context.run({"x": x, "starts": np.int64(starts)})
+    np.testing.assert_array_equal(outputs["sums"], cache.sum(2, keepdims=True))
+    np.testing.assert_array_equal(context.read_state("past"), cache, strict=True)
+    return outputs
+
+
+def assert_writes_only_new_entries(engine):
+    description = engine.inspect()
+    [state] = description["states"]
+    assert (state["in_place"], state["row_axis"], state["length_axis"]) == (True, 0, -1)
+    [kept] = [i for i, buffer in enumerate(description["buffers"]) if buffer.get("name") == "present"]
+    [writer] = [s for s in description["steps"] if kept in s["writes"] and s["operation"] != "poison"]
+    assert writer["operation"] == "cache_update" and writer["bytes"] < entries(2, 3).nbytes
+
+
+def test_each_row_of_a_cache_is_scattered_into_in_place(scattering):
+    assert_writes_only_new_entries(scattering)
+    context = kilnrt.Context(scattering)
+    for batch in (3, 1):
+        cache = np.zeros((batch, 2, 6, 8), np.float32)
+        for starts, count in (([0, 2, 1], 4), ([4, 0, 5], 1), ([3, 4, 0], 2)):
+            assert_scatters(context, cache, starts[:batch], count)
+        context.reset_state()
+
+
+@pytest.mark.parametrize("halves", ["none", "model", "formats"])
+def test_a_circular_cache_wraps_around_in_place(tmp_path, device, halves):
+    half = kilnrt.Format("float16")
+    options = {
+        "none": {},
+        "model": {"dtype": np.float16},
+        "formats": {"input_formats": {"past": half}, "output_formats": {"present": half}},
+    }
+    engine = scattering_engine(tmp_path, device, "circular", **options[halves])
+    assert_writes_only_new_entries(engine)
+    context, cache = kilnrt.Context(engine), np.zeros((2, 2, 6, 8), engine.states[0].dtype)
+    for starts, count in (([4, 0], 4), ([8, 2**40 + 1], 1), ([-1, 17], 3)):
+        assert_scatters(context, cache, starts, count)
+
+
+def test_a_scattered_cache_changes_by_rows_and_not_by_timing(scattering):
+    context, cache = kilnrt.Context(scattering), entries(2, 6)
+    context.write_state("past", cache)
+    assert_scatters(context, cache, [1, 3])
+    cache[0], cache[1:] = 0, entries(1, 6)
+    context.reset_state(row=0)
+    context.write_state("past", cache[1:], row=1)
+    assert min(context.time(2)) > 0 and context.time_steps(2)
+    np.testing.assert_array_equal(context.read_state("past", row=1), cache[1:2], strict=True)
+    assert_scatters(context, cache, [5, 4])
+    with pytest.raises(kilnrt.ArgumentError, match="no state that grows"):
+        context.truncate_state(0)
+
+
+@pytest.mark.parametrize("start", [5, -1, 2**62])
+def test_a_write_index_out_of_range_invalidates_a_scattered_cache(scattering, start):
+    context, cache = kilnrt.Context(scattering), np.zeros((2, 2, 6, 8), np.float32)
+    assert_scatters(context, cache, [0, 1])
+    with pytest.raises(kilnrt.ArgumentError, match=f"write index .* is {start}"):
+        context.run([entries(2, 2), np.int64([0, start])])
+    for call in (lambda: context.read_state("past"), lambda: context.run([entries(2, 1), np.int64([0, 0])])):
+        with pytest.raises(kilnrt.ArgumentError, match="has overwritten state 'past'"):
+            call()
+    context.write_state("past", cache)
+    assert_scatters(context, cache, [4, 2], 2)
+
+
+def test_a_cache_with_another_reader_is_not_overwritten(tmp_path, device):
+    engine = scattering_engine(tmp_path, device, reads_past=True)
+    assert not engine.inspect()["states"][0]["in_place"]
+    context, cache = kilnrt.Context(engine), np.zeros((2, 2, 6, 8), np.float32)
+    for starts in ([0, 3], [1, 4]):
+        past = cache.copy()
+        outputs = assert_scatters(context, cache, starts, 2)
+        np.testing.assert_array_equal(outputs["earlier"], outputs["sums"] + past)

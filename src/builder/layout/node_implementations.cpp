@@ -12,6 +12,7 @@
 #include "builder/tactic/plugin_tactic.h"
 #include "builder/tactic/rearrange.h"
 #include "ir/control.h"
+#include "ops/movement/cache_update.h"
 #include "ops/movement/concat.h"
 #include "passes/analysis/queries.h"
 
@@ -145,6 +146,8 @@ class ImplementationLister {
       for (const Format result : kFormats) {
         // A reformat can write straight into a concatenation, so mixed formats gain it nothing.
         if (node.op.as<ops::Concat>() && leading != result) continue;
+        // A state is linear, and so is whatever shares its memory.
+        if (ops::updates_in_place(node.op) && (leading != Format::linear || result != leading)) continue;
         for (const bool narrow : {false, true}) {
           add(leading, result, result, narrow);
           add(leading, leading, result, narrow);

@@ -6,6 +6,7 @@
 
 #include "builder/tactic/rearrange.h"
 #include "ir/control.h"
+#include "ops/movement/cache_update.h"
 #include "ops/movement/concat.h"
 #include "plan/growth.h"
 #include "plan/state.h"
@@ -39,8 +40,8 @@ class ReformatInserter {
     return {graph_io.name, type.dtype, type.shape, slot_graph_.slots[slot].buffer, form};
   }
 
-  // The input of a state that grows in place lies at the start of its output's buffer. Bufferization then
-  // finds the concatenation's first operand already where it belongs, and emits no copy for it.
+  // The input of a state that is updated in place lies at the start of its output's buffer. Bufferization
+  // then finds a concatenation's first operand already where it belongs, and emits no copy for it.
   void open_appended_state(StoredValue input, IOEncoding form) {
     const TensorType& type = graph_.type(input.value);
     const Layout room = dense_layout(type.dtype, stored_shape(form, type.shape), Format::linear);
@@ -50,7 +51,8 @@ class ReformatInserter {
     appended_[graph_.nodes[uses_.readers[input.value].at(0)].outputs[0]] = slots_.at(input);
   }
 
-  // The output is a view of the concatenation, which is written in place if its readers accept the strides.
+  // The output is a view of the result. A cache's update already lies there, and a concatenation is written
+  // in place if its readers accept the strides.
   void add_appended_state(const GraphIO& output, const StoredIO& io) {
     const Slot input = slot_graph_.slots[appended_.at(output.value)];
     const int kept = reformat(read(io.stored), io.stored);
@@ -138,6 +140,8 @@ class ReformatInserter {
       for (const StoredValue& input : implementation.inputs) action.inputs.push_back(read(input));
     }
     for (const StoredValue& output : implementation.outputs) action.outputs.push_back(write(output));
+    if (ops::updates_in_place(node.op))
+      slot_graph_.slots[action.outputs[0]] = slot_graph_.slots[action.inputs[0]];
     if (action.kind == Action::Kind::view)
       slot_graph_.slots[action.outputs[0]].is_read_by_rows = is_read_by_rows(graph_, uses_, node.outputs[0]);
     slot_graph_.actions.push_back(std::move(action));

@@ -7,6 +7,7 @@
 #include "ops/contraction/conv.h"
 #include "ops/contraction/matmul.h"
 #include "ops/contraction/recurrent.h"
+#include "ops/movement/cache_update.h"
 #include "ops/movement/gather.h"
 
 namespace kiln {
@@ -76,6 +77,10 @@ Count count_bytes(const Problem& problem) {
     const bool is_table = problem.only<ops::Gather>() && value == problem.input(0);
     const Shape& picked = problem.output_layout().shape;
     if (is_table && element_count(typical(picked)) < element_count(typical(shape))) shape = picked;
+    if (ops::updates_in_place(problem.node().op)) {
+      if (value == problem.input(0)) continue;
+      if (value == problem.output()) shape = problem.input_layout(1).shape;
+    }
     bytes.terms.push_back(times(shape, stored_size(problem, value)));
   }
   return bytes;

@@ -47,7 +47,7 @@ class PreparedKernel {
   X(max_pool, "max_pool") X(average_pool, "average_pool") X(reduce, "reduce") X(softmax, "softmax") \
   X(resize, "resize") X(pad, "pad") X(gather, "gather") X(integers, "integers")                     \
   X(normalize, "normalize") X(attention, "attention") X(nms, "suppress")                            \
-  X(key_margins, "key_margins")                                                                     \
+  X(key_margins, "key_margins") X(cache_update, "cache_update")                                     \
   X(winograd_conv, "winograd_conv") X(sort, "sort") X(scan, "cumulate") X(scatter, "scatter")       \
   X(check, "check") X(wide_conv, "wide_conv") X(wide_matmul, "wide_matmul")                        \
   X(fused_reduce, "fused_reduce") X(dequantize, "dequantize")                                       \

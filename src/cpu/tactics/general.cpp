@@ -11,6 +11,7 @@
 #include "ops/contraction/matmul.h"
 #include "ops/contraction/wide_contraction.h"
 #include "ops/dim_values.h"
+#include "ops/movement/cache_update.h"
 #include "ops/movement/gather.h"
 #include "ops/movement/pad.h"
 #include "ops/movement/resize.h"
@@ -159,6 +160,12 @@ Lowering lower(const ops::Gather& op, const Problem& problem) {
       "gather", {number("axis", op.axis)}, elements_of(y) * (1 + kLineCycles / static_cast<double>(line))};
 }
 
+Lowering lower(const ops::CacheUpdate& op, const Problem& problem) {
+  return {"cache_update",
+          {number("axis", op.axis), number("circular", op.is_circular), number("in_place", op.in_place)},
+          op.in_place ? elements_of(problem.input_layout(1)) : moving_cycles(problem)};
+}
+
 Lowering lower(const ops::Check&, const Problem& problem) { return {"check", {}, cycles_with(problem, 1)}; }
 
 Lowering lower(const ops::NMS& op, const Problem& problem) {
@@ -198,7 +205,8 @@ std::vector<Candidate> general_candidates(const Problem& problem, int threads) {
   std::optional<Lowering> found =
       lower_one_of<ops::Pointwise, ops::Conv, ops::MatMul, ops::Pool, ops::Reduce, ops::Softmax, ops::Resize,
                    ops::Pad, ops::Gather, ops::NMS, ops::DimValues, ops::Attention, ops::KeyMargins,
-                   ops::Sort, ops::Scan, ops::Scatter, ops::Check, ops::WideContraction>(problem);
+                   ops::Sort, ops::Scan, ops::Scatter, ops::CacheUpdate, ops::Check, ops::WideContraction>(
+          problem);
   if (!found) return {};
   Candidate candidate = describe_candidate(problem, found->unit, "", "any", found->cycles, threads);
   candidate.emit = [lowering = std::move(*found)](Emitter& emitter) {

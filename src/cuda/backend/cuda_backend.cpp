@@ -24,7 +24,7 @@ std::vector<Tactic> tactics_for(const Gpu& gpu) {
   add({gemm_simt_tactic, depthwise_tactic, fma_tactic});
   if (gpu.has_fast_half2()) add({half2_tactic});
   if (gpu.has_dp4a()) add({dp4a_tactic});
-  add({winograd_tactic, check_tactic, normalize_columns_tactic, dequantize_tactic});
+  add({winograd_tactic, check_tactic, normalize_columns_tactic, dequantize_tactic, cache_update_tactic});
   add({gemv_tactic, dequantizing_gemv_tactic, gated_gemv_tactic, grouped_gemv_tactic});
   if (gpu.has_wgmma()) add({dequantizing_wgmma_tactic});
   if (gpu.has_tensor_cores()) add({mma_tactic});

@@ -9,6 +9,7 @@ namespace kiln::cuda {
 Tactic pointwise_tactic(const Gpu& gpu);
 Tactic dim_values_tactic(const Gpu& gpu);
 Tactic gather_tactic(const Gpu& gpu);
+Tactic cache_update_tactic(const Gpu& gpu);
 Tactic check_tactic(const Gpu& gpu);
 Tactic nms_tactic(const Gpu& gpu);
 Tactic sort_tactic(const Gpu& gpu);

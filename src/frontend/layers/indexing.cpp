@@ -6,6 +6,7 @@
 #include "frontend/layers/elementwise.h"
 #include "frontend/layers/rearrange.h"
 #include "frontend/layers/scatter.h"
+#include "ops/movement/cache_update.h"
 #include "ops/movement/gather.h"
 
 namespace kiln::frontend {
@@ -169,6 +170,12 @@ Expr scatter_elements(Expr x, Expr indices, Expr updates, int64_t axis, Combine 
 
 Expr scatter_nd(Expr x, Expr indices, Expr updates, Combine combine) {
   return scatter(x, indexed_rows(x, indices, 0), updates, combine);
+}
+
+Expr update_cache(Expr cache, Expr entries, Expr starts, int64_t axis, bool is_circular) {
+  require_indices(starts);
+  const ops::CacheUpdate update{normalize_axis(axis, cache.rank()), is_circular};
+  return cache.builder().node(update, {cache, entries, expand(cast(starts, DType::i64), {cache.dim(0)})});
 }
 
 }  // namespace kiln::frontend

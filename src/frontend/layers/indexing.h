@@ -32,4 +32,8 @@ enum class Combine { replace, add, multiply, max, min, mean };
 Expr scatter_elements(Expr x, Expr indices, Expr updates, int64_t axis, Combine combine);
 Expr scatter_nd(Expr x, Expr indices, Expr updates, Combine combine);
 
+// Returns the cache with `entries` written along `axis`, in each row of the batch from that row's start on.
+// An entry that falls outside the cache wraps around, or else is skipped.
+Expr update_cache(Expr cache, Expr entries, Expr starts, int64_t axis, bool is_circular);
+
 }  // namespace kiln::frontend

@@ -33,23 +33,17 @@ Expr scatter_along_axis(NodeContext& call) {
                           combination(call));
 }
 
-// Each position of the cache gathers the update that lands on it.
 Expr scatter_into_cache(NodeContext& call) {
-  GraphBuilder& builder = call.builder();
   const Expr cache = call[0], update = call[1];
   const int64_t axis = call.integer("axis", -2);
-  Expr source = positions(cache, axis);
-  builder.constraints().require_at_least(cache.dim(axis), update.dim(axis),
-                                         "the length of the cache that is updated");
   const bool is_circular = call.choice("mode", {"linear", "circular"});
-  if (call.optional(2)) {
-    const Expr starts =
-        is_circular ? call[2] : check_range(call[2], 0, cache.dim(axis) - update.dim(axis), "A write index");
-    source = source - along_axis(starts, 0, cache.rank());
-  }
-  if (is_circular) source = apply(ScalarOp::mod, {source, size_value(builder, cache.dim(axis))});
-  const Expr is_written = less_equal(0, source) & less(source, size_value(builder, update.dim(axis)));
-  return where(is_written, gather_elements(update, expand(source, cache.shape()), axis), cache);
+  // This comes before the check of the indices, which would only report that they have no range.
+  call.builder().constraints().require_at_least(cache.dim(axis), update.dim(axis),
+                                                "the length of the cache that is updated");
+  Expr starts = call.optional(2) ? call[2] : call.builder().scalar(0, DType::i64);
+  if (call.optional(2) && !is_circular)
+    starts = check_range(starts, 0, cache.dim(axis) - update.dim(axis), "A write index");
+  return update_cache(cache, update, starts, axis, is_circular);
 }
 
 Expr non_zero(NodeContext& call) {
