@@ -200,14 +200,15 @@ def test_a_residual_sum_and_its_rms_norm_are_one_step(kiln, target):
 
 @pytest.mark.usefixtures("gpu_engine")
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_80", "sm_90a"])
-def test_a_transformer_layer_is_seven_steps(kiln, architecture):
+def test_a_transformer_layer_is_seven_steps_and_its_mask_one(kiln, architecture):
     model = encoder_layer().save(kiln.folder / "m.onnx")
     shapes = ("--shape", "x=1x1x128:8x128x128:8x200x128", "--shape", "bias=1x1x1x1:8x1x1x128:8x1x1x200")
     options = ("--target", architecture, "--precision", "fp16", *shapes)
     steps = kiln.json("inspect", model, *options, env=NO_GPU)["steps"]
     # The first product's input may be narrowed to FP16 beforehand.
     operations = " ".join(step["operation"] for step in steps).removeprefix("reformat ")
-    assert operations == "matmul attention matmul fused_reduce matmul matmul fused_reduce"
+    # A mask is measured once for all of a model's layers.
+    assert operations == "matmul key_margins attention matmul fused_reduce matmul matmul fused_reduce"
     assert steps[-6]["unit"] == "tensor_cores"
     assert not any(step["spill_bytes"] for step in steps)
 
