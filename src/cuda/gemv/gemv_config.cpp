@@ -18,6 +18,9 @@ constexpr int64_t kPanel = WeightFormat::kPanel;
 constexpr int kMostGemvStages = 16, kMostWholeRows = 8, kMostRowVectors = 32;
 // DRAM delivers about this much to an SM while a kernel waits for the previous one.
 constexpr int64_t kEarlyBytes = 72 << 10;
+// For a few rows, deeper rings were no faster on an H200, and would keep smaller kernels from starting beside
+// this one.
+constexpr int kMostBlockBytes = 150 << 10;
 
 // A float chunk is one cache line of each column.
 int64_t chunk_size_of(const GemvProblem& gemv) {
@@ -80,9 +83,10 @@ bool fit_ring(const Gpu& gpu, const GemvProblem& gemv, GemvConfig& config) {
   const int64_t least = config.blocks_per_sm > 1 && !geometry.fills_sms
                             ? geometry.tiles_per_block * geometry.rounds
                             : std::min<int64_t>(useful, 2);
+  const int share = gpu.shared_bytes_per_block(config.blocks_per_sm);
+  const int room = config.rows > kMostWholeRows ? share : std::min(share, kMostBlockBytes);
   for (config.stages = static_cast<int>(useful); config.stages >= least; --config.stages) {
-    if (GemvGeometry(gpu, gemv, config).shared_bytes <= gpu.shared_bytes_per_block(config.blocks_per_sm))
-      return true;
+    if (GemvGeometry(gpu, gemv, config).shared_bytes <= room) return true;
   }
   return false;
 }
@@ -145,10 +149,11 @@ GemvGeometry::GemvGeometry(const Gpu& gpu, const GemvProblem& gemv, const GemvCo
   // More than half of an SM keeps a second block out.
   reserved_bytes = std::max<int64_t>(shared_bytes, config.blocks_per_sm == 1 ? gpu.shared_bytes / 2 : 0);
 
-  // A group's weights are not known early. Streamed rows are awaited together with all earlier copies.
+  // A group's weights are not known early. Streamed rows are awaited together with all earlier copies, which
+  // matters where decoding the weights takes nearly as long as loading them.
   const bool loads_early = !gemv.grouped && (gpu.has_dependent_launch() || !config.streams_x);
-  early_stages =
-      loads_early ? std::clamp<int64_t>(kEarlyBytes / (x_at / config.stages), 1, config.stages) : 0;
+  const int64_t fitting = gemv.format ? kEarlyBytes / (x_at / config.stages) : config.stages;
+  early_stages = loads_early ? std::clamp<int64_t>(fitting, 1, config.stages) : 0;
 }
 
 std::optional<GemvConfig> gemv_config(const Gpu& gpu, const GemvProblem& gemv) {
@@ -173,8 +178,9 @@ std::optional<GemvConfig> gemv_config(const Gpu& gpu, const GemvProblem& gemv) {
 //   reading      the traffic of L2, which includes each tile's reading of x, at twice DRAM's rate
 //   multiplying  the instructions of the busiest SM, which were counted in the machine code
 //   waiting      the latency of a load, divided among the stages in flight
-// The prologue and the ends of the tiles are added. So is a launch that nothing overlaps, for a block that
-// leaves no room for the next kernel.
+// The prologue and the ends of the tiles are added. So is a part of a launch, for a block that leaves no room
+// for the next GEMV. The latencies and rates are nominal. On an H200, the tiles that the model chose for
+// Llama's layers were within 5% of the best of about 20 others.
 double estimate_gemv(const Gpu& gpu, const GemvProblem& gemv, const GemvConfig& config) {
   constexpr double kLoadCycles = 1200, kTileCycles = 150, kRoundInstructions = 30, kCopyInstructions = 3,
                    kUnhiddenMicroseconds = 0.4, kBytesPerCycle = 40;
