@@ -12,6 +12,7 @@ import dataclasses
 import statistics
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import kilnrt
 import numpy as np
@@ -47,7 +48,12 @@ def expert_layer(writer: Writer, x: str) -> str:
             operands.append(writer.weights(writer.nibbles, EXPERTS, columns, k // 2))
         shape = (EXPERTS, columns, k // INT4_BLOCK if writer.is_int4 else k)
         operands += [writer.floats(0.2 * k**-0.5, *shape), ""]
-    options = {"k": CHOSEN, "activation_type": "swiglu", "swiglu_fusion": 2, "domain": MICROSOFT}
+    options: dict[str, Any] = {
+        "k": CHOSEN,
+        "activation_type": "swiglu",
+        "swiglu_fusion": 2,
+        "domain": MICROSOFT,
+    }
     blocks = {"block_size": INT4_BLOCK} if writer.is_int4 else {}
     return writer.node("Add", x, writer.node("QMoE" if blocks else "MoE", *operands, **options, **blocks))
 
