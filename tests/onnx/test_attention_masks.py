@@ -123,7 +123,7 @@ def test_a_stored_mask_is_measured(kiln, device):
 
 @pytest.mark.parametrize(
     ("diagonal", "hidden", "is_band"),
-    [(0, LOWEST, True), (9, -1e4, True), (-1, LOWEST, False), (0, -5, False)],
+    [(0, LOWEST, True), (9, -65504, True), (-1, LOWEST, False), (0, -5, False)],
 )
 def test_a_finite_mask_hides_keys_only_where_they_get_no_weight(kiln, device, diagonal, hidden, is_band):
     def define(g):
@@ -132,6 +132,18 @@ def test_a_finite_mask_hides_keys_only_where_they_get_no_weight(kiln, device, di
 
     check(kiln, device, define, domain="")
     assert (f"diagonals=..{diagonal}" in lowered(kiln)[0]) == is_band
+
+
+@pytest.mark.parametrize("mask", [Layer.is_token, Layer.causal])
+def test_scores_that_outweigh_a_mild_mask_do_as_in_the_model(kiln, device, mask):
+    def define(g):
+        layer = Layer(g, 2, 100, 120)
+        # The last key's score is 80,000, and every other's is 0.
+        layer.q, layer.k = np.full_like(layer.q, 100), np.zeros_like(layer.k)
+        layer.k[:, :, -1] = 100
+        layer.spell_out(mask(layer), -1e4)
+
+    check(kiln, device, define, domain="")
 
 
 def test_only_the_scores_in_a_window_count_as_work(kiln):

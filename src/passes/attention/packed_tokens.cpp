@@ -21,7 +21,7 @@ constexpr int64_t kRowGranule = 64;
 // Returns a program that tells whether a key is visible, or else whether it is visible and has a bias.
 ops::Pointwise visibility_test(Program bias, bool of_biased, DType dtype) {
   const int value = bias.result();
-  int test = bias.apply(ScalarOp::less_equal, {bias.constant(-kHidingGap, DType::f32), value});
+  int test = bias.apply(ScalarOp::less_equal, {bias.constant(-kMildestMask, DType::f32), value});
   if (of_biased) test = bias.apply(ScalarOp::bit_and, {test, bias.cast(value, DType::boolean)});
   return {bias.pruned(bias.cast(test, dtype))};
 }

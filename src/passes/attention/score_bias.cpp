@@ -29,7 +29,7 @@ std::optional<Bias> bias_of(const Program& program) {
     has_score.push_back(is_score(instruction) || scores > 0);
     if (scores == 0) continue;
     const auto keeps_or_hides = [&](int arg) {
-      return has_score[arg] || literal_of(program.code()[arg]) < -kHidingGap;
+      return has_score[arg] || literal_of(program.code()[arg]) < -kMildestMask;
     };
     const bool adds = (instruction.op == add && scores == 1) ||
                       (instruction.op == sub && !has_score[args[1]]) ||
