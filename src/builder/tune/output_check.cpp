@@ -132,8 +132,11 @@ double distance(const std::vector<double>& got, const std::vector<double>& want,
 std::optional<Draft> general_draft(const Problem& problem, const Backend& backend,
                                    DerivedConstants& derived) {
   for (const Node& node : std::span(problem.graph.nodes).first(problem.graph.nodes.size() - 1)) {
-    if (element_count(problem.graph.type(node.outputs[0]).shape).typical() > kLargestCheckResult)
-      return std::nullopt;
+    // Nodes may be fused to avoid a huge value between them, and the check must not need that memory either.
+    constexpr double kMostGrowth = 8, kAlwaysAffordable = 1 << 24;
+    const int64_t elements = element_count(problem.graph.type(node.outputs[0]).shape).typical();
+    const double affordable = std::max(kMostGrowth * problem.traffic_bytes(), kAlwaysAffordable);
+    if (elements > kLargestCheckResult || static_cast<double>(elements) > affordable) return std::nullopt;
   }
   if (problem.only<ops::Recurrent>()) return std::nullopt;
   GeneralDrafter drafter(problem, backend, derived);
