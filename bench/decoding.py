@@ -70,7 +70,7 @@ def main() -> None:
     parser.add_argument("--batch", type=int, nargs="+", default=[1])
     parser.add_argument("--past", type=int, default=1024)
     parser.add_argument("--tokens", type=int, default=200)
-    parser.add_argument("--tactics", help="Kiln's kernel families")
+    parser.add_argument("--tactics", default="", help="Kiln's kernel families")
     parser.add_argument("--keep", type=Path, help="keep the model and the engine there, and reuse the model")
     args = parser.parse_args()
     if args.int4 and args.transformers:
