@@ -123,7 +123,7 @@ def test_a_stored_mask_is_measured(kiln, device):
 
 @pytest.mark.parametrize(
     ("diagonal", "hidden", "is_band"),
-    [(0, LOWEST, True), (9, -65504, True), (-1, LOWEST, False), (0, -5, False)],
+    [(0, LOWEST, True), (9, LOWEST, True), (9, -65504, False), (-1, LOWEST, False), (0, -5, False)],
 )
 def test_a_finite_mask_hides_keys_only_where_they_get_no_weight(kiln, device, diagonal, hidden, is_band):
     def define(g):
@@ -135,13 +135,14 @@ def test_a_finite_mask_hides_keys_only_where_they_get_no_weight(kiln, device, di
 
 
 @pytest.mark.parametrize("mask", [Layer.is_token, Layer.causal])
-def test_scores_that_outweigh_a_mild_mask_do_as_in_the_model(kiln, device, mask):
+@pytest.mark.parametrize(("hidden", "element"), [(-1e4, 100), (-65504, 100), (-1e9, 20000)])
+def test_scores_that_outweigh_a_mild_mask_do_as_in_the_model(kiln, device, mask, hidden, element):
     def define(g):
         layer = Layer(g, 2, 100, 120)
-        # The last key's score is 80,000, and every other's is 0.
-        layer.q, layer.k = np.full_like(layer.q, 100), np.zeros_like(layer.k)
-        layer.k[:, :, -1] = 100
-        layer.spell_out(mask(layer), -1e4)
+        # The last key's score is eight times the element's square, and every other's is 0.
+        layer.q, layer.k = np.full_like(layer.q, element), np.zeros_like(layer.k)
+        layer.k[:, :, -1] = element
+        layer.spell_out(mask(layer), hidden)
 
     check(kiln, device, define, domain="")
 

@@ -9,9 +9,9 @@ namespace kiln::passes {
 
 // A bias this far below zero is meant as a mask. BERT's -10000 is the mildest in use.
 inline constexpr float kMildestMask = 9000;
-// A key whose bias is this much below another's gets no weight, short of scores that FP16 could not hold.
-// Inputs that were never normalized can give scores that outweigh a milder mask.
-inline constexpr float kHidingGap = 65000;
+// A key whose bias is this much below another's gets no weight, short of scores that all but overflow. Inputs
+// that were never normalized can give scores that outweigh a milder mask.
+inline constexpr float kHidingGap = 1e30f;
 
 bool is_score(const Instruction& instruction);
 bool reads_operands(const Program& program);  // The score does not count.
