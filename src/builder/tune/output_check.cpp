@@ -12,8 +12,6 @@ namespace kiln {
 namespace {
 
 constexpr double kLongestCheckMicroseconds = 3e5;
-// A fused kernel may avoid a result that would not fit in memory, such as a matrix for each row.
-constexpr int64_t kLargestCheckResult = int64_t{1} << 29;  // This counts elements.
 constexpr int64_t kWindows = 8, kWindowElements = 16384;
 
 std::optional<Candidate> general_candidate(const Problem& problem, const Backend& backend) {
@@ -127,18 +125,22 @@ double distance(const std::vector<double>& got, const std::vector<double>& want,
   return std::sqrt(difference / std::max(norm, 1e-12));
 }
 
+// Nodes may be fused to avoid a huge value between them, such as a matrix for each row, and the check must
+// not need that memory either. The limit counts elements, and grows with the bytes that the problem moves.
+bool avoids_huge_value(const Problem& problem) {
+  constexpr double kMostGrowth = 8, kAlwaysAffordable = 1 << 24, kNeverAffordable = 1 << 29;
+  const double limit = std::clamp(kMostGrowth * problem.traffic_bytes(), kAlwaysAffordable, kNeverAffordable);
+  const Graph& graph = problem.graph;
+  return std::any_of(graph.nodes.begin(), graph.nodes.end() - 1, [&](const Node& node) {
+    return static_cast<double>(element_count(graph.type(node.outputs[0]).shape).typical()) > limit;
+  });
+}
+
 }  // namespace
 
 std::optional<Draft> general_draft(const Problem& problem, const Backend& backend,
                                    DerivedConstants& derived) {
-  for (const Node& node : std::span(problem.graph.nodes).first(problem.graph.nodes.size() - 1)) {
-    // Nodes may be fused to avoid a huge value between them, and the check must not need that memory either.
-    constexpr double kMostGrowth = 8, kAlwaysAffordable = 1 << 24;
-    const int64_t elements = element_count(problem.graph.type(node.outputs[0]).shape).typical();
-    const double affordable = std::max(kMostGrowth * problem.traffic_bytes(), kAlwaysAffordable);
-    if (elements > kLargestCheckResult || static_cast<double>(elements) > affordable) return std::nullopt;
-  }
-  if (problem.only<ops::Recurrent>()) return std::nullopt;
+  if (avoids_huge_value(problem) || problem.only<ops::Recurrent>()) return std::nullopt;
   GeneralDrafter drafter(problem, backend, derived);
   for (const GraphIO& input : problem.graph.inputs) drafter.reblock(input.value, true);
   for (int node = 0; node < problem.graph.nodes.size(); ++node) drafter.compute(node);
